@@ -1,0 +1,55 @@
+"""Kernel Workbench: write, run, see and debug CUDA kernels in Jupyter, with or without a GPU."""
+
+from importlib import import_module
+from typing import Any
+
+from .errors import (
+    ArgumentError,
+    CompileError,
+    Finding,
+    KernelError,
+    KernelWarning,
+    LaunchError,
+    Unsupported,
+    WorkbenchError,
+)
+
+__all__ = [
+    "ArgumentError", "Comparison", "CompileError", "Finding", "Kernel", "KernelError", "KernelWarning", "Launch",
+    "LaunchError", "Module", "Schedule", "Trace", "Unsupported", "WorkbenchError", "assert_close", "compare", "compile",
+    "layout", "load", "tensor_map", "threads", "tiles", "time", "tracing", "tune", "use",
+]  # fmt: skip
+
+# Each name is imported on first use, so that `%load_ext workbench` is instant.
+_HOMES = {
+    "Comparison": "analysis.comparison",
+    "Kernel": "launch.kernel",
+    "Launch": "launch.kernel",
+    "Module": "launch.module",
+    "Schedule": "analysis.schedule",
+    "Trace": "analysis.trace",
+    "assert_close": "analysis.comparison",
+    "compare": "analysis.comparison",
+    "compile": "launch.module",
+    "layout": "views.layouts",
+    "load": "launch.loading",
+    "load_ipython_extension": "magics",
+    "tensor_map": "launch.tensor_maps",
+    "threads": "views.thread_maps",
+    "tiles": "views.layouts",
+    "time": "launch.timing",
+    "tracing": "launch.settings",
+    "tune": "launch.tuning",
+    "use": "launch.settings",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

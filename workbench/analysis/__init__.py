@@ -1,0 +1,1 @@
+"""Pure functions of data: traces, findings, comparisons, layouts and schedules."""

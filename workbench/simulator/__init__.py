@@ -1,0 +1,1 @@
+"""PTX and bytes in; bytes, accesses and raw events out."""
