@@ -1,1 +1,5 @@
 """Parse PTX."""
+
+from .parser import parse
+
+__all__ = ["parse"]
