@@ -1,0 +1,50 @@
+"""The one way up from a result to its picture. Nothing is imported until something is drawn."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from .views.model import Picture
+
+
+class Displayable:
+    """Shows an object as a live widget, with a PNG and `repr(self)` in the same output.
+
+    `_view` is "module:function", the module relative to `workbench.views`. The function takes the object and returns
+    a `views.model.Picture`, or None when there is only the text to show.
+    """
+
+    __slots__ = ()
+    _view: ClassVar[str]
+
+    def _picture(self) -> Picture | None:
+        module, function = self._view.split(":")
+        return getattr(import_module(f"workbench.views.{module}"), function)(self)
+
+    def _picture_or_error(self) -> Picture:
+        picture = self._picture()
+        if picture is None:
+            raise ValueError(f"This {type(self).__name__} has nothing to draw:\n{self!r}")
+        return picture
+
+    def figure(self) -> Figure:
+        """The picture as a new matplotlib figure."""
+        from .views.figures import draw
+
+        return draw(self._picture_or_error())
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the picture to a file, in the format that its suffix names (.png, .svg, .pdf)."""
+        from .views.export import save
+
+        save(self._picture_or_error(), path)
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, Any]:
+        from .views.export import mimebundle
+
+        return mimebundle(self._picture(), repr(self), include, exclude)
