@@ -1,0 +1,81 @@
+"""Turns LLVM IR into functions that this process can call, and keeps the machine code on disk."""
+
+import ctypes
+import itertools
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache as memoized
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+
+from workbench import cache
+
+
+class Processor(NamedTuple):
+    """What to generate code for, in LLVM's names."""
+
+    triple: str
+    name: str
+    features: str
+
+
+_lock = threading.Lock()
+_serial_numbers = itertools.count()
+
+
+def load(kind: str, key: Sequence[str], build: Callable[[], ir.Module], names: Iterable[str]) -> dict[str, int]:
+    """The addresses of some functions of a module, valid for the life of the process.
+
+    `key` must determine the module, since `build` is called only when the disk cache lacks it.
+    The module may call the C library.
+    """
+    names = list(names)
+    processor = host()
+    full_key = [*key, *processor, str(llvm.llvm_version_info)]
+    code = cache.fetch(kind, full_key, lambda: machine_code(build(), processor))
+    library_builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name in names:
+        library_builder.export_symbol(name)
+    with _lock:
+        library = library_builder.link(_linker(), f"{kind}-{next(_serial_numbers)}")
+    # Freeing the library would unmap its code, and a daemon thread may be running that even while Python exits.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+    return {name: library[name] for name in names}
+
+
+@memoized
+def host() -> Processor:
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them on every system
+        features = ""
+    return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+def machine_code(module: ir.Module, processor: Processor) -> bytes:
+    """An optimised object file."""
+    machine = _target_machine(processor)
+    module.triple = processor.triple
+    module.data_layout = str(machine.target_data)
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_vectorization = tuning.slp_vectorization = True
+    with llvm.parse_assembly(str(module), llvm.create_context()) as parsed:
+        parsed.verify()
+        passes = llvm.create_pass_builder(machine, tuning)
+        passes.getModulePassManager().run(parsed, passes)
+        return machine.emit_object(parsed)
+
+
+def _target_machine(processor: Processor) -> llvm.TargetMachine:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(processor.triple)
+    return target.create_target_machine(processor.name, processor.features, opt=3, reloc="pic", codemodel="small")
+
+
+@memoized
+def _linker() -> llvm.LLJIT:
+    # JITLink keeps a library's sections together, which position-independent code relies on.
+    return llvm.create_lljit_compiler(_target_machine(host()), use_jit_link=True)
