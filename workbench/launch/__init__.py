@@ -1,0 +1,1 @@
+"""Modules, kernels and launches: pack arguments, then run them on CuPy or in the simulator."""
