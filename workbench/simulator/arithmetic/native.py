@@ -1,0 +1,165 @@
+"""Builds a form's handler: `void (i8* registers, i32* operands, i32 mask)`.
+
+`operands` holds the byte offset of each operand's first plane, outputs first. Only lanes in `mask` change.
+"""
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from llvmlite import ir
+
+from workbench.simulator import jit
+
+from .lanes import COUNT, Lanes, bits, join, vector_type
+from .table import Form
+
+_WARP = 32
+_BYTE, _WORD, _LANE_BITS = ir.IntType(8), ir.IntType(32), ir.IntType(COUNT)
+_SIGNATURE = ir.FunctionType(ir.VoidType(), [_BYTE.as_pointer(), _WORD.as_pointer(), _WORD])
+_HOST_ROUNDINGS = {"rz": 0, "rp": 2, "rm": 3}  # as llvm.set.rounding numbers them
+_HOST_NEAREST = 1
+
+_lock = threading.Lock()
+_addresses: dict[Form, int] = {}
+
+
+def handlers(forms: Iterable[Form]) -> dict[Form, int]:
+    """The address of each form's handler, valid for the life of the process."""
+    wanted = list(forms)
+    with _lock:
+        if missing := sorted({form for form in wanted if form not in _addresses}, key=repr):
+            _addresses.update(load(missing))
+        return {form: _addresses[form] for form in wanted}
+
+
+def load(forms: Sequence[Form]) -> dict[Form, int]:
+    """Loads handlers afresh, as one library."""
+    names = [f"handler{number}" for number in range(len(forms))]
+    addresses = jit.load("arithmetic", [_sources(), repr(forms)], lambda: module(dict(zip(names, forms))), names)
+    return {form: addresses[name] for name, form in zip(names, forms)}
+
+
+def module(forms: dict[str, Form]) -> ir.Module:
+    result = ir.Module()
+    for name, form in forms.items():
+        _define(ir.Function(result, _SIGNATURE, name), form)
+    return result
+
+
+@cache
+def _sources() -> str:
+    return "".join(path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*.py")))
+
+
+def _define(function: ir.Function, form: Form) -> None:
+    function.attributes.add("nounwind")
+    builder = ir.IRBuilder(function.append_basic_block())
+    registers, offsets, mask = function.args
+    operands: list[_Predicate | _Planes] = []
+    for position, type_name in enumerate(form.outputs + form.inputs):
+        offset = builder.zext(builder.load(builder.gep(offsets, [_WORD(position)])), ir.IntType(64))
+        address = builder.bitcast(builder.gep(registers, [offset]), _WORD.as_pointer())
+        operands.append(_Predicate(builder, address) if bits(type_name) == 1 else _Planes(builder, address, type_name))
+    outputs, inputs = operands[: len(form.outputs)], operands[len(form.outputs) :]
+
+    with _host_rounding(builder, form.pick(_HOST_ROUNDINGS)), _steps(builder) as first_lane:
+        results = form.meaning(form, *(operand.read(first_lane) for operand in inputs))
+        for operand, result in zip(outputs, [results] if isinstance(results, Lanes) else results, strict=True):
+            operand.write(first_lane, result, mask)
+    for operand in outputs:
+        if isinstance(operand, _Predicate):
+            operand.commit(mask)
+    builder.ret_void()
+
+
+@contextmanager
+def _steps(builder: ir.IRBuilder) -> Iterator[ir.Value]:
+    """A loop over the warp, which gives the first lane of each step."""
+    before, body = builder.block, builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    first_lane = builder.phi(_WORD)
+    yield first_lane
+    following = builder.add(first_lane, _WORD(COUNT))
+    first_lane.add_incoming(_WORD(0), before)
+    first_lane.add_incoming(following, body)
+    after = builder.append_basic_block()
+    builder.cbranch(builder.icmp_unsigned("<", following, _WORD(_WARP)), body, after)
+    builder.position_at_end(after)
+
+
+@contextmanager
+def _host_rounding(builder: ir.IRBuilder, mode: int | None) -> Iterator[None]:
+    """Makes f32 and f64 operations round as the form does.
+
+    LLVM would move them past the change of mode, but the fences hold the loads and stores that they lie between.
+    """
+    if mode is None:
+        yield
+        return
+    set_rounding = builder.module.declare_intrinsic("llvm.set.rounding", fnty=ir.FunctionType(ir.VoidType(), [_WORD]))
+    builder.call(set_rounding, [_WORD(mode)])
+    builder.fence("seq_cst", "singlethread")
+    yield
+    builder.fence("seq_cst", "singlethread")
+    builder.call(set_rounding, [_WORD(_HOST_NEAREST)])
+
+
+def _lanes_of(builder: ir.IRBuilder, mask: ir.Value, first_lane: ir.Value) -> Lanes:
+    """One step's part of a lane mask. Testing a bit in each lane gives better code than a cast to <8 x i1>."""
+    words = vector_type("u32")
+    shifted = builder.insert_element(words(ir.Undefined), builder.lshr(mask, first_lane), _WORD(0))
+    copies = Lanes(builder, builder.shuffle_vector(shifted, shifted, words(None)), "u32")
+    return (copies & Lanes(builder, words([1 << lane for lane in range(COUNT)]), "u32")) != 0
+
+
+class _Predicate:
+    """An operand that is a lane mask. It is written whole, since loading a word just stored in bytes stalls."""
+
+    def __init__(self, builder: ir.IRBuilder, address: ir.Value) -> None:
+        self.builder, self.address = builder, address
+        self.old = builder.load(address)
+        self.new = builder.alloca(_WORD)
+        builder.store(_WORD(0), self.new)
+
+    def read(self, first_lane: ir.Value) -> Lanes:
+        return _lanes_of(self.builder, self.old, first_lane)
+
+    def write(self, first_lane: ir.Value, result: Lanes, mask: ir.Value) -> None:
+        builder = self.builder
+        part = builder.shl(builder.zext(builder.bitcast(result.value, _LANE_BITS), _WORD), first_lane)
+        builder.store(builder.or_(builder.load(self.new), part), self.new)
+
+    def commit(self, mask: ir.Value) -> None:
+        builder = self.builder
+        kept = builder.and_(self.old, builder.not_(mask))
+        builder.store(builder.or_(kept, builder.and_(builder.load(self.new), mask)), self.address)
+
+
+class _Planes:
+    """An operand with a word for each lane in each of its planes, lowest first."""
+
+    def __init__(self, builder: ir.IRBuilder, address: ir.Value, type_name: str) -> None:
+        self.builder, self.address, self.type = builder, address, type_name
+
+    def read(self, first_lane: ir.Value) -> Lanes:
+        words = [self._load(pointer) for pointer in self._pointers(first_lane)]
+        return join(words).resize(bits(self.type)).view(self.type)
+
+    def write(self, first_lane: ir.Value, result: Lanes, mask: ir.Value) -> None:
+        active = _lanes_of(self.builder, mask, first_lane)
+        is_signed = self.type.startswith("s")
+        whole = (result.signed if is_signed else result.unsigned).resize(bits(self.type))
+        for pointer, word in zip(self._pointers(first_lane), whole.resize(max(32, whole.bits)).split("u32")):
+            self.builder.store(active.select(word, self._load(pointer)).value, pointer, align=4)
+
+    def _pointers(self, first_lane: ir.Value) -> Iterator[ir.Value]:
+        for plane in range(max(1, bits(self.type) // 32)):
+            word = self.builder.gep(self.address, [self.builder.add(first_lane, _WORD(plane * _WARP))])
+            yield self.builder.bitcast(word, vector_type("u32").as_pointer())
+
+    def _load(self, pointer: ir.Value) -> Lanes:
+        return Lanes(self.builder, self.builder.load(pointer, align=4), "u32")
