@@ -1,0 +1,71 @@
+"""Every probe must do in the simulator what it did on a GPU, bit for bit."""
+
+from math import prod
+from pathlib import Path
+
+import numpy as np
+import pytest
+from probes import BITS, FAMILIES, HEADER, load_recording
+
+import workbench as wb
+
+RECORDED, _ = load_recording(Path(__file__).with_name("recorded.npz"))
+PROBES = [(family, probe) for family, probes in FAMILIES.items() for probe in probes]
+
+# PTX leaves these undefined. The GPU carried on with the wrong bytes; the simulator reports them.
+SILENTLY_WRONG = {
+    "bulk with a misaligned size",
+    "wmma.load.b.sync.aligned.row.m16n16k16.global.f16 stride 17",
+    "wmma.load.c.sync.aligned.row.m16n16k16.shared.f32 stride 17",
+}
+
+
+def probes_that(fault):
+    return [
+        pytest.param(family, probe, id=probe.name)
+        for family, probe in PROBES
+        if (isinstance(RECORDED[probe.name], str) or probe.name in SILENTLY_WRONG) == fault
+    ]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    modules = {}
+
+    def run(family, probe):
+        if family not in modules:
+            path = tmp_path_factory.mktemp("probes") / f"{family}.ptx"
+            path.write_text(HEADER + "".join(member.ptx() for member in FAMILIES[family]))
+            modules[family] = wb.load(path)
+        buffers = probe.buffers()
+        maps = [wb.tensor_map(probe.mapped(buffers[2]), *probe.tensor[1:])] if probe.tensor else []
+        with wb.use(backend="cpu"):
+            modules[family][probe.entry][1, probe.threads](*buffers, *maps)
+        return np.concatenate(buffers)
+
+    return run
+
+
+@pytest.mark.filterwarnings("error::workbench.KernelWarning")
+@pytest.mark.parametrize(("family", "probe"), probes_that(fault=False))
+def test_result_is_the_gpus(run, family, probe):
+    before = np.concatenate(probe.buffers())
+    expected = before ^ RECORDED[probe.name]
+    if probe.tensor:
+        # A GPU's 1D store runs on to the next multiple of 16 bytes, past the end of the array. The simulator's stops.
+        size = prod(probe.tensor[0]) * BITS[probe.memory[1]] // 8
+        end = len(before) - probe.memory[0] + size
+        expected[end : end + -size % 16] = before[end : end + -size % 16]
+    if probe.name.endswith("f64 edges"):
+        assert np.abs(run(family, probe).view(np.int64) - expected.view(np.int64)).max() <= 1
+    else:
+        np.testing.assert_array_equal(run(family, probe), expected)
+
+
+@pytest.mark.parametrize(("family", "probe"), probes_that(fault=True))
+def test_what_a_gpu_refuses_is_reported(run, family, probe):
+    needs_a_cluster = "shared::cluster.shared::cta" in probe.name
+    with pytest.raises(wb.Unsupported if needs_a_cluster else wb.KernelError) as caught:
+        run(family, probe)
+    if not needs_a_cluster:
+        assert caught.value.findings[0].kind in ("misaligned", "tensor-map", "out-of-bounds")

@@ -1,0 +1,57 @@
+"""The simulator's own 128-byte form of a tensor map, and the swizzles that TMA and wgmma share."""
+
+import struct
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+CHUNK = 16  # bytes: the unit in which tiles are copied and swizzled
+SIZE = 128
+ADDRESS_BYTES = 8  # at the start, filled in at launch, and outside the checksum
+
+_MAGIC = b"WBTM"
+_FIELDS = struct.Struct("<4sBBB5Q5H59s")  # magic, rank, item size, swizzle, shape, box, dtype's name
+_MOST_AXES = 5
+
+
+def swizzled(offsets: np.ndarray, swizzle: int, first_line: int = 0) -> np.ndarray:
+    """Shared-memory offsets with the low bits of their 128-byte line's number XORed into their chunk's number."""
+    return offsets ^ ((offsets >> 7) - first_line) % max(1, swizzle // CHUNK) * CHUNK
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """A box over a C-contiguous array. Axes are in NumPy's order."""
+
+    dtype: str
+    itemsize: int
+    shape: tuple[int, ...]
+    box: tuple[int, ...]
+    swizzle: int
+
+    def encode(self) -> bytes:
+        rank = len(self.shape)
+        unused = (0,) * (_MOST_AXES - rank)
+        numbers = (rank, self.itemsize, self.swizzle, *self.shape, *unused, *self.box, *unused)
+        fields = _FIELDS.pack(_MAGIC, *numbers, self.dtype.encode())
+        return bytes(ADDRESS_BYTES) + fields + _checksum(fields)
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Descriptor | None":
+        """None unless the bytes are exactly as `encode` left them, but for the address."""
+        fields = data[ADDRESS_BYTES : ADDRESS_BYTES + _FIELDS.size]
+        if not fields.startswith(_MAGIC) or not data.endswith(_checksum(fields)):
+            return None
+        _, rank, itemsize, swizzle, *extents, dtype = _FIELDS.unpack(fields)
+        shape, box = extents[:rank], extents[_MOST_AXES : _MOST_AXES + rank]
+        return cls(dtype.rstrip(b"\0").decode(), itemsize, tuple(shape), tuple(box), swizzle)
+
+    @property
+    def row_pitch(self) -> int:
+        """Bytes from one row of the box to the next, in shared memory."""
+        return self.swizzle or self.box[-1] * self.itemsize
+
+
+def _checksum(fields: bytes) -> bytes:
+    return zlib.crc32(fields).to_bytes(4, "little")

@@ -1,0 +1,36 @@
+"""Instructions that move or multiply whole tiles. They are rare and wide, so they run in NumPy, a warp at a time."""
+
+from collections.abc import Callable
+
+from ...ptx.syntax import Instruction
+from . import bulk_copies, matrix_moves, mma, tensor_copies, wgmma, wmma
+from .forms import Form, Operation, UnknownForm
+
+# The first prefix that matches an opcode wins.
+_FAMILIES: dict[str, Callable[[Form], Operation]] = {
+    "ldmatrix.": matrix_moves.load,
+    "stmatrix.": matrix_moves.store,
+    "movmatrix.": matrix_moves.transpose,
+    "mma.": mma.multiply,
+    "wmma.load.": wmma.load,
+    "wmma.store.": wmma.store,
+    "wmma.mma.": wmma.multiply,
+    "wgmma.mma_async.": wgmma.multiply,
+    "cp.async.bulk.tensor.": tensor_copies.copy,
+    "cp.async.bulk.": bulk_copies.copy,
+    "cp.reduce.async.bulk.tensor.": tensor_copies.reduce,
+    "cp.reduce.async.bulk.": bulk_copies.reduce,
+}
+
+
+def prepare(instruction: Instruction) -> Operation | None:
+    """The function that runs `instruction` on a warp, or None if any part of it is not implemented."""
+    for prefix, build in _FAMILIES.items():
+        if instruction.opcode.startswith(prefix):
+            form = Form(instruction.opcode.removeprefix(prefix).split("."), instruction.operands)
+            try:
+                operation = build(form)
+            except UnknownForm:
+                return None
+            return None if form.modifiers else operation
+    return None

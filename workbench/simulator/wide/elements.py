@@ -1,0 +1,65 @@
+"""The types of matrix elements, and how they pack into registers and memory."""
+
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Element:
+    name: str
+    bits: int
+    dtype: type  # holds one element; those under a byte take a whole one
+
+    @property
+    def is_float(self) -> bool:
+        return not issubclass(self.dtype, np.integer)
+
+    @property
+    def word(self) -> type:
+        """The type of the registers that hold it."""
+        return np.uint64 if self.bits == 64 else np.uint32
+
+    @property
+    def per_register(self) -> int:
+        return max(1, 32 // self.bits)
+
+    def unpack(self, raw: np.ndarray) -> np.ndarray:
+        """The numbers in an array of bytes or words, as float64. The last axis changes length."""
+        data = np.ascontiguousarray(raw).view(np.uint8)
+        if self.bits < 8:  # lift each field to the top of its byte, then shift it down with its sign
+            lifted = data[..., None] << np.arange(8 - self.bits, -1, -self.bits, dtype=np.uint8)
+            data = (lifted.view(self.dtype) >> 8 - self.bits).reshape(*data.shape[:-1], -1)
+        elif self.name == "tf32":
+            data = data.view(np.uint32) & np.uint32(0xFFFFE000)
+        with np.errstate(invalid="ignore"):
+            return data.view(self.dtype).astype(np.float64)
+
+
+def canonical_nans(values: np.ndarray) -> np.ndarray:
+    """Give each NaN of up to 32 bits the one pattern that a GPU computes, in place."""
+    if values.itemsize <= 4:
+        values.view(f"i{values.itemsize}")[values != values] = 2 ** (8 * values.itemsize - 1) - 1
+    return values
+
+
+ELEMENTS = {
+    element.name: element
+    for element in (
+        Element("f64", 64, np.float64),
+        Element("f32", 32, np.float32),
+        Element("tf32", 32, np.float32),
+        Element("f16", 16, np.float16),
+        Element("bf16", 16, ml_dtypes.bfloat16),
+        Element("e4m3", 8, ml_dtypes.float8_e4m3fn),
+        Element("e5m2", 8, ml_dtypes.float8_e5m2),
+        Element("s32", 32, np.int32),
+        Element("s8", 8, np.int8),
+        Element("u8", 8, np.uint8),
+        Element("s4", 4, np.int8),
+        Element("u4", 4, np.uint8),
+        Element("b1", 1, np.uint8),
+    )
+}
+ACCUMULATORS = ("f16", "f32", "f64", "s32")
