@@ -1,0 +1,72 @@
+"""A picture as a notebook's output, or as a file."""
+
+import io
+from collections.abc import Collection
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from PIL import Image
+
+from .figures import draw, draw_scene
+from .model import Picture
+from .scene import compose
+from .sheet import PIXELS_PER_INCH, missing_glyphs_allowed
+
+WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+# An output may add 300 KB to a notebook. It holds the PNG and, if widget state is saved, the widget's code (under
+# 45 KB) and one more payload: the data if they are small, else the PNG again. Base64 adds a third to each payload.
+PAYLOAD_BYTES = 88_000
+
+
+def mimebundle(
+    picture: Picture | None, text: str, include: Collection[str] | None, exclude: Collection[str] | None
+) -> dict[str, Any]:
+    def wanted(mime_type: str) -> bool:
+        return (not include or mime_type in include) and mime_type not in (exclude or ())
+
+    bundle: dict[str, Any] = {"text/plain": text}
+    if picture is not None and (wanted("image/png") or wanted(WIDGET_VIEW)):
+        scene = compose(picture)
+        bundle["image/png"] = png = small_png(draw_scene(scene))
+        if wanted(WIDGET_VIEW):
+            from .widget import PictureWidget
+
+            widget = PictureWidget(scene, png, PAYLOAD_BYTES)
+            bundle[WIDGET_VIEW] = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    return {mime_type: data for mime_type, data in bundle.items() if wanted(mime_type)}
+
+
+def small_png(figure: Figure, limit: int = PAYLOAD_BYTES) -> bytes:
+    """The figure in at most `limit` bytes, giving up colours first and then size."""
+    with missing_glyphs_allowed():
+        pixels, size = figure.canvas.print_to_buffer()  # type: ignore[attr-defined]
+    image = Image.frombuffer("RGBA", size, pixels).convert("RGB")
+    png = _encode(image, 256)
+    if len(png) > limit:
+        png = _encode(image, 48)
+    shrink = 1.0
+    while len(png) > limit:
+        shrink *= min(0.9, (limit / len(png)) ** 0.6)
+        png = _encode(image.resize([max(1, round(side * shrink)) for side in size], Image.Resampling.BOX), 48)
+    return png
+
+
+def _encode(image: Image.Image, colours: int) -> bytes:
+    file = io.BytesIO()
+    image.quantize(colours, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(file, "png")
+    return file.getvalue()
+
+
+def save(picture: Picture, path: str | PathLike[str]) -> None:
+    path = Path(path).expanduser()
+    figure = draw(picture)
+    suffix = path.suffix.lower().removeprefix(".") or "png"
+    if suffix not in figure.canvas.get_supported_filetypes():
+        raise ValueError(f"Cannot save a picture as {path.name}. Use a name that ends in .png, .svg or .pdf.")
+    file = io.BytesIO()  # an existing file survives a failure to draw
+    with missing_glyphs_allowed():
+        figure.savefig(file, format=suffix, dpi=2 * PIXELS_PER_INCH, facecolor=figure.get_facecolor())
+    path.write_bytes(file.getvalue())

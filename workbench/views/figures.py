@@ -1,0 +1,212 @@
+"""Draw a picture with matplotlib, without touching pyplot or its global state."""
+
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+
+from .colours import HUES, Legend, ink
+from .geometry import GAP, WIDTH
+from .grid_figures import draw_grid, grid_height
+from .model import Bars, Button, Code, Note, Picture
+from .scene import GridScene, PanelScene, Scene, compose
+from .sheet import ACCENT, EMPTY, INK, MONO, MUTED, SANS, TONES, Sheet, text_width, wrap
+
+NARROWEST = 560  # that a picture's text wraps to
+MAX_NOTE_LINES = 40
+MAX_CODE_LINES = 70
+CODE_SIZE, CODE_LINE, BAR_ROW, HEADING_LINE, LEGEND_ROW = 10.5, 15, 24, 16, 22
+TINTS = {"good": "#e0f3ee", "warning": "#fdf0d5", "bad": "#fde3ec"}
+
+
+def draw(picture: Picture) -> Figure:
+    return draw_scene(compose(picture))
+
+
+def draw_scene(scene: Scene) -> Figure:
+    sheet, picture = Sheet(), scene.picture
+    left = max((panel.width + GAP for panel in scene.side), default=0)
+    columns = _column_widths(scene)
+    panels_width = left + max((sum(widths) + GAP * (len(widths) - 1) for widths in columns), default=0)
+    texts = [text_width(picture.title, 14, bold=True), *(_note_width(note) for note in picture.notes)]
+    width = max(panels_width, min(max(texts), WIDTH if picture.notes else NARROWEST), 360)
+
+    y = 0.0
+    for line in wrap(picture.title, width, 14, bold=True):
+        sheet.text(0, y, line, 14, bold=True)
+        y += 21
+    y = _notes(sheet, y, width, picture.notes)
+    settings = [f"{c.label}: {c.value}" for c in picture.controls if not isinstance(c, Button)]
+    for line in wrap("  ·  ".join(settings), width, 11):
+        sheet.text(0, y, line, 11, MUTED)
+        y += 16
+    top = side_bottom = y + 6
+
+    for panel in scene.side:
+        side_bottom += _panel(sheet, 0, side_bottom, panel, scene.fill, _heading_height(panel)) + GAP
+    for row, widths in zip(scene.rows, columns):
+        x, heights = left, [0.0]
+        heading = max((_heading_height(panel) for panel in row if panel), default=0)
+        for cell, column_width in zip(row, widths):
+            if cell:
+                heights.append(_panel(sheet, x, top, cell, scene.fill, heading))
+            x += column_width + GAP
+        top += max(heights) + GAP * 2 // 3
+    return sheet.finish(width, _legends(sheet, max(top, side_bottom), width, scene.legends[scene.fill]))
+
+
+def _column_widths(scene: Scene) -> list[list[int]]:
+    widths = [[panel.width if panel else 0 for panel in row] for row in scene.rows]
+    if not scene.aligned:
+        return widths
+    return [[max(other[i] for other in widths if i < len(other)) for i in range(len(row))] for row in widths]
+
+
+def _note_font(note: Note) -> tuple[float, str]:
+    return (11, MONO) if "\n" in note.text else (12, SANS)
+
+
+def _note_width(note: Note) -> float:
+    return 12 + max((text_width(line, *_note_font(note)) for line in note.text.splitlines()), default=0)
+
+
+def _notes(sheet: Sheet, y: float, width: float, notes: Sequence[Note]) -> float:
+    room = MAX_NOTE_LINES
+    for done, note in enumerate(notes):
+        if room <= 0:
+            sheet.text(0, y, f"… and {len(notes) - done} more", 12, MUTED)
+            return y + 20
+        size, font = _note_font(note)
+        indent = 0 if note.tone == "plain" else 10
+        lines = wrap(note.text, width - indent, size, font)[:MAX_NOTE_LINES]
+        if indent:
+            sheet.rectangle(0, y, width, 16 * len(lines) + 6, TINTS[note.tone])
+            sheet.rectangle(0, y, 3, 16 * len(lines) + 6, TONES[note.tone])
+            y += 3
+        for line in lines:
+            sheet.text(indent, y, line, size, INK, font)
+            y += 16
+        y += 8 if indent else 3
+        room -= len(lines)
+    return y
+
+
+def _heading(panel: PanelScene) -> tuple[list[str], list[str]]:
+    """A panel's title, and the lines that name its axes."""
+    if not isinstance(panel, GridScene):
+        return wrap(panel.panel.title, panel.width, 12, bold=True), []
+    axes = [f"{arrow} {name}" for arrow, name in (("↓", panel.grid.y_label), ("→", panel.grid.x_label)) if name]
+    return wrap(panel.grid.title, panel.width, 12, bold=True), wrap("   ".join(axes), panel.width, 10.5)
+
+
+def _heading_height(panel: PanelScene) -> float:
+    return HEADING_LINE * sum(map(len, _heading(panel))) + 2
+
+
+def _panel(sheet: Sheet, x: float, y: float, panel: PanelScene, fill: str, heading: float) -> float:
+    """Draw a panel under its heading, and return the height of both."""
+    title, axes = _heading(panel)
+    for number, line in enumerate(title):
+        sheet.text(x, y + HEADING_LINE * number, line, 12, bold=True)
+    for number, line in enumerate(axes, len(title)):
+        sheet.text(x, y + HEADING_LINE * number, line, 10.5, MUTED)
+    if isinstance(panel, GridScene):
+        draw_grid(sheet, x, y + heading, panel, fill)
+        return heading + grid_height(panel)
+    if isinstance(panel.panel, Bars):
+        return heading + _bars(sheet, x, y + heading, panel.width, panel.panel)
+    return heading + _code(sheet, x, y + heading, panel.width, panel.panel)
+
+
+def _bars(sheet: Sheet, x: float, top: float, width: float, chart: Bars) -> float:
+    left = x + min(width / 2, max((text_width(bar.label, 11, MONO) for bar in chart.bars), default=0)) + 10
+    room = x + width - left - max((text_width(bar.text, 11, MONO) for bar in chart.bars), default=0) - 10
+    ends = [bar.value + bar.spread for bar in chart.bars] + [chart.reference[1] if chart.reference else 0]
+    scale = max(room, 40) / (max(ends) or 1)
+    y = top + (HEADING_LINE if chart.reference else 0)
+    for bar in chart.bars:
+        sheet.text(x, y + 4, wrap(bar.label or " ", left - x, 11, MONO)[0], 11, INK, MONO)
+        sheet.rectangle(left, y + 3, max(1, bar.value * scale), BAR_ROW - 6, ACCENT if bar.strong else HUES[0])
+        low, high = left + max(0, bar.value - bar.spread) * scale, left + (bar.value + bar.spread) * scale
+        sheet.lines([((low, y + BAR_ROW / 2), (high, y + BAR_ROW / 2))], INK, 1.2)
+        sheet.text(high + 6, y + 4, bar.text, 11, INK, MONO)
+        y += BAR_ROW
+    sheet.lines([((left, y - BAR_ROW * len(chart.bars)), (left, y))], MUTED, 1)
+    if chart.reference:
+        name, at = chart.reference[0], left + chart.reference[1] * scale
+        sheet.lines([((at, top + HEADING_LINE), (at, y))], MUTED, 1, alpha=0.6)
+        sheet.text(max(x, at - text_width(name, 10.5) / 2), top, name, 10.5, MUTED)
+    sheet.text(left, y + 2, chart.axis, 10.5, MUTED)
+    return y + (HEADING_LINE if chart.axis else 0) - top
+
+
+def _code(sheet: Sheet, x: float, top: float, width: float, code: Code) -> float:
+    lines = code.lines
+    if len(lines) > MAX_CODE_LINES:  # keep the lines that have something to say
+        lines = [line for line in lines if line.gutter or line.tone != "plain"] or lines
+    lines = lines[:MAX_CODE_LINES]
+    digits = max((len(str(line.number)) for line in lines), default=1)
+    gutter = max((text_width(part, 9.5, MONO) + 8 for line in lines for part in line.gutter.splitlines()), default=0)
+    start = x + gutter + text_width(" " * (digits + 1), CODE_SIZE, MONO) + 4
+    y = top + 2
+    for line in lines:
+        parts, counters = wrap(line.text, x + width - start, CODE_SIZE, MONO)[:4], line.gutter.splitlines()
+        height = CODE_LINE * max(1, len(parts), len(counters))
+        if line.selected or line.tone != "plain":
+            sheet.rectangle(x, y, width, height, "#dceafb" if line.selected else TINTS[line.tone])
+        sheet.text(x + gutter + 4, y + 1, f"{line.number:>{digits}}", CODE_SIZE, MUTED, MONO)
+        for number, part in enumerate(counters):
+            sheet.text(x + 4, y + 2 + CODE_LINE * number, part, 9.5, TONES[line.tone], MONO)
+        for number, part in enumerate(parts):
+            sheet.text(start, y + 1 + CODE_LINE * number, part, CODE_SIZE, INK, MONO)
+        y += height
+    if len(lines) < len(code.lines):
+        sheet.text(start, y + 1, f"… {len(code.lines) - len(lines)} lines not shown", CODE_SIZE, MUTED, MONO)
+        y += CODE_LINE
+    sheet.rectangle(x, top, width, y + 2 - top, edge=EMPTY, weight=1.2)
+    return y + 2 - top
+
+
+def _legends(sheet: Sheet, y: float, width: float, legends: Sequence[Legend]) -> float:
+    """Flow the legends across the page, and return their bottom."""
+    x = 0.0
+
+    def reserve(needed: float) -> float:
+        nonlocal x, y
+        if x and x + needed > width:
+            x, y = 0, y + LEGEND_ROW
+        x += needed
+        return x - needed
+
+    for legend in legends:
+        title = text_width(legend.title, 11) + 6 if legend.title else 0
+        if legend.style in ("named", "numbered"):
+            sizes = [text_width(s.text, 10, MONO) + (24 if legend.style == "named" else 7) for s in legend.swatches]
+            at = reserve(title + sum(sizes))
+            x = at + title
+            sheet.text(at, y + 1, legend.title, 11, MUTED)
+            for swatch, size in zip(legend.swatches, sizes):
+                at = reserve(size)
+                if legend.style == "named":
+                    sheet.rectangle(at, y + 2, 12, 12, swatch.colour)
+                    sheet.text(at + 16, y + 2, swatch.text, 10, INK, MONO)
+                else:
+                    sheet.rectangle(at, y, size - 1, 16, swatch.colour)
+                    sheet.label(at + size / 2, y + 8, swatch.text, ink(swatch.colour))
+        elif legend.style == "ramp":
+            low, high = (text_width(end, 10, MONO) + 5 for end in legend.ends)
+            ramp = 5 * len(legend.swatches)
+            at = reserve(title + low + ramp + high)
+            sheet.text(at, y + 1, legend.title, 11, MUTED)
+            sheet.text(at + title, y + 2, legend.ends[0], 10, INK, MONO)
+            for number, swatch in enumerate(legend.swatches):
+                sheet.rectangle(at + title + low + 5 * number, y + 2, 5.5, 12, swatch.colour)
+            sheet.text(at + title + low + ramp + 5, y + 2, legend.ends[1], 10, INK, MONO)
+        else:
+            at = reserve(20 + title)
+            if legend.style == "line":
+                sheet.lines([((at, y + 8), (at + 15, y + 8))], INK, legend.weight)
+            else:
+                sheet.symbols([at + 8], [y + 8], legend.style, legend.swatches[0].colour, 8)
+            sheet.text(at + 20, y + 1, legend.title, 11, MUTED)
+        x += 16
+    return y + (LEGEND_ROW if legends else 0) - 6

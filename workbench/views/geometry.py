@@ -1,0 +1,147 @@
+"""How large to draw a grid, in CSS pixels, and whether it needs an overview and a zoom."""
+
+import math
+from dataclasses import dataclass
+
+WIDTH = 920  # of a whole picture: about a notebook's
+GAP = 18
+CHARACTER = 6.1  # the width of a character in labels and ticks, which are 10 px monospace
+LINE = 11
+TICKS_HEIGHT = 14
+MAX_HEIGHT = 530
+ROOMY_CELL = 30
+SMALLEST_CELL = 8  # that can still be pointed at
+ZOOM_CELL = 14
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A rectangle that shows `rows` x `cols` cells, with a margin on its left and above it for ticks."""
+
+    rows: int
+    cols: int
+    width: int
+    height: int
+    margin: int
+
+
+@dataclass(frozen=True)
+class Need:
+    """A grid's size in cells, the size of its labels (zero without any), and the width of its row ticks."""
+
+    rows: int
+    cols: int
+    label_width: int
+    label_height: int
+    margin: int
+
+    @property
+    def smallest(self) -> tuple[int, int]:
+        return max(self.label_width, SMALLEST_CELL), max(self.label_height, SMALLEST_CELL)
+
+    @property
+    def natural_width(self) -> int:
+        return self.margin + self.cols * max(self.label_width, ROOMY_CELL)
+
+
+@dataclass(frozen=True)
+class Frames:
+    detail: Frame  # the whole grid, or the zoom
+    overview: Frame | None = None
+    stacked: bool = False  # the zoom is under the overview, not beside it
+
+    @property
+    def width(self) -> int:
+        widths = [frame.margin + frame.width for frame in (self.overview, self.detail) if frame]
+        return max(widths) if self.stacked else sum(widths) + GAP // 2 * (len(widths) - 1)
+
+
+def share_width(wanted: list[int], width: int) -> list[int]:
+    """Divide a row between panels: those that want little get it, and the others share the rest equally."""
+    left, shares = width - GAP * (len(wanted) - 1), [0] * len(wanted)
+    for done, i in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
+        shares[i] = left // (len(wanted) - done)
+        left -= min(shares[i], wanted[i])
+    return shares
+
+
+def _cell(need: Need, most_width: int, most_height: int) -> tuple[int, int]:
+    """A cell's width and height: square, unless its label is not."""
+    side = min(most_width, most_height, ROOMY_CELL)
+    if need.label_width > ROOMY_CELL:
+        return min(most_width, need.label_width + 4), min(most_height, max(need.label_height, 22))
+    return min(most_width, max(side, need.label_width)), min(most_height, max(side, need.label_height))
+
+
+def _whole(need: Need, cell: tuple[int, int]) -> Frames:
+    return Frames(Frame(need.rows, need.cols, need.cols * cell[0], need.rows * cell[1], need.margin))
+
+
+def fit(need: Need, width: int, height: int = MAX_HEIGHT) -> Frames:
+    most = (width - need.margin) // need.cols, height // need.rows
+    if most[0] >= need.smallest[0] and most[1] >= need.smallest[1]:
+        return _whole(need, _cell(need, *most))
+
+    flat = need.cols >= 4 * need.rows
+    stacked = width < 400 or flat
+    room = max(60, (width if stacked else (width - GAP // 2) // 2) - need.margin)
+    tallest = min(height, room if not flat else height // 2, 400)
+    overview = _overview(need, room, tallest)
+    if not stacked:
+        room = width - GAP // 2 - overview.width - 2 * need.margin
+    cell_width, cell_height = max(need.label_width, ZOOM_CELL), max(need.label_height + 2, ZOOM_CELL)
+    if cell_width <= ROOMY_CELL:
+        cell_height = max(cell_height, cell_width)
+    rows = _window(need.rows, (tallest * 2 // 3 if stacked else tallest) // cell_height)
+    cols = _window(need.cols, room // cell_width)
+    if need.rows > rows and need.cols > cols:  # use the room that rounding the window down has left
+        spare = min(room / (cols * cell_width), tallest / (rows * cell_height), 1.4)
+        cell_width, cell_height = int(cell_width * spare), int(cell_height * spare)
+    return Frames(Frame(rows, cols, cols * cell_width, rows * cell_height, need.margin), overview, stacked)
+
+
+def _window(extent: int, most: int) -> int:
+    """How many cells a zoom shows along one axis: a multiple of 4 or 8 where possible, as warps and tiles are."""
+    if extent <= most:
+        return extent
+    return max(1, most - most % (8 if most >= 16 else 4 if most >= 8 else 1))
+
+
+def _overview(need: Need, width: int, height: int) -> Frame:
+    scale = min(width / need.cols, height / need.rows)
+    if scale >= 4:
+        scale = math.floor(scale)
+
+    def pixels(cells: int, most: int) -> int:
+        return min(most, max(round(cells * scale), min(cells * SMALLEST_CELL, 48)))  # a thin grid is stretched
+
+    return Frame(need.rows, need.cols, pixels(need.cols, width), pixels(need.rows, height), need.margin)
+
+
+def fit_table(table: list[list[Need | None]], width: int) -> list[list[Frames | None]] | None:
+    """One cell size for a table of grids, dropping labels if need be. None if the cells would be too small."""
+    needs = [need for row in table for need in row if need]
+    columns = [[row[i] for row in table if i < len(row)] for i in range(max(map(len, table)))]
+    cols = sum(max((need.cols for need in column if need), default=0) for column in columns)
+    rows = sum(max((need.rows for need in row if need), default=0) for row in table)
+    margin = max(need.margin for need in needs)
+    most = (width - len(columns) * (margin + GAP)) // cols, 2 * MAX_HEIGHT // rows
+    if min(most) < SMALLEST_CELL // 2:
+        return None
+    shared = Need(rows, cols, max(n.label_width for n in needs), max(n.label_height for n in needs), margin)
+    labelled = most[0] >= shared.label_width and most[1] >= shared.label_height
+    cell = _cell(shared, *most) if labelled else (min(most), min(most))
+    return [[_whole(Need(n.rows, n.cols, 0, 0, margin), cell) if n else None for n in row] for row in table]
+
+
+def zoom_corner(plane: tuple[int, int], frame: Frame, cell: int) -> tuple[int, int]:
+    """The first row and column of a zoom that shows a cell."""
+    row, col = divmod(cell, plane[1])
+    return (
+        max(0, min(row - row % frame.rows, plane[0] - frame.rows)),
+        max(0, min(col - col % frame.cols, plane[1] - frame.cols)),
+    )
+
+
+def tick_step(pixels_per_cell: float, pixels_per_tick: float) -> int:
+    return 2 ** max(0, math.ceil(math.log2(pixels_per_tick / pixels_per_cell)))

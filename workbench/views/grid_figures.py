@@ -1,0 +1,187 @@
+"""Draw one grid on a sheet. `static/painter.js` does the same on a canvas."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .colours import MARK_COLOURS, ink, rgb
+from .geometry import CHARACTER, GAP, LINE, TICKS_HEIGHT, Frame, tick_step
+from .scene import GridScene, Layer, row_name
+from .sheet import ACCENT, EMPTY, INK, MUTED, PAPER, Segment, Sheet
+from .templates import label_lines
+
+FADE = 0.18  # how much of its colour a cell keeps when it is not lit
+SMALLEST_SYMBOL = 7
+FEW_MARKS = 48  # so few are drawn as symbols even on tiny cells
+
+
+def draw_grid(sheet: Sheet, x: float, y: float, scene: GridScene, fill: str) -> None:
+    frames = scene.frames
+    if frames.overview:
+        overview = _View(sheet, scene, fill, frames.overview, x + frames.overview.margin, y + TICKS_HEIGHT, 0, 0, True)
+        overview.draw()
+        overview.outline(*scene.corner, frames.detail.rows, frames.detail.cols, ACCENT, 2, halo=True)
+        if frames.stacked:
+            y += TICKS_HEIGHT + frames.overview.height + GAP // 2
+        else:
+            x += frames.overview.margin + frames.overview.width + GAP // 2
+    detail = _View(sheet, scene, fill, frames.detail, x + frames.detail.margin, y + TICKS_HEIGHT, *scene.corner, False)
+    detail.draw()
+    if frames.overview:
+        detail.outline(*scene.corner, frames.detail.rows, frames.detail.cols, ACCENT, 2)
+
+
+def grid_height(scene: GridScene) -> int:
+    heights = [TICKS_HEIGHT + frame.height for frame in (scene.frames.overview, scene.frames.detail) if frame]
+    return sum(heights) + GAP // 2 if scene.frames.stacked else max(heights)
+
+
+@dataclass
+class _View:
+    """A frame at (x, y) whose first cell is (row, col)."""
+
+    sheet: Sheet
+    scene: GridScene
+    fill: str
+    frame: Frame
+    x: float
+    y: float
+    row: int
+    col: int
+    merged: bool
+
+    def __post_init__(self) -> None:
+        self.cell_width, self.cell_height = self.frame.width / self.frame.cols, self.frame.height / self.frame.rows
+
+    def draw(self) -> None:
+        self._cells()
+        self._lines()
+        self._boxes()
+        self._ticks()
+        if not self.merged:
+            self._labels()
+
+    def _visible(self, layer: Layer) -> np.ndarray:
+        if self.merged and layer.merged is not None:
+            return layer.merged
+        return layer.cells[self.row : self.row + self.frame.rows, self.col : self.col + self.frame.cols]
+
+    def _x(self, col: float) -> float:
+        return self.x + (col - self.col) * self.cell_width
+
+    def _y(self, row: float) -> float:
+        return self.y + (row - self.row) * self.cell_height
+
+    def _cells(self) -> None:
+        scene, frame = self.scene, self.frame
+        colouring = scene.colouring(self.fill)
+        pixels = np.array([rgb(colour) for colour in (EMPTY, *colouring.palette)])[self._visible(colouring.layer)]
+        if scene.lit:
+            pixels = np.where(self._visible(scene.lit)[..., None], pixels, FADE * pixels + (1 - FADE) * rgb(EMPTY))
+        if scene.marks:
+            self._marks(pixels, self._visible(scene.marks))
+        rows, cols = scene.grid.plane
+        if self.row + frame.rows == rows and not self.merged:
+            pixels[-1, max(0, scene.grid.size - (rows - 1) * cols - self.col) :] = rgb(PAPER)
+        self.sheet.image(self.x, self.y, frame.width, frame.height, pixels.astype(np.uint8))
+
+    def _marks(self, pixels: np.ndarray, marks: np.ndarray) -> None:
+        height, width = self.frame.height / marks.shape[0], self.frame.width / marks.shape[1]
+        side = min(width, height)
+        for number, mark in enumerate(self.scene.grid.marks, 1):
+            rows, cols = np.nonzero(marks == number)
+            colour = MARK_COLOURS[mark.symbol]
+            if side < SMALLEST_SYMBOL:
+                pixels[rows, cols] = rgb(colour)
+            if side >= SMALLEST_SYMBOL or len(rows) <= FEW_MARKS:
+                # A mark moves to the corner of a cell that has a label.
+                cornered = np.array([bool("".join(self._label(*cell)).strip()) for cell in zip(rows, cols)], bool)
+                for chosen, size in ((~cornered, max(5, side * 0.5)), (cornered, 4.5)):
+                    xs = self.x + (cols[chosen] + 1) * width - (4.5 if chosen is cornered else width / 2)
+                    ys = self.y + rows[chosen] * height + (4.5 if chosen is cornered else height / 2)
+                    self.sheet.symbols(xs, ys, mark.symbol, colour, size)
+
+    def _segments(self, rows: np.ndarray, cols: np.ndarray) -> list[Segment]:
+        frame = self.frame
+        rows = rows[(rows > self.row) & (rows < self.row + frame.rows)]
+        cols = cols[(cols > self.col) & (cols < self.col + frame.cols)]
+        across = [((self.x, self._y(row)), (self.x + frame.width, self._y(row))) for row in rows]
+        return across + [((self._x(col), self.y), (self._x(col), self.y + frame.height)) for col in cols]
+
+    def _lines(self) -> None:
+        if min(self.cell_width, self.cell_height) >= 6:
+            every = self._segments(self.row + np.arange(self.frame.rows), self.col + np.arange(self.frame.cols))
+            self.sheet.lines(every, PAPER, 0.8, alpha=0.6)
+        for rules in self.scene.rules:
+            rows = rules.rows if rules.spacing[0] * self.cell_height >= 6 else rules.rows[:0]
+            cols = rules.cols if rules.spacing[1] * self.cell_width >= 6 else rules.cols[:0]
+            self.sheet.lines(self._segments(rows, cols), INK, rules.weight * (0.6 if self.merged else 1))
+
+    def outline(
+        self, row: int, col: int, rows: int, cols: int, colour: str, weight: float, halo: bool = False
+    ) -> tuple[float, float, float, float] | None:
+        """Outline the visible part of some cells, and return its place."""
+        left, right = max(self._x(col), self.x), min(self._x(col + cols), self.x + self.frame.width)
+        top, bottom = max(self._y(row), self.y), min(self._y(row + rows), self.y + self.frame.height)
+        if right <= left or bottom <= top:
+            return None
+        place = left, top, max(right - left, 4), max(bottom - top, 4)
+        if halo:
+            self.sheet.rectangle(*place, edge=PAPER, weight=weight + 2)
+        self.sheet.rectangle(*place, edge=colour, weight=weight)
+        return place
+
+    def _boxes(self) -> None:
+        colouring = self.scene.colouring(self.fill)
+        for box in sorted(self.scene.grid.boxes, key=lambda box: box.strong):
+            if not box.strong and min(box.rows * self.cell_height, box.cols * self.cell_width) < 6:
+                continue
+            style = (ACCENT, 2.5, True) if box.strong else (INK, 1, False)
+            place = self.outline(box.row, box.col, box.rows, box.cols, *style)
+            if place and box.label and place[3] >= LINE:
+                x, y, width, height = place
+                code = colouring.layer.cells[max(box.row, 0), max(box.col, 0)]
+                colour = ink(colouring.palette[code - 1]) if code else INK
+                self.sheet.label(x + width / 2, y + height / 2, _shorten(box.label, width), colour)
+
+    def _ticks(self) -> None:
+        grid, frame = self.scene.grid, self.frame
+        widest = max(map(len, grid.column_names or [str(self.col + frame.cols - 1)]))
+        step = tick_step(self.cell_width, widest * CHARACTER + (14 if self.merged else 4))
+        for col in range(self.col + -self.col % step, self.col + frame.cols, step):
+            name = grid.column_names[col] if grid.column_names else str(col)
+            self.sheet.label(self._x(col + 0.5), self.y - 8, name, MUTED)
+        step = tick_step(self.cell_height, LINE * (2 if self.merged else 1))
+        for row in range(self.row + -self.row % step, self.row + frame.rows, step):
+            name = row_name(grid, row)
+            self.sheet.label(self.x - 5 - len(name) * CHARACTER / 2, self._y(row + 0.5), name, MUTED)
+
+    def _label(self, row: int, col: int) -> list[str]:
+        """The label of a cell, counted from the frame's corner, or nothing if it does not fit."""
+        scene, columns = self.scene, self.scene.grid.plane[1]
+        template, cell = scene.colouring(self.fill).label, (self.row + row) * columns + self.col + col
+        if self.merged or not template or cell >= scene.grid.size or self.cell_height < LINE:
+            return []
+        lines = label_lines(template, scene.fields, scene.grid.shape, columns, cell)
+        fits = len(lines) * LINE <= self.cell_height and all(len(s) * CHARACTER * 0.8 <= self.cell_width for s in lines)
+        return lines if fits else []
+
+    def _labels(self) -> None:
+        colouring = self.scene.colouring(self.fill)
+        if not colouring.label:
+            return
+        inks = [MUTED, *map(ink, colouring.palette)]
+        codes = self._visible(colouring.layer)
+        if self.scene.lit:
+            codes = codes * self._visible(self.scene.lit)
+        for (row, col), code in np.ndenumerate(codes):
+            lines = self._label(row, col)
+            x, y = self._x(self.col + col + 0.5), self._y(self.row + row + 0.5)
+            for number, line in enumerate(lines):
+                size = 10 if len(line) * CHARACTER <= self.cell_width else 8
+                self.sheet.label(x, y + (number - (len(lines) - 1) / 2) * LINE, line, inks[code], size)
+
+
+def _shorten(text: str, width: float) -> str:
+    most = int((width - 2) / CHARACTER)
+    return text if len(text) <= most else text[: most - 1] + "…" if most >= 5 else ""

@@ -1,0 +1,68 @@
+// Elements, the theme and the tooltip. Strings only ever become text nodes, so no name or source line can be markup.
+
+export function element(tag, classes, ...children) {
+  const node = document.createElement(tag);
+  node.className = classes.split(" ").filter(Boolean).map((name) => `wb-${name}`).join(" ");
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+export function styled(node, style) {
+  Object.assign(node.style, style);
+  return node;
+}
+
+// Make an element act as a button, for the keyboard too.
+export function clickable(node, action) {
+  node.classList.add("wb-clickable");
+  node.tabIndex = 0;
+  node.setAttribute("role", "button");
+  node.onclick = () => getSelection().isCollapsed && action();
+  node.onkeydown = (event) => {
+    if (event.key !== "Enter") return;
+    event.stopPropagation();
+    action();
+  };
+  return node;
+}
+
+export const channels = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
+const brightness = ([red, green, blue]) => 0.299 * red + 0.587 * green + 0.114 * blue;
+export const inkOn = (hex) => (brightness(channels(hex)) > 135 ? "#111111" : "#ffffff");
+
+// Every host sets a text colour that suits its theme, so that tells light from dark in Lab, VS Code and Colab alike.
+export function readTheme(root) {
+  const inherited = getComputedStyle(root.parentElement ?? root).color.match(/[\d.]+/g);
+  root.classList.toggle("wb-dark", inherited !== null && brightness(inherited.map(Number)) > 135);
+  const style = getComputedStyle(root);
+  const colour = (name) => [name, style.getPropertyValue(`--wb-${name}`).trim() || "#888888"];
+  return Object.fromEntries(["paper", "ink", "muted", "empty", "accent"].map(colour));
+}
+
+export class Tooltip {
+  constructor() {
+    this.node = element("div", "tooltip");
+    this.node.setAttribute("role", "tooltip");
+  }
+
+  // It lives in the page's body, where no output area can clip it.
+  show(event, text) {
+    if (!text) return this.hide();
+    this.node.textContent = text;
+    document.body.append(this.node);
+    const { offsetWidth: width, offsetHeight: height } = this.node;
+    const left = Math.max(4, Math.min(event.clientX + 14, innerWidth - width - 8));
+    const top = event.clientY + 18 + height < innerHeight ? event.clientY + 18 : Math.max(4, event.clientY - height - 12);
+    styled(this.node, { left: `${left}px`, top: `${top}px` });
+  }
+
+  hide() {
+    this.node.remove();
+  }
+
+  attach(node, text) {
+    node.onpointermove = (event) => this.show(event, text);
+    node.onpointerleave = () => this.hide();
+    return node;
+  }
+}

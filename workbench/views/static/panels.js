@@ -1,0 +1,70 @@
+// The parts of a picture that are plain elements: source code, bar charts, notes and legends.
+import { clickable, element, inkOn, styled } from "./dom.js";
+import { drawSymbol, makeCanvas } from "./painter.js";
+
+function panel(kind, { title, width }, body) {
+  return styled(element("div", `panel ${kind}`, element("div", "heading", title), body), { width: `${width}px` });
+}
+
+export function codePanel(code, picture) {
+  const rows = code.lines.map(({ number, text, gutter, hover, tone, selected, sets }) => {
+    const indent = text.length - text.trimStart().length + 2; // a long line wraps under its own indentation
+    const source = styled(element("span", "source", text), { paddingLeft: `${indent}ch`, textIndent: `-${indent}ch` });
+    const parts = [element("span", "gutter", gutter), element("span", "number", String(number)), source];
+    const row = element("div", `line ${tone} ${selected ? "selected" : ""}`, ...parts);
+    row.dataset.line = number;
+    picture.tooltip.attach(row, hover);
+    return sets ? clickable(row, () => picture.change(sets)) : row;
+  });
+  return panel("code", code, element("div", "listing", ...rows));
+}
+
+export function barsPanel(chart, picture) {
+  const longest = Math.max(...chart.bars.map((bar) => bar.value + bar.spread), chart.reference?.[1] ?? 0) || 1;
+  const share = (value) => `${(100 * value) / longest}%`;
+  const marker = (...text) => styled(element("span", "reference", ...text), { left: share(chart.reference[1]) });
+  const row = (label, ...parts) => element("div", "bar-row", element("span", "", label), element("div", "track", ...parts));
+  const rows = chart.bars.map(({ label, value, spread, text, hover, strong }) => {
+    const low = Math.max(0, value - spread);
+    const bar = row(
+      label,
+      chart.reference && marker(),
+      styled(element("span", strong ? "bar strong" : "bar"), { width: share(value) }),
+      styled(element("span", "whisker"), { left: share(low), width: share(value + spread - low) }),
+      styled(element("span", "bar-text", text), { left: share(value + spread) }),
+    );
+    return picture.tooltip.attach(bar, hover || `${label}: ${text || value}`);
+  });
+  if (chart.reference) rows.unshift(row("", marker(element("span", "axes", chart.reference[0]))));
+  const body = element("div", "chart", ...rows, row("", element("span", "axes", chart.axis)));
+  body.style.paddingRight = `${Math.max(0, ...chart.bars.map((bar) => bar.text.length)) + 2}ch`;
+  return panel("bars", chart, body);
+}
+
+export function noteElement({ text, tone, sets }, picture) {
+  const note = element("div", `note ${tone} ${text.includes("\n") ? "fixed" : ""}`, text);
+  return sets ? clickable(note, () => picture.change(sets)) : note;
+}
+
+const chip = (classes, { colour }, text) => styled(element("span", classes, text), { background: colour });
+
+const LEGEND_STYLES = {
+  named: ({ swatches }) => swatches.map((swatch) => element("span", "named", chip("chip", swatch), swatch.text)),
+  numbered: ({ swatches }) =>
+    swatches.map((swatch) => styled(chip("numbered", swatch, swatch.text), { color: inkOn(swatch.colour) })),
+  ramp: ({ swatches, ends }) => {
+    const colour = `linear-gradient(to right, ${swatches.map((swatch) => swatch.colour)})`;
+    return [ends[0], chip("ramp", { colour }), ends[1]];
+  },
+};
+
+export function legendElement(legend) {
+  const title = legend.title && element("span", "legend-title", legend.title);
+  if (LEGEND_STYLES[legend.style]) return element("div", "legend", title, ...LEGEND_STYLES[legend.style](legend));
+  if (legend.style === "line") {
+    return element("div", "legend", styled(element("span", "rule"), { height: `${legend.weight}px` }), title);
+  }
+  const symbol = makeCanvas("symbol", 16, 16);
+  drawSymbol(symbol.getContext("2d"), legend.style, legend.swatches[0].colour, 8, 8, 8);
+  return element("div", "legend", symbol, title);
+}

@@ -1,0 +1,143 @@
+// The widget: lay out a scene, and keep its panels in step.
+import { flatCell } from "./cells.js";
+import { Controls } from "./controls.js";
+import { element, readTheme, styled, Tooltip } from "./dom.js";
+import { GridPanel } from "./grid.js";
+import { barsPanel, codePanel, legendElement, noteElement } from "./panels.js";
+import { Channel, unpack } from "./wire.js";
+
+const WAITING = "Waiting for the kernel. If it has been restarted, run this cell again.";
+const ZOOM_HELP = "Click or drag in an overview to move its zoom.";
+
+class LivePicture {
+  constructor(model, host) {
+    Object.assign(this, { grids: [], tooltip: new Tooltip(), controls: new Controls(this), centres: {}, changes: {} });
+    for (const part of ["title", "notes", "status", "body", "legends", "help"]) this[part] = element("div", part);
+    const parts = [this.title, this.notes, this.controls.node, this.body, this.legends, this.status, this.help];
+    this.root = element("div", "picture", ...parts);
+    host.append(styled(element("div", "host", this.root), { color: "var(--jp-content-font-color1, inherit)" }));
+
+    this.channel = new Channel(model, {
+      onScene: (scene) => this.show(scene),
+      onError: (message) => this.fail(message),
+      onSlow: () => this.report(WAITING, "plain"),
+    });
+    // The theme can be read only once the picture is in the page, and changes with the page's attributes and styles.
+    const refresh = () => this.refreshTheme();
+    this.observers = [new ResizeObserver(refresh), new MutationObserver(refresh)];
+    this.observers[0].observe(this.root);
+    for (const node of [document.body, document.documentElement]) this.observers[1].observe(node, { attributes: true });
+    this.root.addEventListener("transitionend", refresh);
+    this.start(model.get("packed"), model.get("poster"));
+  }
+
+  async start(packed, poster) {
+    if (packed?.byteLength) return this.show(await unpack(packed));
+    this.posterUrl = URL.createObjectURL(new Blob([poster], { type: "image/png" }));
+    this.body.append(Object.assign(element("img", "poster"), { src: this.posterUrl }));
+    this.channel.ask({});
+  }
+
+  show(scene) {
+    const old = new Map(this.grids.map((panel) => [panel.grid.title, panel]));
+    const scrolled = this.body.querySelector(".wb-listing")?.scrollTop;
+    const keepFill = this.scene?.fill === scene.fill && this.fill in scene.legends;
+    Object.assign(this, { scene, grids: [], fill: keepFill ? this.fill : scene.fill, theme: readTheme(this.root) });
+    if (!this.channel.busy) this.changes = {};
+
+    this.title.textContent = scene.title;
+    this.notes.replaceChildren(...scene.notes.map((note) => noteElement(note, this)));
+    const side = scene.side.length && element("div", "side", ...scene.side.map((panel) => this.panel(panel)));
+    this.body.replaceChildren(...[side, this.rows(scene)].filter(Boolean));
+    this.scrollSource(scrolled);
+    for (const panel of this.grids) panel.continueFrom(old.get(panel.grid.title));
+    this.help.textContent = `${scene.help} ${this.grids.some((panel) => panel.overview) ? ZOOM_HELP : ""}`.trim();
+    this.report("", "plain");
+    this.tooltip.hide();
+    this.draw();
+    this.root.dataset.scenes = Number(this.root.dataset.scenes ?? 0) + 1;
+  }
+
+  rows({ rows, aligned }) {
+    const nodes = rows.map((row) => element("div", "row", ...row.map((panel) => this.panel(panel))));
+    const columns = Math.max(...rows.map((row) => row.length));
+    const table = { gridTemplateColumns: `repeat(${columns}, max-content)` };
+    return aligned ? styled(element("div", "table", ...nodes), table) : element("div", "rows", ...nodes);
+  }
+
+  panel(description) {
+    if (description === null) return element("div", "");
+    if (description.kind !== "Grid") return { Code: codePanel, Bars: barsPanel }[description.kind](description, this);
+    this.grids.push(new GridPanel(description, this));
+    return this.grids.at(-1).node;
+  }
+
+  // Keep the source where it was scrolled to, unless that hides the selected line.
+  scrollSource(top = 0) {
+    const listing = this.body.querySelector(".wb-listing");
+    if (!listing) return;
+    const line = listing.querySelector(".wb-selected");
+    const hidden = line && (line.offsetTop < top || line.offsetTop > top + listing.clientHeight);
+    listing.scrollTop = hidden ? line.offsetTop - listing.clientHeight / 2 : top;
+  }
+
+  draw() {
+    const fills = Object.keys(this.scene.legends);
+    const choose = (fill) => Object.assign(this, { fill }).draw();
+    const switcher = { kind: "Choice", name: "fill", label: "colour by", options: fills, value: this.fill, choose };
+    this.controls.update([...(fills.length > 1 ? [switcher] : []), ...this.scene.controls], !this.channel.busy);
+    this.legends.replaceChildren(...this.scene.legends[this.fill].map(legendElement));
+    for (const panel of this.grids) panel.draw();
+  }
+
+  refreshTheme() {
+    const theme = readTheme(this.root);
+    if (!this.scene || JSON.stringify(theme) === JSON.stringify(this.theme)) return;
+    this.theme = theme;
+    this.draw();
+  }
+
+  hover(hovered) {
+    if (!hovered) this.tooltip.hide();
+    for (const panel of this.grids) panel.follow(hovered);
+  }
+
+  // Grids of one shape zoom together.
+  zoomTo(source, row, col) {
+    for (const panel of this.grids) if (panel.shapeName === source.shapeName) panel.reveal([row, col]);
+    if (source.loaded) return;
+    this.centres[source.shapeName] = flatCell(source.grid, ...source.centre);
+    this.channel.ask({ centres: this.centres });
+  }
+
+  change(values) {
+    Object.assign(this.changes, values);
+    this.centres = {};
+    this.channel.ask({ values: { ...this.scene.values, ...this.changes } });
+  }
+
+  fail(message) {
+    if (this.channel.busy) return;
+    this.changes = {};
+    if (this.scene) this.draw(); // the controls go back to what is shown
+    this.report(message, "bad");
+  }
+
+  report(text, tone) {
+    this.status.replaceChildren(...(text ? [noteElement({ text, tone })] : []));
+  }
+
+  close() {
+    this.tooltip.hide();
+    this.channel.close();
+    for (const observer of this.observers) observer.disconnect();
+    if (this.posterUrl) URL.revokeObjectURL(this.posterUrl);
+  }
+}
+
+export default {
+  render({ model, el }) {
+    const picture = new LivePicture(model, el);
+    return () => picture.close();
+  },
+};
