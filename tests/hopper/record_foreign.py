@@ -3,6 +3,7 @@
 python tests/hopper/record_foreign.py tests/hopper/foreign
 """
 
+import re
 import shutil
 import subprocess
 import sys
@@ -130,7 +131,7 @@ def main(folder):
         except Exception:
             traceback.print_exc()
             continue
-        Path(folder, f"{name}.ptx").write_text(text)
+        Path(folder, f"{name}.ptx").write_text(re.sub(r'(\.file\s+\d+ ")[^"]*/', r"\1", text))  # without folders
         recorded |= {f"{name}.{key}": value for key, value in arrays.items()}
     np.savez_compressed(Path(folder, "recorded.npz"), **recorded)
 

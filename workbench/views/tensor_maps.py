@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ..launch.tensor_maps import TensorMap
 
 _MOST_DRAWN = 512  # rows or columns of the array
+_LEGEND = "16-byte chunk of a box's row"
 
 
 def picture(tensor_map: TensorMap) -> Picture:
@@ -30,7 +31,7 @@ def _picture(title: str, descriptor: Descriptor, clicked: Any = None, **planes: 
         if (starts := range(0, min(shape[axis], _MOST_DRAWN * box[axis]), box[axis]))
     ]
     outer = [slider.value for slider in sliders]
-    array, corner = _array_panel(descriptor, outer, clicked[1] if clicked else 0)
+    array, corner = _array_panel(descriptor, outer, clicked[1] if clicked else None)
     notes = [
         Note(
             f"The outlined box starts at {_index(corner)}, so a kernel asks for it with the coordinates "
@@ -58,23 +59,25 @@ def _picture(title: str, descriptor: Descriptor, clicked: Any = None, **planes: 
     )
 
 
-def _array_panel(descriptor: Descriptor, outer: list[int], cell: int) -> tuple[Grid, list[int]]:
-    """The boxes, and the corner of the one that holds `cell`."""
+def _array_panel(descriptor: Descriptor, outer: list[int], cell: int | None) -> tuple[Grid, list[int]]:
+    """The boxes, and the corner of the one that holds `cell`, or else of the second."""
     extents, sides = (1, *descriptor.shape)[-2:], (1, *descriptor.box)[-2:]
     counts = [min(-(-extent // side), _MOST_DRAWN // side) for extent, side in zip(extents, sides)]
     shape = (counts[0] * sides[0], counts[1] * sides[1])
     rows, columns = np.ogrid[: shape[0], : shape[1]]
-    box_row, box_column = rows // sides[0], columns // sides[1]
+    if cell is None:
+        cell = min(sides[1] if counts[1] > 1 else sides[0] * shape[1], prod(shape) - 1)
     top, left = (place // side * side for place, side in zip(divmod(cell, shape[1]), sides))
     outside = (rows >= extents[0]) | (columns >= extents[1])
+    chunks = columns % sides[1] * descriptor.itemsize // CHUNK
     rank = len(descriptor.shape)
     element = _index([*outer, "{row}", "{col}"][-rank:])
     coordinates = ", ".join(map(str, ["{left}", "{top}", *reversed(outer)][:rank]))
     grid = Grid(
         f"The array{', at ' + _index(outer) if outer else ''}",
         shape,
-        fills={"box": Categories((box_row + box_column) % 2 + 6, "neighbouring boxes", [""] * 8)},
-        fields={"top": box_row * sides[0], "left": box_column * sides[1], "box": box_row * counts[1] + box_column},
+        fills={"chunk": Categories(np.where(outside, -1, chunks), _LEGEND)},
+        fields={"top": rows - rows % sides[0], "left": columns - columns % sides[1]},
         hover=f"{element}\nin the box at coordinates {{{{{coordinates}}}}}",
         marks=[Mark(outside, "outside the array", "slash")] if outside.any() else [],
         tilings=[Tiling(*sides, name="one box")],
@@ -97,14 +100,14 @@ def _shared_panel(descriptor: Descriptor, corner: list[int]) -> Grid:
     element = _index([f"{{{name}}}" for name in fields])
     alignment = max(128, 8 * descriptor.swizzle)
     return Grid(
-        f"The outlined box in shared memory, from a {alignment:,}-byte boundary",
+        "That box in shared memory",
         shape,
-        fills={"chunk": Categories(np.ma.array(chunks, mask=unused), "chunk of its row")},
+        fills={"chunk": Categories(np.ma.array(chunks, mask=unused), _LEGEND)},
         fields={**fields, "offset": offsets, "bank": offsets // 4 % 32},
         label=element,
         hover=f"byte {{offset}}, from bank {{bank}}\n{per_chunk} elements from {element}",
-        x_label=f"16-byte chunks of {per_chunk} elements, each labelled with its first",
-        y_label="row of the tile",
+        x_label=f"chunks, from a {alignment:,}-byte boundary",
+        y_label="row",
     )
 
 
