@@ -1,0 +1,98 @@
+"""The picture of a comparison: actual, expected and error, with the wrong elements marked."""
+
+import numpy as np
+
+from ..analysis.closeness import distance, float_info, widen
+from ..analysis.comparison import Comparison
+from ..analysis.writers import Writers
+from .cropping import MOST_CELLS, Crop
+from .model import Grid, Mark, Note, Picture, Scale
+
+
+def picture(comparison: Comparison) -> Picture | None:
+    path = comparison._shown_field
+    actual, expected = (np.atleast_1d(values) for values in comparison._fields[path])
+    if not actual.size or not expected.size:
+        return None
+    notes = [Note(comparison.hint, "warning")] if comparison.hint else []
+    if not comparison._differences:
+        if max(actual.size, expected.size) > MOST_CELLS:
+            return None
+        return Picture(comparison._verdict(), [_value_grids(actual, expected, path, {}, "", 0)], notes)
+
+    wrong = np.atleast_1d(comparison._differences[path].wrong)
+    notes.append(Note(comparison._worst_errors()))
+    crop = Crop.around(int(np.argmax(wrong)), wrong.shape)
+    window = crop.slices
+    notes += crop.notes
+    actual, expected, wrong = actual[window], expected[window], wrong[window]
+    error = distance(actual, expected)
+    fields = {"actual": _printable(actual), "expected": _printable(expected), "error": error.astype(np.float32)}
+    fields |= crop.fields
+    hover = crop.index + ": actual {actual}, expected {expected}, error {error}"
+    marks = [Mark(wrong, "wrong", "cross")]
+    writers = comparison._writers
+    if writers and writers.last.shape == comparison._differences[path].wrong.shape != ():
+        fields |= _writer_fields(writers, window)
+        hover += "\nwritten by thread {thread} of block {block}, on line {line}"
+        if writers.saw_everything:
+            marks.append(Mark(wrong & (writers.last[window] < 0), "wrong, and never written", "ring"))
+    focus = int(np.argmax(wrong))
+    errors = Grid(
+        "|actual - expected|",
+        wrong.shape,
+        {"value": Scale(error, "error", 0, float(error[np.isfinite(error)].max(initial=0)) or 1, "heat")},
+        fields,
+        hover=hover,
+        marks=[mark for mark in marks if mark.where.any()],
+        focus=focus,
+    )
+    return Picture(
+        comparison._verdict(),
+        [[*_value_grids(actual, expected, path, fields, hover, focus), errors]],
+        notes,
+        help="Hover an element for its values.",
+    )
+
+
+def _value_grids(
+    actual: np.ndarray, expected: np.ndarray, path: str, fields: dict[str, np.ndarray], hover: str, focus: int
+) -> list[Grid]:
+    arrays = {"actual": actual, "expected": expected}
+    is_complex = "c" in actual.dtype.kind + expected.dtype.kind
+    heights = {name: np.abs(widen(values)) if is_complex else widen(values) for name, values in arrays.items()}
+    # The reference sets the scale, so that one wild value does not flatten every other colour.
+    finite = heights["expected"][np.isfinite(heights["expected"])]
+    if not finite.size or finite.min() == finite.max():
+        finite = np.concatenate([values[np.isfinite(values)] for values in heights.values()])
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
+    grids = []
+    for name, height in heights.items():
+        marks = [Mark(np.isnan(height), "NaN", "slash"), Mark(np.isinf(height), "infinity", "dot")]
+        grids.append(
+            Grid(
+                name + path,
+                height.shape,
+                {"value": Scale(height, "magnitude" if is_complex else "value", low, high)},
+                fields or {name: _printable(arrays[name])},
+                label=f"{{{name}}}",
+                hover=hover or f"{{index}}: {{{name}}}",
+                marks=[mark for mark in marks if mark.where.any()],
+                focus=focus,
+            )
+        )
+    return grids
+
+
+def _printable(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "c":
+        return values.astype(np.complex64).astype(str) if values.size <= 1 << 16 else np.abs(values)
+    return values.astype(np.float32) if float_info(values.dtype) and values.itemsize < 4 else values
+
+
+def _writer_fields(writers: Writers, window: tuple[slice, ...]) -> dict[str, np.ndarray]:
+    last = writers.last[window]
+    return {
+        name: np.ma.masked_array(np.append(writers.writes[name], 0)[last], last < 0)
+        for name in ("thread", "block", "line")
+    }

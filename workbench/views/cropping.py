@@ -1,0 +1,47 @@
+"""The part of a GPU-sized array that gets drawn."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .model import Note
+
+MOST_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Crop:
+    slices: tuple[slice, ...]
+    is_whole: bool
+
+    @classmethod
+    def around(cls, flat_index: int, shape: tuple[int, ...]) -> "Crop":
+        extents = list(shape)
+        while math.prod(extents) > MOST_CELLS:
+            longest = extents.index(max(extents))
+            extents[longest] = 1 << (extents[longest] - 1).bit_length() - 1
+        slices = []
+        for at, extent, size in zip(np.unravel_index(flat_index, shape), extents, shape):
+            start = min(int(at) // extent * extent, size - extent)
+            slices.append(slice(start, start + extent))
+        return cls(tuple(slices), tuple(extents) == shape)
+
+    @property
+    def notes(self) -> list[Note]:
+        place = ", ".join(f"{part.start}:{part.stop}" for part in self.slices)
+        return [] if self.is_whole else [Note(f"The array is large, so only [{place}] is drawn.")]
+
+    @property
+    def coordinates(self) -> tuple[np.ndarray, ...]:
+        """For each axis, the indices in the whole array of the cells drawn, shaped to broadcast."""
+        return np.ix_(*(np.arange(part.start, part.stop) for part in self.slices))
+
+    @property
+    def fields(self) -> dict[str, np.ndarray]:
+        return {} if self.is_whole else {f"axis{axis}": values for axis, values in enumerate(self.coordinates)}
+
+    @property
+    def index(self) -> str:
+        """A template, over `fields`, for a cell's index in the whole array."""
+        return "".join(f"[{{{name}}}]" for name in self.fields) or "{index}"
