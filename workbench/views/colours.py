@@ -11,7 +11,7 @@ from .templates import short_number
 
 # Paul Tol's "light" scheme, which colour-blind readers can tell apart and which takes black labels.
 HUES = ("#77AADD", "#EE8866", "#EEDD88", "#44BB99", "#FFAABB", "#99DDFF", "#AAAA00", "#B8A1D9")
-SHADES = (0.0, -0.3, 0.55, -0.55)  # towards white if positive, towards black if negative
+SHADES = (0.0, -0.3, 0.55, -0.5)  # towards white if positive, towards black if negative
 CATEGORY_COUNT = len(HUES) * len(SHADES)
 RAMPS = {"ordered": "viridis", "diverging": "RdBu_r", "heat": "YlOrRd"}
 LEVELS = 64

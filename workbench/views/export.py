@@ -56,7 +56,11 @@ def small_png(figure: Figure, limit: int = PAYLOAD_BYTES) -> bytes:
 
 def _encode(image: Image.Image, colours: int) -> bytes:
     file = io.BytesIO()
-    image.quantize(colours, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(file, "png")
+    indexed = image.quantize(colours, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    palette, paper = indexed.getpalette() or [], 3 * indexed.tobytes()[0]
+    palette[paper : paper + 3] = 255, 255, 255  # averaging had left the paper a little grey
+    indexed.putpalette(palette)
+    indexed.save(file, "png")
     return file.getvalue()
 
 

@@ -27,6 +27,7 @@ def draw_scene(scene: Scene) -> Figure:
     left = max((panel.width + GAP for panel in scene.side), default=0)
     columns = _column_widths(scene)
     panels_width = left + max((sum(widths) + GAP * (len(widths) - 1) for widths in columns), default=0)
+    panels_width = max([panels_width, *(sum(p.width + GAP for p in row if p) - GAP for row in scene.below)])
     texts = [text_width(picture.title, 14, bold=True), *(_note_width(note) for note in picture.notes)]
     width = max(panels_width, min(max(texts), WIDTH if picture.notes else NARROWEST), 360)
 
@@ -35,7 +36,7 @@ def draw_scene(scene: Scene) -> Figure:
         sheet.text(0, y, line, 14, bold=True)
         y += 21
     y = _notes(sheet, y, width, picture.notes)
-    settings = [f"{c.label}: {c.value}" for c in picture.controls if not isinstance(c, Button)]
+    settings = [f"{c.label}: {c.value}" for c in picture.controls if not isinstance(c, Button) and c.value != "all"]
     for line in wrap("  ·  ".join(settings), width, 11):
         sheet.text(0, y, line, 11, MUTED)
         y += 16
@@ -44,14 +45,21 @@ def draw_scene(scene: Scene) -> Figure:
     for panel in scene.side:
         side_bottom += _panel(sheet, 0, side_bottom, panel, scene.fill, _heading_height(panel)) + GAP
     for row, widths in zip(scene.rows, columns):
-        x, heights = left, [0.0]
-        heading = max((_heading_height(panel) for panel in row if panel), default=0)
-        for cell, column_width in zip(row, widths):
-            if cell:
-                heights.append(_panel(sheet, x, top, cell, scene.fill, heading))
-            x += column_width + GAP
-        top += max(heights) + GAP * 2 // 3
-    return sheet.finish(width, _legends(sheet, max(top, side_bottom), width, scene.legends[scene.fill]))
+        top = _row(sheet, left, top, row, widths, scene.fill)
+    y = max(top, side_bottom)
+    for row in scene.below:
+        y = _row(sheet, 0, y, row, [panel.width if panel else 0 for panel in row], scene.fill)
+    return sheet.finish(width, _legends(sheet, y, width, scene.legends[scene.fill]))
+
+
+def _row(sheet: Sheet, x: float, y: float, row: Sequence[PanelScene | None], widths: list[int], fill: str) -> float:
+    heights = [0.0]
+    heading = max((_heading_height(panel) for panel in row if panel), default=0)
+    for panel, width in zip(row, widths):
+        if panel:
+            heights.append(_panel(sheet, x, y, panel, fill, heading))
+        x += width + GAP
+    return y + max(heights) + GAP * 2 // 3
 
 
 def _column_widths(scene: Scene) -> list[list[int]]:

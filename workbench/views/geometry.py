@@ -10,7 +10,7 @@ LINE = 11
 TICKS_HEIGHT = 14
 MAX_HEIGHT = 530
 ROOMY_CELL = 30
-SMALLEST_CELL = 8  # that can still be pointed at
+SMALLEST_CELL = 6  # that can still be pointed at
 ZOOM_CELL = 14
 
 
@@ -34,9 +34,12 @@ class Need:
     label_width: int
     label_height: int
     margin: int
+    zoom_for_labels: bool = True
 
     @property
     def smallest(self) -> tuple[int, int]:
+        if not self.zoom_for_labels:
+            return SMALLEST_CELL, SMALLEST_CELL
         return max(self.label_width, SMALLEST_CELL), max(self.label_height, SMALLEST_CELL)
 
     @property
@@ -68,6 +71,8 @@ def share_width(wanted: list[int], width: int) -> list[int]:
 def _cell(need: Need, most_width: int, most_height: int) -> tuple[int, int]:
     """A cell's width and height: square, unless its label is not."""
     side = min(most_width, most_height, ROOMY_CELL)
+    if most_width < need.label_width or most_height < need.label_height:
+        return side, side
     if need.label_width > ROOMY_CELL:
         return min(most_width, need.label_width + 4), min(most_height, max(need.label_height, 22))
     return min(most_width, max(side, need.label_width)), min(most_height, max(side, need.label_height))
@@ -126,7 +131,7 @@ def fit_table(table: list[list[Need | None]], width: int) -> list[list[Frames | 
     rows = sum(max((need.rows for need in row if need), default=0) for row in table)
     margin = max(need.margin for need in needs)
     most = (width - len(columns) * (margin + GAP)) // cols, 2 * MAX_HEIGHT // rows
-    if min(most) < SMALLEST_CELL // 2:
+    if min(most) < SMALLEST_CELL - 2:
         return None
     shared = Need(rows, cols, max(n.label_width for n in needs), max(n.label_height for n in needs), margin)
     labelled = most[0] >= shared.label_width and most[1] >= shared.label_height

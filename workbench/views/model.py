@@ -112,6 +112,8 @@ class Details:
     cells: np.ndarray
     fields: Mapping[str, np.ndarray]
     template: str
+    names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # for integer fields that stand for strings
+    otherwise: str = ""  # for a cell with no rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +142,8 @@ class Grid:
     column_names: Sequence[str] = ()  # in place of the numbers along the axes
     row_names: Sequence[str] = ()
     wrap: int | None = None
+    zoom_for_labels: bool = True  # if false, cells too small for their labels go without, and there is no zoom
+    start: int = 0  # if this is a slice of a larger array, where it starts along the first axis
 
     @property
     def size(self) -> int:
@@ -153,6 +157,10 @@ class Grid:
         near_square = 2 ** math.ceil(math.log2(max(1, self.size)) / 2)
         columns = max(1, min(self.size, self.wrap or max(32, near_square)))
         return max(1, -(-self.size // columns)), columns
+
+    def index(self, cell: int) -> list[int]:
+        first, *others = map(int, np.unravel_index(cell, self.shape or (1,)))
+        return [self.start + first, *others]
 
 
 @dataclass(frozen=True)
@@ -267,6 +275,7 @@ class Picture:
     rows: Sequence[Sequence[Panel | None]]
     notes: Sequence[Note] = ()
     side: Sequence[Panel] = ()  # a column to the left of the rows
+    below: Sequence[Sequence[Panel]] = ()  # rows under both
     aligned: bool = False  # rows form a table with one cell size, None for a gap: [[None, B], [A, C]]
     fill: str | None = None  # the fill shown first
     controls: Sequence[Slider | Choice | Button] = ()

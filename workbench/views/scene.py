@@ -17,7 +17,7 @@ from .templates import BUILT_IN_FIELDS, field_names, label_lines
 
 OVERVIEW_PIXELS = 2  # an overview merges cells until each is this wide
 RULE_WEIGHTS = (2.0, 1.0, 0.5)
-SIDE_WIDTH = 470
+SIDE_WIDTH = 450
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,14 @@ class Scene:
     picture: Picture
     side: list[PanelScene]
     rows: list[list[PanelScene | None]]
+    below: list[list[PanelScene | None]]
     aligned: bool
     fill: str
     legends: dict[str, list[Legend]]  # for each fill
+
+    @property
+    def grids(self) -> list[GridScene]:
+        return [panel for row in [self.side, *self.rows, *self.below] for panel in row if isinstance(panel, GridScene)]
 
     @property
     def values(self) -> dict[str, Any]:
@@ -91,15 +96,17 @@ def compose(picture: Picture) -> Scene:
     folder = _Folder()
     side_width = SIDE_WIDTH if picture.side else 0
     width = geometry.WIDTH - (side_width + geometry.GAP if picture.side else 0)
-    side = [placed for panel in picture.side for placed in _place_row([panel], side_width, folder) if placed]
+    side = [placed for panel in picture.side for placed in _place_row([panel], side_width, folder, 200) if placed]
     table = _place_table(picture.rows, width, folder) if picture.aligned else None
     height = 260 if picture.side else geometry.MAX_HEIGHT
     rows = table or [_place_row(row, width, folder, height) for row in picture.rows]
+    below = [_place_row(row, geometry.WIDTH, folder) for row in picture.below]
 
-    grids = [panel for row in [side, *rows] for panel in row if isinstance(panel, GridScene)]
+    grids = [panel for row in [side, *rows, *below] for panel in row if isinstance(panel, GridScene)]
     fills = list(dict.fromkeys(name for grid in grids for name in grid.colourings)) or [""]
     legends = {fill: merge_legends(_legends(grids, fill)) for fill in fills}
-    return Scene(picture, side, rows, bool(table), picture.fill if picture.fill in fills else fills[0], legends)
+    fill = picture.fill if picture.fill in fills else fills[0]
+    return Scene(picture, side, rows, below, bool(table), fill, legends)
 
 
 def _legends(grids: list[GridScene], fill: str) -> Iterator[Legend]:
@@ -188,7 +195,7 @@ def _need(grid: Grid, folder: _Folder) -> Need:
             raise KeyError(f"The grid {grid.title!r} has no field {name!r}")
     rows, cols = grid.plane
     labels = [
-        label_lines(template, fields, grid.shape, cols, cell)
+        label_lines(template, fields, grid, cell)
         for template in templates
         for cell in _widest_cells(grid, [fields[name] for name in field_names(template) if name in fields])
     ]
@@ -196,7 +203,8 @@ def _need(grid: Grid, folder: _Folder) -> Need:
     label_width = math.ceil(characters * geometry.CHARACTER) + 4 if characters else 0
     label_height = max(map(len, labels)) * geometry.LINE + 4 if characters else 0
     tick = max(map(len, grid.row_names or [row_name(grid, rows - 1)]))
-    return Need(rows, cols, label_width, label_height, math.ceil(max(tick, 2) * geometry.CHARACTER) + 7)
+    margin = math.ceil(max(tick, 2) * geometry.CHARACTER) + 7
+    return Need(rows, cols, label_width, label_height, margin, grid.zoom_for_labels)
 
 
 def _widest_cells(grid: Grid, fields: list[np.ndarray]) -> set[int]:
@@ -213,8 +221,8 @@ def row_name(grid: Grid, row: int) -> str:
     if grid.row_names:
         return grid.row_names[row]
     if len(grid.shape) < 2 or not grid.size:
-        return str(row * grid.plane[1])
-    return ",".join(str(i) for i in np.unravel_index(row, grid.shape[:-1]))
+        return str(grid.start + row * grid.plane[1])
+    return ",".join(map(str, grid.index(row * grid.plane[1])[:-1]))
 
 
 def _grid_scene(grid: Grid, frames: Frames, share: int, folder: _Folder) -> GridScene:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from .model import Grid
+
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
 BUILT_IN_FIELDS = ("row", "col", "cell", "index")
 
@@ -25,17 +27,15 @@ def short_number(value: float) -> str:
     return f"{mantissa.removesuffix('.0')}e{int(exponent)}"
 
 
-def label_lines(
-    template: str, fields: Mapping[str, np.ndarray], shape: tuple[int, ...], columns: int, cell: int
-) -> list[str]:
+def label_lines(template: str, fields: Mapping[str, np.ndarray], grid: Grid, cell: int) -> list[str]:
     """The lines of one cell's label, without those that name a masked field."""
-    row, col = divmod(cell, columns)
+    row, col = divmod(cell, grid.plane[1])
 
     def value(name: str) -> object:
         if name in fields:
             return fields[name][row, col]
         if name == "index":
-            return "".join(f"[{i}]" for i in np.unravel_index(cell, shape))
+            return "".join(f"[{i}]" for i in grid.index(cell))
         return {"row": row, "col": col, "cell": cell}[name]
 
     def text(match: re.Match[str]) -> str:

@@ -20,7 +20,7 @@ INTEGER_TYPES = (np.uint8, np.int8, np.uint16, np.int16, np.int32, np.uint32)
 
 
 def cell_count(scene: Scene) -> int:
-    return sum(p.grid.size for row in [scene.side, *scene.rows] for p in row if isinstance(p, GridScene))
+    return sum(panel.grid.size for panel in scene.grids)
 
 
 def pack(scene: Scene, centres: Mapping[str, int] | None = None) -> bytes:
@@ -38,6 +38,7 @@ def pack(scene: Scene, centres: Mapping[str, int] | None = None) -> bytes:
         "legends": {fill: [asdict(legend) for legend in legends] for fill, legends in scene.legends.items()},
         "side": [packer.panel(panel) for panel in scene.side],
         "rows": [[panel and packer.panel(panel) for panel in row] for row in scene.rows],
+        "below": [[panel and packer.panel(panel) for panel in row] for row in scene.below],
     }
     header = json.dumps(description, separators=(",", ":"), default=_plain).encode()
     header += b" " * (-(len(header) + 4) % 8)
@@ -66,7 +67,7 @@ class _Packer:
         if not isinstance(scene, GridScene):
             return {"kind": type(scene.panel).__name__, "width": scene.width, **asdict(scene.panel)}
         grid, window = scene.grid, self._window(scene)
-        plain = "title shape size plane hover key focus click x_label y_label column_names row_names".split()
+        plain = "title shape start size plane hover key focus click x_label y_label column_names row_names".split()
         return {
             "kind": "Grid",
             **{name: getattr(grid, name) for name in plain},
@@ -106,7 +107,10 @@ class _Packer:
     def _details(self, details: Details) -> dict[str, Any]:
         order = np.argsort(details.cells, kind="stable")
         fields = {name: self._field(np.asanyarray(values)[order]) for name, values in details.fields.items()}
-        return {"cells": self._array(np.asarray(details.cells)[order]), "fields": fields, "template": details.template}
+        for name, names in details.names.items():
+            fields[name]["names"] = names
+        cells = self._array(np.asarray(details.cells)[order])
+        return {"cells": cells, "fields": fields, "template": details.template, "otherwise": details.otherwise}
 
     def _shared_field(self, values: np.ndarray, window: tuple[slice, slice]) -> dict[str, Any]:
         key = id(values), str(window)

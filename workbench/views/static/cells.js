@@ -49,6 +49,8 @@ export function unravel(flat, shape) {
   return index;
 }
 
+const indexOf = (grid, cell) => unravel(cell, grid.shape).map((at, axis) => (axis ? at : at + grid.start));
+
 // Where a cell is in the grid's arrays, or -1 if a very large grid has not sent that part.
 export function slot(grid, row, col) {
   const [top, left, rows, cols] = grid.window;
@@ -62,7 +64,7 @@ export function cellText(grid, template, row, col, short) {
   const cell = flatCell(grid, row, col);
   return fillIn(template, (name) => {
     if (Object.hasOwn(grid.fields, name)) return fieldText(grid.fields[name], slot(grid, row, col), short);
-    return name === "index" ? `[${unravel(cell, grid.shape).join("][")}]` : { row, col, cell }[name];
+    return name === "index" ? `[${indexOf(grid, cell).join("][")}]` : { row, col, cell }[name];
   });
 }
 
@@ -80,11 +82,12 @@ export function lowerBound(sorted, value) {
 export function hoverText(grid, row, col) {
   const lines = cellText(grid, grid.hover, row, col, false);
   if (grid.details) {
-    const { cells, fields, template } = grid.details;
+    const { cells, fields, template, otherwise } = grid.details;
     const [first, end] = [0, 1].map((step) => lowerBound(cells, flatCell(grid, row, col) + step));
     for (let at = first; at < Math.min(end, first + MAX_DETAILS); at++) {
       lines.push(...fillIn(template, (name) => fieldText(fields[name], at, false)));
     }
+    if (end === first && otherwise) lines.push(otherwise);
     if (end - first > MAX_DETAILS) lines.push(`… and ${end - first - MAX_DETAILS} more`);
   }
   const mark = grid.symbols[grid.marks?.cells[slot(grid, row, col)] - 1];
@@ -117,6 +120,6 @@ export function cellsWithKey(grid, key, limit) {
 
 export function rowName(grid, row) {
   if (grid.row_names.length) return grid.row_names[row];
-  const flat = grid.shape.length < 2 || !grid.size;
-  return flat ? String(row * grid.plane[1]) : unravel(row, grid.shape.slice(0, -1)).join(",");
+  const first = row * grid.plane[1];
+  return grid.shape.length < 2 || !grid.size ? String(grid.start + first) : indexOf(grid, first).slice(0, -1).join(",");
 }

@@ -1,0 +1,148 @@
+"""The trace view's arrays: each element coloured by an access to it, and all its accesses listed on hover."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..analysis.phrases import position
+from .model import Box, Categories, Details, Grid, Mark, Scale, literal
+from .trace_log import WARP, ArrayLog, Filter, coordinate_fields
+
+USES = ("read", "written", "read and written", "copied from (TMA or cp.async)", "copied to (TMA or cp.async)")
+VERBS = ("read", "written", "read by a copy (TMA or cp.async) issued", "written by a copy (TMA or cp.async) issued")
+LABELS = {"block": "{block}", "warp": "{warp}", "lane": "{lane}", "count": "{count}"}
+
+
+def lane_scale(lanes: np.ndarray) -> Scale:
+    return Scale(lanes, "lane", 0, WARP - 1)
+
+
+@dataclass(frozen=True)
+class Touches:
+    """For each cell: the access that colours it (its last write, or else its first read; -1 if none) and a count."""
+
+    row: np.ndarray
+    count: np.ndarray
+    was_read: np.ndarray
+
+
+def _touches(log: ArrayLog, rows: np.ndarray, first: int, size: int) -> Touches:
+    cells, writes = log["index"][rows].astype(np.int64) - first, log["write"][rows].astype(bool)
+    row = np.full(size, -1, np.int32)
+    row[cells[~writes][::-1]] = rows[~writes][::-1]  # of repeated indices, the last assignment stays
+    was_read = row >= 0
+    row[cells[writes]] = rows[writes]
+    return Touches(row, np.bincount(cells, minlength=size).astype(np.int32), was_read)
+
+
+def array_grid(log: ArrayLog, chosen: Filter, shared_block: int, outlined: int | None) -> Grid:
+    """Accesses that `chosen` keeps are drawn in full colour, and the others faded."""
+    context = Filter(block=shared_block if log.space == "shared" else None)
+    in_context = context.keeps(log)
+    kept = np.flatnonzero(in_context & chosen.keeps(log))
+    focus = outlined if outlined is not None else int(log["index"][kept[0]]) if len(kept) else 0
+    first, shape = log.slice_around(focus)
+    size = math.prod(shape)
+    drawn = (log["index"] >= first) & (log["index"] < first + size)
+    kept, everything = kept[drawn[kept]], np.flatnonzero(in_context & drawn)
+
+    touches, lit = _touches(log, kept, first, size), None
+    if len(kept) < len(everything):
+        lit, rest = touches.row >= 0, _touches(log, everything, first, size)
+        touches = Touches(*(np.where(lit, new, old) for new, old in zip(vars(touches).values(), vars(rest).values())))
+        everything = np.concatenate([kept, everything[~lit[log["index"][everything] - first]]])
+
+    fills, fields = _colourings(log, touches)
+    grid = Grid(
+        log.title + (f", block {position(shared_block, log.trace.grid)}" if log.space == "shared" else ""),
+        shape,
+        fills,
+        fields | _values(log, first, size),
+        label=LABELS,
+        details=_details(log, everything, first),
+        marks=_marks(log, first, size, shared_block),
+        lit=lit,
+        focus=focus - first,
+        click="element",
+        zoom_for_labels=False,
+        start=first // math.prod(shape[1:]),
+    )
+    hover = literal(log.name) + "{index}" + (" ends as {value}" if "value" in grid.fields else "")
+    boxes = [] if outlined is None else [Box(*divmod(outlined - first, grid.plane[1]), strong=True)]
+    return replace(grid, hover=hover, boxes=boxes)
+
+
+def _colourings(log: ArrayLog, touches: Touches) -> tuple[dict[str, Categories | Scale], dict[str, np.ndarray]]:
+    untouched = touches.row < 0
+
+    def column(name: str) -> np.ndarray:
+        return np.ma.array(log[name][touches.row] if len(log) else touches.row, mask=untouched)
+
+    warp, lane = (np.ma.array(part, mask=untouched) for part in np.divmod(column("thread").data, WARP))
+    block, count = column("block"), np.ma.array(touches.count, mask=untouched)
+    written, copied = column("write").data.astype(bool), column("copy").data.astype(bool)
+    use = np.where(copied, 3 + written, written * (1 + touches.was_read)).astype(np.int8)
+    order = column("request").astype(np.float32)
+    if not untouched.all():
+        order = np.ma.array(100 * (order.data - order.min()) / max(1, order.max() - order.min()), mask=untouched)
+    fills: dict[str, Categories | Scale] = {
+        "block": Categories(block, "block"),
+        "warp": Categories(warp, "warp"),
+        "lane": lane_scale(lane),
+        "count": Scale(count, "accesses", 1),
+        "order": Scale(order, "order in its array, %", 0, 100),
+        "use": Categories(np.ma.array(use, mask=untouched), "", USES),
+    }
+    return fills, {"block": block, "warp": warp, "lane": lane, "count": count}
+
+
+def _values(log: ArrayLog, first: int, size: int) -> dict[str, np.ndarray]:
+    values = log.trace.arrays.get(log.name) if log.space != "shared" else None
+    if not isinstance(values, np.ndarray) or values.size != log.size or values.dtype.names or values.dtype.kind == "c":
+        return {}
+    return {"value": values.reshape(-1)[first : first + size]}
+
+
+def _marks(log: ArrayLog, first: int, size: int, shared_block: int) -> list[Mark]:
+    marks = []
+    for finding in log.trace.findings:
+        here = finding.array == log.name and (log.space != "shared" or finding.block in (None, shared_block))
+        if here and finding.index is not None and first <= finding.index < first + size:
+            where = np.zeros(size, bool)
+            where[finding.index - first] = True
+            marks.append(Mark(where, finding.kind))
+    return marks
+
+
+def _details(log: ArrayLog, rows: np.ndarray, first: int) -> Details:
+    """A line for each element, source line and direction, naming the first thread and, of several, the last."""
+    absent = "not touched" if log.trace.complete and not log.trace.notes else "no access was logged"
+    if not len(rows):
+        return Details(rows, {}, "", otherwise=absent)
+    verbs = (log["write"][rows] + 2 * log["copy"][rows]).astype(np.int64)
+    lines = log["line"][rows].astype(np.int64)
+    groups = ((log["index"][rows].astype(np.int64) - first) * (lines.max() + 1) + lines) * len(VERBS) + verbs
+    order = np.argsort(groups, kind="stable")
+    starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
+    counts = np.diff(starts, append=len(rows))
+    earliest, latest = rows[order[starts]], rows[order[starts + counts - 1]]
+    fields = {"line": log["line"][earliest], "verb": verbs[order[starts]]}
+    template = "line {line}: {verb} by " + _who(log, earliest, "first", fields)
+    if counts.max() > 1:
+        fields["more"] = np.ma.masked_equal(counts - 1, 0)
+        template += "\n  and {more} more, the last by " + _who(log, latest, "last", fields)
+    return Details(log["index"][earliest] - first, fields, template, names={"verb": VERBS}, otherwise=absent)
+
+
+def _who(log: ArrayLog, rows: np.ndarray, prefix: str, fields: dict[str, np.ndarray]) -> str:
+    """The template that names the threads of some rows. Its fields are added to `fields`."""
+    thread, thread_fields = coordinate_fields(f"{prefix}_thread", log["thread"][rows], log.trace.block)
+    block, block_fields = coordinate_fields(f"{prefix}_block", log["block"][rows], log.trace.grid)
+    fields |= thread_fields | block_fields
+    if not log["phase"].any():
+        return f"thread {thread} of block {block}"
+    fields[f"{prefix}_phase"] = log["phase"][rows]
+    return f"thread {thread} of block {block}, phase {{{prefix}_phase}}"

@@ -1,0 +1,103 @@
+"""A trace's access log, arranged for drawing, and the part of it that the reader has chosen."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..analysis.phrases import position, significant
+
+if TYPE_CHECKING:
+    from ..analysis.trace import Trace
+
+WARP = 32
+MAX_CELLS = 2**22  # of a larger array, one slice is drawn
+COLUMNS = ("index", "block", "thread", "line", "write", "phase", "request", "address", "size", "copy")
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Which accesses to show. None lets everything through."""
+
+    block: int | None = None
+    phase: int | None = None
+    line: int | None = None
+    thread: int | None = None
+    write: bool | None = None
+
+    def keeps(self, log: ArrayLog) -> np.ndarray:
+        kept = np.ones(len(log), bool)
+        for column, wanted in vars(self).items():
+            if wanted is not None:
+                kept &= log[column] == wanted
+        return kept
+
+
+class ArrayLog:
+    """One array's accesses in order of time, as contiguous columns: `log["thread"]`."""
+
+    def __init__(self, trace: Trace, name: str, rows: np.ndarray) -> None:
+        storage = trace.storage[name]
+        self.trace, self.name, self.space, self.itemsize = trace, name, storage.space, storage.itemsize
+        self.shape = tuple(storage.shape) or (1,)
+        self.size = math.prod(self.shape)
+        accesses = np.asarray(trace.accesses)
+        index = accesses["index"][rows]
+        rows = rows[(index >= 0) & (index < self.size)]
+        rows = rows[np.argsort(accesses["request"][rows], kind="stable")]
+        self._columns = {column: accesses[column][rows] for column in COLUMNS}
+
+    def __getitem__(self, column: str) -> np.ndarray:
+        return self._columns[column]
+
+    def __len__(self) -> int:
+        return len(self["index"])
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}{''.join(f'[{extent}]' for extent in self.shape)}, {self.space}"
+
+    def slice_around(self, index: int) -> tuple[int, tuple[int, ...]]:
+        """The first flat index and the shape of the part that is drawn: all of it, unless it is huge."""
+        shape = self.shape if self.size // max(1, self.shape[0]) <= MAX_CELLS else (self.size,)
+        if self.size <= MAX_CELLS:
+            return 0, shape
+        stride = self.size // shape[0]
+        extent = MAX_CELLS // stride
+        return min(index // stride // extent * extent, shape[0] - extent) * stride, (extent, *shape[1:])
+
+
+class TraceLog:
+    def __init__(self, trace: Trace, only: str | None = None) -> None:
+        self.trace = trace
+        names = np.asarray(trace.accesses)["array"]
+        order = sorted(trace.storage, key=lambda name: trace.storage[name].space == "shared")
+        logs = [ArrayLog(trace, name, np.flatnonzero(names == name)) for name in order if only in (None, name)]
+        self.arrays = {log.name: log for log in logs if log.size and (len(log) or only or log.space == "global")}
+
+    @cached_property
+    def blocks(self) -> list[int]:
+        return self.distinct("block", Filter())
+
+    def distinct(self, column: str, chosen: Filter) -> list[int]:
+        found: set[int] = set()
+        for log in self.arrays.values():
+            values = log[column][chosen.keeps(log)]
+            found.update(values[:1].tolist(), np.unique(values[1:][values[1:] != values[:-1]]).tolist())
+        return sorted(found)
+
+    def who(self, block: int, thread: int) -> str:
+        return f"thread {position(thread, self.trace.block)} of block {position(block, self.trace.grid)}"
+
+
+def coordinate_fields(name: str, linear: np.ndarray, extents: tuple[int, ...]) -> tuple[str, dict[str, np.ndarray]]:
+    """A template such as "({thread0}, {thread1})" and its fields, for threads or blocks as CUDA numbers them."""
+    used = significant(extents)
+    if len(used) == 1:
+        return f"{{{name}}}", {name: linear}
+    fields = {f"{name}{axis}": linear // math.prod(used[:axis]) % extent for axis, extent in enumerate(used)}
+    return "(" + ", ".join(f"{{{field}}}" for field in fields) + ")", fields

@@ -1,0 +1,81 @@
+"""The trace view's source: the kernel's lines, with their counters in the gutter."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from ..analysis.phrases import counted
+from .model import Code, Line, Tone
+
+if TYPE_CHECKING:
+    from ..analysis.trace import Trace
+
+CONTEXT_LINES = 3
+MAX_LINES = 600
+MAX_LINE_LENGTH = 400
+
+# Each kind of traffic: its counters' prefix, its unit, and how the gutter writes it.
+TRAFFIC = (
+    ("global_load", "sectors", "ld {} sec"),
+    ("global_store", "sectors", "st {} sec"),
+    ("shared_load", "wavefronts", "ld {} wf"),
+    ("shared_store", "wavefronts", "st {} wf"),
+)
+
+
+def waste(counters: Mapping[str, int]) -> int:
+    """The sectors and wavefronts that a line spends beyond the ideal."""
+    return sum(counters.get(f"{kind}_{unit}", 0) - counters.get(f"{kind}_ideal_{unit}", 0) for kind, unit, _ in TRAFFIC)
+
+
+def source_panel(trace: Trace, with_accesses: list[int], selected: int | None) -> Code:
+    texts = trace.source.split("\n")
+    faulty = {line for finding in trace.findings for line in finding.lines}
+    busy = faulty | set(with_accesses)
+    shown = _around(busy | set(trace.by_line), len(texts))
+    if len(shown) > MAX_LINES:
+        shown = _around(busy, len(texts))[:MAX_LINES]
+
+    lines = []
+    for number in shown:
+        gutter, hover = _counters(trace.by_line.get(number, {}))
+        remark = trace.remarks.get(number)
+        tone: Tone = "bad" if number in faulty else "warning" if remark else "plain"
+        text = texts[number - 1].rstrip().expandtabs(4)
+        lines.append(
+            Line(
+                number,
+                text if len(text) <= MAX_LINE_LENGTH else text[:MAX_LINE_LENGTH] + "…",
+                "\n".join(gutter),
+                "\n".join([*hover, remark] if remark else hover),
+                tone,
+                selected=number == selected,
+                sets={"line": None if number == selected else number} if number in with_accesses else None,
+            )
+        )
+    return Code("Source, with sectors (sec) and wavefronts (wf) per request", lines)
+
+
+def _around(numbers: set[int], last: int) -> list[int]:
+    near = {number + step for number in numbers for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)}
+    return sorted(number for number in near if 1 <= number <= last)
+
+
+def _counters(counters: Mapping[str, int]) -> tuple[list[str], list[str]]:
+    """A line's counters, in short for the gutter and in full for the hover."""
+    gutter, hover = [], []
+    for kind, unit, short in TRAFFIC:
+        if requests := counters.get(f"{kind}_requests", 0):
+            each, ideal = (f"{counters.get(f'{kind}_{name}', 0) / requests:.3g}" for name in (unit, f"ideal_{unit}"))
+            gutter.append(short.format(each))
+            hover.append(
+                f"{counted(requests, kind.replace('_', ' ') + ' request')}, {unit} each: {each} (ideal {ideal})"
+            )
+    if atomics := counters.get("atomics", 0):
+        gutter.append("atomic")
+        hover.append(counted(atomics, "atomic"))
+    if instructions := counters.get("warp_instructions", 0):
+        active = counters.get("thread_instructions", 0) / (32 * instructions)
+        hover.append(f"{counted(instructions, 'warp instruction')}, {active:.0%} of lanes active")
+    return gutter, hover
