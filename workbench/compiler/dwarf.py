@@ -1,0 +1,235 @@
+"""Reads C types out of the DWARF in a cubin that was compiled with -G."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..c_types import TENSOR_MAP_BYTES, Array, CType, Field, Opaque, Pointer, Scalar, Struct, Void, shape_of
+from .mangling import demangle
+
+_ENCODINGS = {2: "bool", 4: "float{}", 5: "int{}", 6: "int{}", 7: "uint{}", 8: "uint{}", 16: "uint{}"}
+# Structs to C++, numbers to NumPy.
+_NUMBER_STRUCTS = {
+    "__half": "float16", "float16": "float16", "cutlass::half_t": "float16",
+    "__nv_bfloat16": "bfloat16", "bfloat16": "bfloat16", "cutlass::bfloat16_t": "bfloat16",
+    "__nv_fp8_e4m3": "float8_e4m3fn", "cutlass::float_e4m3_t": "float8_e4m3fn",
+    "__nv_fp8_e5m2": "float8_e5m2", "cutlass::float_e5m2_t": "float8_e5m2", "cutlass::tfloat32_t": "float32",
+    **{f"{space}::complex<{part}>": dtype for space in ("cuda::std", "thrust")
+       for part, dtype in (("float", "complex64"), ("double", "complex128"))},
+}  # fmt: skip
+_COMPLEX_TYPEDEFS = {"cuFloatComplex": "complex64", "cuDoubleComplex": "complex128"}
+_VOID = Void(name="void", size=0)
+
+Die = Any  # pyelftools' debugging information entry
+
+
+@dataclass
+class DebugFunction:
+    name: str  # with template arguments, without namespaces
+    line: int
+    parameters: list[tuple[str, CType]]
+    locals: list[tuple[str, CType]]  # arrays and probes only
+
+
+@dataclass
+class DebugInfo:
+    functions: dict[str, DebugFunction] = field(default_factory=dict)  # by symbol, as are the rest
+    variables: dict[str, CType] = field(default_factory=dict)
+    probes: list[tuple[str, CType]] = field(default_factory=list)  # typedefs, in source order
+
+
+def read_debug_info(cubin: bytes, entries: set[str], symbols: set[str], probe_prefix: str) -> DebugInfo:
+    from elftools.elf.elffile import ELFFile
+
+    info, types = DebugInfo(), _Types()
+    elf = ELFFile(io.BytesIO(cubin))
+    if not elf.get_section_by_name(".debug_info"):
+        return info
+    probes = []
+    for unit in elf.get_dwarf_info(relocate_dwarf_sections=False).iter_CUs():
+        for die in unit.get_top_DIE().iter_children():
+            symbol = _text(die, "MIPS_linkage_name") or _text(die, "linkage_name") or _text(die, "name")
+            if die.tag == "DW_TAG_subprogram" and symbol in entries:
+                info.functions[symbol] = _function(die, types, probe_prefix)
+            elif die.tag == "DW_TAG_variable" and symbol in symbols:
+                info.variables[symbol] = types.of(die)
+            elif die.tag == "DW_TAG_typedef" and probe_prefix in symbol:
+                probes.append((_value(die, "decl_line", 0), symbol, types.of(die)))
+    info.probes = [(symbol, ctype) for _, symbol, ctype in sorted(probes, key=lambda probe: probe[:2])]
+    return info
+
+
+def _function(die: Die, types: "_Types", probe_prefix: str) -> DebugFunction:
+    parameters = [(_text(child, "name"), types.of(child)) for child in _children(die, "formal_parameter")]
+    variables = [
+        (_text(child, "name"), types.of(child))
+        for child in _variables(die)
+        if _text(child, "name").startswith(probe_prefix) or _is_array(child)
+    ]
+    return DebugFunction(_text(die, "name"), _value(die, "decl_line", 0), parameters, variables)
+
+
+def _variables(scope: Die) -> Iterator[Die]:
+    yield from _children(scope, "variable")
+    for block in _children(scope, "lexical_block"):
+        yield from _variables(block)
+
+
+def _is_array(die: Die) -> bool:
+    while die.tag in ("DW_TAG_variable", "DW_TAG_typedef", "DW_TAG_const_type") and "DW_AT_type" in die.attributes:
+        die = die.get_DIE_from_attribute("DW_AT_type")
+    return bool(die.tag == "DW_TAG_array_type")
+
+
+def _value(die: Die, attribute: str, default: Any = None) -> Any:
+    found = die.attributes.get(f"DW_AT_{attribute}")
+    return default if found is None else found.value
+
+
+def _text(die: Die, attribute: str) -> str:
+    return str(_value(die, attribute, b"").decode(errors="replace"))
+
+
+def _children(die: Die, tag: str) -> list[Die]:
+    return [child for child in die.iter_children() if child.tag == f"DW_TAG_{tag}"]
+
+
+class _Types:
+    """Converts each DWARF type once. Every method named after a tag takes a DIE of that tag."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, CType] = {}
+
+    def of(self, owner: Die) -> CType:
+        if "DW_AT_type" not in owner.attributes:
+            return _VOID
+        die = owner.get_DIE_from_attribute("DW_AT_type")
+        if die.offset in self._known:
+            return self._known[die.offset]
+        convert = getattr(self, die.tag.removeprefix("DW_TAG_"), None)
+        return convert(die) if convert else _VOID
+
+    def base_type(self, die: Die) -> CType:
+        name, size = _text(die, "name"), _value(die, "byte_size", 0)
+        if size > 8 or _value(die, "encoding") not in _ENCODINGS:
+            return Opaque(name="unsigned __int128" if "UNSIGNED" in name else "__int128", size=size, is_array=True)
+        dtype_name = _ENCODINGS[_value(die, "encoding")].format(8 * size)
+        return Scalar(name=name, size=size, dtype_name=dtype_name, any_sign=name == "char")
+
+    def const_type(self, die: Die) -> CType:
+        return _constant(self.of(die))
+
+    def volatile_type(self, die: Die) -> CType:
+        target = self.of(die)
+        return target if isinstance(target, Pointer) else replace(target, name=f"volatile {target.name}")
+
+    def restrict_type(self, die: Die) -> CType:
+        return self.of(die)
+
+    def typedef(self, die: Die) -> CType:
+        name, target = demangle(_text(die, "name")), self.of(die)
+        if name in _COMPLEX_TYPEDEFS:
+            return Scalar(name=name, size=target.size, dtype_name=_COMPLEX_TYPEDEFS[name])
+        return target if "<" in name else replace(target, name=name)  # `traits<T>::type` says less than its meaning
+
+    def pointer_type(self, die: Die) -> CType:
+        target = self.of(die)
+        if isinstance(target, Array) and target.name.endswith("]"):
+            return Pointer(name=target.name.replace("[", " (*)[", 1), target=target)
+        return Pointer(name=f"{target.name}*", target=target)
+
+    def reference_type(self, die: Die) -> CType:
+        target = self.of(die)
+        return Pointer(name=f"{target.name}&", target=target)
+
+    def subroutine_type(self, die: Die) -> CType:
+        return Void(name="function", size=0)
+
+    def array_type(self, die: Die) -> CType:
+        ctype = self.of(die)
+        for extent in reversed(_children(die, "subrange_type") or [die]):
+            length = _value(extent, "count", _value(extent, "upper_bound", -1) + 1)
+            length = length if 0 < length < 1 << 62 else None
+            base, bracket, inner = ctype.name.partition("[")
+            name = f"{base}[{length or ''}]{bracket}{inner}"
+            ctype = Array(name=name, size=ctype.size * (length or 0), const=ctype.const, element=ctype, length=length)
+        return ctype
+
+    def enumeration_type(self, die: Die) -> CType:
+        size = _value(die, "byte_size", 4)
+        members = _children(die, "enumerator")
+        values = tuple((demangle(_text(m, "name")).split("::")[-1], _value(m, "const_value")) for m in members)
+        unsigned = any(value >= 1 << (8 * size - 1) for _, value in values)
+        dtype_name = f"{'u' * unsigned}int{8 * size}"
+        # DWARF does not give the underlying type, so either sign will do where the values do not tell.
+        either = not unsigned and all(value >= 0 for _, value in values)
+        name = demangle(_text(die, "name")) or "enum"
+        return Scalar(name=name, size=size, dtype_name=dtype_name, any_sign=either, enumerators=values)
+
+    def structure_type(self, die: Die) -> CType:
+        name, size = demangle(_text(die, "name")) or "struct", _value(die, "byte_size", 0)
+        if dtype_name := _NUMBER_STRUCTS.get(name):
+            return Scalar(name=name, size=size, dtype_name=dtype_name)
+        self._known[die.offset] = Void(name=name, size=0)  # while its members are read
+        if size:
+            fields = tuple(field for member in _children(die, "member") for field in self._fields(member))
+            self._known[die.offset] = Struct(
+                name=name,
+                size=size,
+                fields=fields,
+                align=max((_alignment(field.type) for field in fields), default=1),
+                is_union=die.tag == "DW_TAG_union_type",
+                tensor_map_offset=_tensor_map_offset(fields),
+            )
+        return self._known[die.offset]
+
+    union_type = class_type = structure_type
+
+    def _fields(self, member: Die) -> list[Field]:
+        name, ctype = _text(member, "name"), self.of(member)
+        offset = _member_offset(member)
+        if width := _value(member, "bit_size"):
+            below = 8 * _value(member, "byte_size", ctype.size) - _value(member, "bit_offset", 0) - width
+            return [Field(name, ctype, offset, (below, width))] if name else []
+        if (not name or name.startswith("__b_")) and isinstance(ctype, Struct):  # an anonymous member, or a base
+            return [field._replace(offset=offset + field.offset) for field in ctype.fields]
+        return [] if not name or name.startswith("__nv_no_debug_dummy") else [Field(name, ctype, offset)]
+
+
+def _member_offset(member: Die) -> int:
+    location = _value(member, "data_member_location", 0)
+    if isinstance(location, int):
+        return location
+    return sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(location[1:]))  # DW_OP_plus_uconst
+
+
+def _constant(ctype: CType) -> CType:
+    if ctype.const:
+        return ctype
+    name = f"{ctype.name} const" if ctype.name.endswith("*") else f"const {ctype.name}"
+    if isinstance(ctype, Array):
+        ctype = replace(ctype, element=_constant(ctype.element))
+    return replace(ctype, name=name, const=True)
+
+
+def _alignment(ctype: CType) -> int:
+    element = shape_of(ctype)[1]
+    return element.align if isinstance(element, Struct) else max(element.size, 1)
+
+
+def _tensor_map_offset(fields: tuple[Field, ...]) -> int | None:
+    """A tensor map is 128 bytes of integers in one array. A wrapper holds one, and otherwise only empty members."""
+    filled = [field for field in fields if not _is_empty(field.type)]
+    if len(filled) != 1:
+        return None
+    _, ctype, offset, _ = filled[0]
+    if isinstance(ctype, Struct):
+        return None if ctype.tensor_map_offset is None else offset + ctype.tensor_map_offset
+    element = shape_of(ctype)[1]
+    opaque = ctype.size == TENSOR_MAP_BYTES and isinstance(element, Scalar) and "int" in element.dtype_name
+    return offset if opaque else None
+
+
+def _is_empty(ctype: CType) -> bool:
+    return isinstance(ctype, Struct) and all(_is_empty(field.type) for field in ctype.fields)

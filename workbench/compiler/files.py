@@ -1,0 +1,73 @@
+"""Source text as people save and paste it."""
+
+import codecs
+import os
+import re
+from pathlib import Path
+
+from ..errors import CompileError
+
+MAX_SOURCE_CHARACTERS = 2 << 20
+MAX_FILE_BYTES = 256 << 20  # notebooks hold pictures
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"),
+)  # fmt: skip
+
+# Web pages and word processors leave these behind. Strings and comments keep theirs.
+_ODD_SPACES = re.compile("[\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
+_INVISIBLE = re.compile("[\xad\u200b-\u200f\u2060\ufeff\x1a]")
+_STRING_OR_ODD = re.compile(rf'"(?:\\.|[^"\\\n])*"|{_ODD_SPACES.pattern}|{_INVISIBLE.pattern}')
+
+
+def read_source(path: str | os.PathLike[str]) -> str:
+    """The text of a file, with plain newlines."""
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise CompileError(f"Cannot read {path}: {error.strerror}.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise CompileError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB.")
+    text = _decode(data)
+    if "\0" in text:
+        raise CompileError(f"{path} is not a text file.")
+    return _plain_newlines(text)
+
+
+def clean(source: str) -> str:
+    """The same program on the same lines, without the characters that pasting adds."""
+    if not isinstance(source, str):
+        raise CompileError(f"The source must be a string, not {type(source).__name__}. For a file, use wb.load(path).")
+    if "\0" in source:
+        line = source.count("\n", 0, source.index("\0")) + 1
+        raise CompileError(f"line {line} holds a NUL character. If this is a UTF-16 file, read it with wb.load(path).")
+    source = _plain_newlines(source).encode(errors="replace").decode()
+    if source.isascii() and "\x1a" not in source:
+        return source
+    return _STRING_OR_ODD.sub(lambda m: m[0] if m[0][0] == '"' else " " * bool(_ODD_SPACES.match(m[0])), source)
+
+
+def check_size(source: str) -> None:
+    if len(source) > MAX_SOURCE_CHARACTERS:
+        raise CompileError(
+            f"The source has {len(source):,} characters, over the limit of {MAX_SOURCE_CHARACTERS:,}. "
+            "Pass large tables to the kernel as arrays."
+        )
+
+
+def _plain_newlines(text: str) -> str:
+    return re.sub(r"\r+\n|\r", "\n", text.removeprefix("\ufeff"))
+
+
+def _decode(data: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if data.startswith(mark):
+            return data.decode(encoding, errors="replace")
+    if data[:2].count(0) == 1:  # UTF-16 with no mark, starting with an ASCII character
+        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")

@@ -1,0 +1,130 @@
+"""Tells host code from device code. NVRTC compiles only the second, so the first is blanked out where it stands."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from .includes import SourceFile
+from .outline import Item, Macro, expand, items_in
+from .tokens import Token, texts
+
+_DEVICE_MARKS = {"__global__", "__device__", "__constant__", "__shared__", "__managed__"}
+# Libraries hide the marks behind macros of their own, such as CUTE_HOST_DEVICE.
+_LIBRARY_MARK = re.compile(r"[A-Z_0-9]*(DEVICE|GLOBAL|KERNEL)[A-Z_0-9]*")
+_CONSTANT_WORDS = {"const", "constexpr", "consteval"}
+
+
+class HostCode:
+    def __init__(self, files: Sequence[SourceFile], macros: Mapping[str, Macro], default_device: bool) -> None:
+        self._macros, self._files, self._default_device = macros, files, default_device
+        self._kernel_marks = self._spellings({"__global__"})
+        self._device_marks = self._spellings(_DEVICE_MARKS)
+        items = [item for file in files for item in file.outline.items]
+        self._device_names = {item.name for item in _with_members(items) if self._is_marked(item)}
+        self._needed, self._mentioned = self._reachable(items)
+        self.items: dict[SourceFile, list[Item]] = {file: list(self._host_items(file)) for file in files}
+
+    @property
+    def functions(self) -> list[Item]:
+        return [item for items in self.items.values() for item in items if item.kind == "function" and item.body]
+
+    @property
+    def plain_constants(self) -> set[str]:
+        """The names of the unmarked scalars, which the compiler folds into the code."""
+        variables = [item for file in self._files for item in file.outline.items if item.kind == "variable"]
+        plain = [item for item in variables if not self._is_marked(item) and "[" not in texts(item.head)]
+        return {name for item in plain for name in item.declared_names} - self._device_names
+
+    def kernels(self, file: SourceFile) -> Iterator[tuple[Item, Item]]:
+        """Each kernel, with the item of the file that holds it: itself, or the call of a macro that makes it."""
+        for item in file.outline.items:
+            made = [item]
+            if item.kind == "other" and item.name in self._kernel_marks & self._macros.keys():
+                made = list(items_in(expand(item, self._macros[item.name]), self._macros, item.scope))
+            for kernel in made:
+                if kernel.kind == "function" and kernel.body and self._kernel_marks.intersection(texts(kernel.head)):
+                    yield kernel, item
+
+    def give_up(self, file: SourceFile, start: int, end: int) -> bool:
+        """Count what lies between these offsets as host code too, if no device code needs it. It did not compile."""
+        found = [
+            item
+            for item in file.outline.items
+            if item.tokens[0].start < end and item.tokens[-1].end > start
+            if item not in self._needed and item not in self.items[file]
+        ]
+        self.items[file] += found
+        return bool(found)
+
+    def removed(self, file: SourceFile) -> set[Token]:
+        return {token for item in self.items[file] for token in item.tokens}
+
+    def _spellings(self, marks: set[str]) -> set[str]:
+        """These marks, and the macros that lead to one."""
+        found = set(marks)
+        while more := {n for n, macro in self._macros.items() if n not in found and found & set(texts(macro.body))}:
+            found |= more
+        return found
+
+    def _is_marked(self, item: Item) -> bool:
+        head = texts(item.head or item.tokens[:1])
+        if self._device_marks.intersection(head):
+            return True
+        before_name = head[: head.index(item.name)] if item.name in head else []
+        return any(_LIBRARY_MARK.fullmatch(word) and word not in self._macros for word in before_name)
+
+    def _reachable(self, items: list[Item]) -> tuple[set[Item], set[str]]:
+        """The marked items and all that they name, directly or not; and every word in those."""
+        by_name = defaultdict(list)
+        for item in items:
+            for name in item.declared_names:
+                by_name[name].append(item)
+        needed = {item for item in items if self._is_marked(item) or "__global__" in texts(item.tokens)}
+        waiting, seen = [item.tokens for item in needed], {"main"}
+        while waiting:
+            for word in set(texts(waiting.pop())) - seen:
+                seen.add(word)
+                named = [item for item in by_name[word] if item not in needed]
+                needed.update(named)
+                waiting += [self._device_part(item) for item in named]
+                waiting += [self._macros[word].body] if word in self._macros else []
+        return needed, seen - {"main"}
+
+    def _device_part(self, item: Item) -> list[Token]:
+        if self._default_device:
+            return item.tokens
+        host = {
+            token for part in _with_members([item]) if self._is_host(part, part is not item) for token in part.tokens
+        }
+        return [token for token in item.tokens if token not in host]
+
+    def _host_items(self, file: SourceFile) -> Iterator[Item]:
+        for item in file.outline.items:
+            for part in _with_members([item]):
+                used = part.name in self._mentioned or (part.name == "operator" and item in self._needed)
+                if self._is_host(part, part is not item) and not (self._default_device and used):
+                    yield part
+        for macro in file.outline.macros.values():
+            if "__global__" in texts(macro.body):  # it may make a kernel's launcher as well
+                made = items_in(macro.body, self._macros)
+                yield from (item for item in made if item.kind == "function" and self._is_host(item, False))
+
+    def _is_host(self, item: Item, is_member: bool) -> bool:
+        words = set(texts(item.head))
+        if self._is_marked(item) or "__global__" in texts(item.tokens):
+            return False
+        if item.kind == "variable":
+            return not is_member and not words & _CONSTANT_WORDS
+        if item.kind != "function" or words & {"constexpr", "consteval"}:
+            return False
+        if is_member:
+            return "virtual" not in words and texts(item.tokens[-3:-1]) not in (["=", "default"], ["=", "delete"])
+        # A prototype, an instantiation or a member's definition need not repeat the mark.
+        repeats = not item.body or f":: {item.name} (" in " ".join(texts(item.head))
+        return not (repeats and item.name in self._device_names)
+
+
+def _with_members(items: Iterable[Item]) -> Iterator[Item]:
+    for item in items:
+        yield item
+        yield from _with_members(item.members)

@@ -1,0 +1,115 @@
+"""Asks the compiler for types: a second compile, with -G, of the source with a few declarations added."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..c_types import Array, Box, CType, Pointer, Struct, shape_of
+from ..ptx import syntax as ptx
+from .dwarf import DebugFunction, DebugInfo
+from .mangling import demangle, split_local
+from .outline import Item, Outline, declarator_name, items_in, parameter_name
+from .program import CompiledKernel, Program, Variable, with_type
+from .tokens import Edit, Token, blank, outermost, split, texts
+
+PREFIX = "__wb_probe_"
+_BOX = f"{PREFIX}box_"
+_DECLARATION_WORDS = {"using", "typedef", "struct", "union", "enum", "namespace"}
+
+
+def shared_probes(file: Outline, removed: set[Token]) -> Iterator[Edit]:
+    """DWARF leaves out __shared__ variables, but not a typedef of their type."""
+    at_top_level = {token for item in file.items if item.kind == "variable" for token in item.head}
+    for tokens in (file.tokens, *(macro.body for macro in file.macros.values())):
+        for index, token in enumerate(tokens):
+            if token.text != "__shared__" or token in removed:
+                continue
+            end = next((first for first, _ in outermost(tokens, index) if tokens[first].text == ";"), None)
+            if end is None or "##" in texts(tokens[index:end]):
+                continue
+            for place, part in enumerate(split(tokens[index:end])):
+                if name := declarator_name(part if place == 0 else [token, *part]):
+                    alias = f"{PREFIX}{part[0].start:07}_{name}"
+                    space = "__device__" * (token in at_top_level)
+                    probe = f" typedef decltype({name}) {alias}; {space} {alias}* volatile {alias}_ = 0;"
+                    yield Edit(tokens[end].end, tokens[end].end, probe)
+
+
+def box_probes(kernels: Sequence[Item]) -> Iterator[Edit]:
+    """Variables whose types spell the box of each parameter that is a CuTe TiledCopy."""
+    yield Edit(0, 0, "#include <workbench_box.h>\n#line 1\n")
+    for kernel in kernels:
+        names = [parameter_name(parameter) for parameter in kernel.parameters if "..." not in texts(parameter)]
+        probes = (f"typename __wb::__box<decltype({name})>::type* volatile {_BOX}{name} = 0;" for name in names if name)
+        yield Edit(kernel.body[0].end, kernel.body[0].end, " ".join(probes))
+
+
+def unneeded_statements(kernel: Item, keep_shared: bool) -> set[Token]:
+    """All of a kernel's body but its __shared__ declarations and what those depend on."""
+    dropped, needed = set(kernel.body[1:-1]), set[str]()
+    for statement in reversed(list(items_in(kernel.body[1:-1], {}))) if keep_shared else ():
+        head = texts(statement.head)
+        is_declaration = statement.kind in ("variable", "type") and statement.declared_names & needed and len(head) > 1
+        if "__shared__" in head or _DECLARATION_WORDS.intersection(head[:1]) or (is_declaration and "[" not in head):
+            dropped.difference_update(statement.tokens)
+            needed.update(texts(statement.tokens))
+    return dropped
+
+
+def drop(file: Outline, tokens: set[Token]) -> list[Edit]:
+    """Edits that remove these tokens, and the pragmas that would be left without their loops."""
+    pragmas = [d for d in file.directives if d.name == "pragma" and texts(d.tokens[:1]) == ["unroll"]]
+    return blank([*tokens, *(Token(file.text[d.start : d.end], d.start) for d in pragmas)])
+
+
+def add_types(program: Program, info: DebugInfo) -> None:
+    for entry, function in info.functions.items():
+        _type_kernel(program.kernels[entry], function)
+    for symbol, ctype in info.variables.items():
+        program.variables[symbol] = replace(program.variables[symbol], type=ctype)
+    scopes = [program.syntax.variables, *(function.variables for function in program.syntax.functions.values())]
+    for variable in (variable for scope in scopes for variable in scope.values() if variable.space == "shared"):
+        if typed := _shared_variable(variable, info.probes):
+            program.variables[variable.name] = typed
+
+
+def _type_kernel(kernel: CompiledKernel, function: DebugFunction) -> None:
+    kernel.line = function.line
+    if "<" in function.name:
+        arguments = re.sub(r",\s*", ", ", function.name[function.name.index("<") :])
+        kernel.name = kernel.name.partition("<")[0] + re.sub(r" (?=[*>])", "", arguments)
+    kernel.local_arrays = tuple(
+        Variable(name, name, "local", ctype) for name, ctype in function.locals if isinstance(ctype, Array)
+    )
+    if [ctype.size for _, ctype in function.parameters] != [parameter.size for parameter in kernel.parameters]:
+        return
+    parameters, names = [], [name for name, _ in function.parameters]
+    for index, (parameter, (name, ctype)) in enumerate(zip(kernel.parameters, function.parameters)):
+        if isinstance(ctype, Struct):
+            ctype = _with_box(ctype, dict(function.locals).get(_BOX + name))
+        if name:  # the members of a parameter pack share one
+            parameter = parameter._replace(
+                name=name if names.count(name) == 1 else f"{name}{names[:index].count(name)}"
+            )
+        parameters.append(with_type(parameter, ctype))
+    kernel.parameters = tuple(parameters)
+
+
+def _with_box(ctype: Struct, probe: CType | None) -> Struct:
+    extents = [extent or 0 for extent in shape_of(probe.target)[0]] if isinstance(probe, Pointer) else []
+    if not extents or ctype.tensor_map_offset is None:
+        return ctype
+    rank, bits, swizzle, *sides = extents
+    return replace(ctype, box=Box(tuple(reversed(sides[:rank])), bits // 8, 8 << swizzle if swizzle > 1 else 0))
+
+
+def _shared_variable(variable: ptx.Variable, probes: Sequence[tuple[str, CType]]) -> Variable | None:
+    function, name, occurrence = split_local(variable.name) or ("", demangle(variable.name).split("::")[-1], 0)
+    named = [(symbol, ctype) for symbol, ctype in probes if re.search(rf"{PREFIX}\d+_{re.escape(name)}E?$", symbol)]
+    here = [ctype for symbol, ctype in named if function and symbol.startswith(f"{function}E")]
+    if variable.is_extern and len({shape_of(ctype)[1].size for _, ctype in named}) > 1:
+        return None
+    for ctype in [*here[occurrence:], *here, *(ctype for _, ctype in named)]:
+        if ctype.size == variable.size or variable.is_extern:
+            return Variable(name, variable.name, "shared", ctype)
+    return None
