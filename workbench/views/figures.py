@@ -14,7 +14,7 @@ from .sheet import ACCENT, EMPTY, INK, MONO, MUTED, SANS, TONES, Sheet, text_wid
 NARROWEST = 560  # that a picture's text wraps to
 MAX_NOTE_LINES = 40
 MAX_CODE_LINES = 70
-CODE_SIZE, CODE_LINE, BAR_ROW, HEADING_LINE, LEGEND_ROW = 10.5, 15, 24, 16, 22
+CODE_SIZE, CODE_LINE, BAR_ROW, HEADING_LINE, LEGEND_ROW = 11, 15, 24, 16, 22
 TINTS = {"good": "#e0f3ee", "warning": "#fdf0d5", "bad": "#fde3ec"}
 
 

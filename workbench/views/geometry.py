@@ -11,7 +11,7 @@ TICKS_HEIGHT = 14
 MAX_HEIGHT = 530
 ROOMY_CELL = 30
 SMALLEST_CELL = 6  # that can still be pointed at
-ZOOM_CELL = 14
+ZOOM_CELL = 11
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,8 @@ def fit(need: Need, width: int, height: int = MAX_HEIGHT) -> Frames:
     if not stacked:
         room = width - GAP // 2 - overview.width - 2 * need.margin
     cell_width, cell_height = max(need.label_width, ZOOM_CELL), max(need.label_height + 2, ZOOM_CELL)
+    if not need.zoom_for_labels and room < 16 * cell_width:
+        cell_width = cell_height = ZOOM_CELL
     if cell_width <= ROOMY_CELL:
         cell_height = max(cell_height, cell_width)
     rows = _window(need.rows, (tallest * 2 // 3 if stacked else tallest) // cell_height)

@@ -147,11 +147,11 @@ class _View:
     def _ticks(self) -> None:
         grid, frame = self.scene.grid, self.frame
         widest = max(map(len, grid.column_names or [str(self.col + frame.cols - 1)]))
-        step = tick_step(self.cell_width, widest * CHARACTER + (14 if self.merged else 4))
+        step = tick_step(self.cell_width, widest * CHARACTER + (14 if self.merged else 6))
         for col in range(self.col + -self.col % step, self.col + frame.cols, step):
             name = grid.column_names[col] if grid.column_names else str(col)
             self.sheet.label(self._x(col + 0.5), self.y - 8, name, MUTED)
-        step = tick_step(self.cell_height, LINE * (2 if self.merged else 1))
+        step = tick_step(self.cell_height, 2 * LINE if self.merged else LINE + 2)
         for row in range(self.row + -self.row % step, self.row + frame.rows, step):
             name = row_name(grid, row)
             self.sheet.label(self.x - 5 - len(name) * CHARACTER / 2, self._y(row + 0.5), name, MUTED)

@@ -92,8 +92,7 @@ class Request:
         fields = {"target": per_lane(target), "element": per_lane(self.elements), "at": per_lane(self._index_text())}
         verb, unit = "writes" if self.write else "reads", "bank" if shared else "sector"
         return Grid(
-            f"One request: warp {self.warp} of block {position(self.block, trace.grid)} {verb} {self.log.name} "
-            f"on line {self.line}",
+            f"Line {self.line}: warp {self.warp} of block {position(self.block, trace.grid)} {verb} {self.log.name}",
             (1, WARP),
             {"lane": lane_scale(per_lane(self.lanes))},
             fields,
@@ -101,7 +100,7 @@ class Request:
             hover=f"lane {{col}}\n{verb} {literal(self.log.name)}{{at}}, in {unit} {{target}}",
             key="element",
             marks=[Mark(~np.isin(np.arange(WARP), lanes), "lane switched off", "ring")],
-            x_label=f"lane, labelled with its {unit}",
+            x_label=f"lane of this one request, labelled with its {unit}",
             row_names=[""],
             zoom_for_labels=False,
         )
@@ -113,9 +112,9 @@ class Request:
 
     def _sectors_panel(self) -> Grid:
         cost, ideal = self.placement.cost, self.placement.ideal
-        verdict = f"{ideal} would do" if cost > ideal else "the fewest possible"
+        verdict = f"where {ideal} would do" if cost > ideal else "the fewest possible"
         return self._words_panel(
-            f"{counted(cost, 'sector')} of 32 bytes, {verdict}: {self.bytes_used} of {cost * SECTOR:,} bytes are used",
+            f"{counted(cost, 'sector')}, {verdict}: {self.bytes_used} of {cost * SECTOR:,} bytes used",
             (WORDS_PER_SECTOR, cost),
             "sector",
             self._sector_numbers(),
@@ -125,7 +124,7 @@ class Request:
 
     def _banks_panel(self) -> Grid:
         cost, ideal = self.placement.cost, self.placement.ideal
-        verdict = f"{ideal} would do: words in one bank wait their turn" if cost > ideal else "no bank conflict"
+        verdict = f"where {ideal} would do: a bank conflict" if cost > ideal else "no bank conflict"
         return self._words_panel(
             f"{counted(cost, 'wavefront')}, {verdict}",
             (cost, BANKS),

@@ -96,7 +96,7 @@ def compose(picture: Picture) -> Scene:
     folder = _Folder()
     side_width = SIDE_WIDTH if picture.side else 0
     width = geometry.WIDTH - (side_width + geometry.GAP if picture.side else 0)
-    side = [placed for panel in picture.side for placed in _place_row([panel], side_width, folder, 200) if placed]
+    side = [placed for panel in picture.side for placed in _place_row([panel], side_width, folder, 420) if placed]
     table = _place_table(picture.rows, width, folder) if picture.aligned else None
     height = 260 if picture.side else geometry.MAX_HEIGHT
     rows = table or [_place_row(row, width, folder, height) for row in picture.rows]

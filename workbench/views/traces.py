@@ -15,7 +15,7 @@ from ..display import Displayable
 from ..errors import ArgumentError
 from .model import Box, Button, Categories, Choice, Grid, Note, Picture, Scale, Slider
 from .requests import Request
-from .trace_arrays import LABELS, array_grid, lane_scale
+from .trace_arrays import array_grid, lane_scale
 from .trace_log import WARP, ArrayLog, Filter, TraceLog, coordinate_fields
 from .trace_source import source_panel, waste
 
@@ -155,13 +155,13 @@ def _draw(log: TraceLog, selection: Selection, direction: str) -> Picture:
     threads = _threads_panel(log, chosen, block)
     alone = len(grids) == 1
     arrays = _pair_up(list(grids.values()))
-    below = [[panel] for panel in request.panels()] if request else []
+    warp = request.panels() if request else []
     return Picture(
         f"{trace.kernel_name}: {counted(math.prod(trace.grid), 'block')} of {by(significant(trace.block))} threads",
-        [[threads]] if alone else arrays,
+        [[panel] for panel in [threads, *warp]] if alone else arrays,
         _notes(log, chosen),
-        side=[source] if alone else [source, threads],
-        below=arrays + below if alone else below,
+        side=[source] if alone else [source, threads, *warp],
+        below=arrays if alone else [],
         fill=_first_fill(log),
         controls=_controls(log, selection, direction, request),
         state={
@@ -218,8 +218,7 @@ def _threads_panel(log: TraceLog, chosen: Filter, block: int) -> Grid:
         f"Threads of block {position(block, log.trace.grid)}",
         extents[::-1],
         {"warp": Categories(warp, "warp"), "block": Categories(blocks, "block"), "lane": lane_scale(lane)},
-        fields | {"warp": warp, "lane": lane, "block": blocks},
-        label=LABELS | {"block": ""},
+        fields | {"warp": warp, "lane": lane},
         hover=f"thread {name}: warp {{warp}}, lane {{lane}}",
         lit=None if busy.all() else busy,
         focus=chosen.thread or 0,

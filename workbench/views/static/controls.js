@@ -79,7 +79,6 @@ const CONTROL_KINDS = { Slider: SliderControl, Choice: ChoiceControl, Button: Bu
 export class Controls {
   constructor(picture) {
     Object.assign(this, { picture, node: element("div", "controls"), byName: new Map() });
-    this.node.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the arrow keys
   }
 
   update(descriptions, settled) {

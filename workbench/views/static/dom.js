@@ -12,17 +12,15 @@ export function styled(node, style) {
   return node;
 }
 
+export const hasModifier = (event) => event.shiftKey || event.ctrlKey || event.metaKey || event.altKey;
+
 // Make an element act as a button, for the keyboard too.
 export function clickable(node, action) {
   node.classList.add("wb-clickable");
   node.tabIndex = 0;
   node.setAttribute("role", "button");
   node.onclick = () => getSelection().isCollapsed && action();
-  node.onkeydown = (event) => {
-    if (event.key !== "Enter") return;
-    event.stopPropagation();
-    action();
-  };
+  node.onkeydown = (event) => event.key === "Enter" && !hasModifier(event) && action();
   return node;
 }
 

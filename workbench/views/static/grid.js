@@ -35,7 +35,6 @@ export class GridPanel {
   enableZoom() {
     const { node } = this.overview;
     node.tabIndex = 0;
-    node.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes the arrow keys
     node.onpointerdown = (event) => {
       node.setPointerCapture(event.pointerId);
       this.picture.zoomTo(this, ...this.overview.cellAt(event));

@@ -182,11 +182,11 @@ export class Painter {
     const { grid, frame, theme } = this;
     const names = grid.column_names.length ? grid.column_names : [String(this.col + frame.cols - 1)];
     const widest = names.reduce((most, name) => Math.max(most, name.length), 0);
-    let step = tickStep(this.cellWidth, widest * CHARACTER + (this.merged ? 14 : 4));
+    let step = tickStep(this.cellWidth, widest * CHARACTER + (this.merged ? 14 : 6));
     for (let col = Math.ceil(this.col / step) * step; col < this.col + frame.cols; col += step) {
       this.write(grid.column_names[col] ?? col, this.x(col + 0.5), TICKS_HEIGHT - 8, theme.muted);
     }
-    step = tickStep(this.cellHeight, LINE * (this.merged ? 2 : 1));
+    step = tickStep(this.cellHeight, this.merged ? 2 * LINE : LINE + 2);
     for (let row = Math.ceil(this.row / step) * step; row < this.row + frame.rows; row += step) {
       const name = rowName(grid, row);
       this.write(name, frame.margin - 5 - (name.length * CHARACTER) / 2, this.y(row + 0.5), theme.muted);

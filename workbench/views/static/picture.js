@@ -1,12 +1,13 @@
 // The widget: lay out a scene, and keep its panels in step.
 import { flatCell } from "./cells.js";
 import { Controls } from "./controls.js";
-import { element, readTheme, styled, Tooltip } from "./dom.js";
+import { element, hasModifier, readTheme, styled, Tooltip } from "./dom.js";
 import { GridPanel } from "./grid.js";
 import { barsPanel, codePanel, legendElement, noteElement } from "./panels.js";
 import { Channel, unpack } from "./wire.js";
 
 const WAITING = "Waiting for the kernel. If it has been restarted, run this cell again.";
+const OWN_KEYS = /^(Arrow.*|Home|End|Enter| )$/;
 const ZOOM_HELP = "Click or drag in an overview to move its zoom.";
 
 class LivePicture {
@@ -16,6 +17,9 @@ class LivePicture {
     const parts = [this.title, this.notes, this.controls.node, this.body, this.legends, this.status, this.help];
     this.root = element("div", "picture", ...parts);
     host.append(styled(element("div", "host", this.root), { color: "var(--jp-content-font-color1, inherit)" }));
+
+    // JupyterLab would take these keys for moving between cells. Shift+Enter still reaches it.
+    this.root.onkeydown = (event) => OWN_KEYS.test(event.key) && !hasModifier(event) && event.stopPropagation();
 
     this.channel = new Channel(model, {
       onScene: (scene) => this.show(scene),

@@ -1,0 +1,25 @@
+"""One JupyterLab and one Chromium serve all the browser tests."""
+
+import os
+
+import pytest
+from jupyter_lab import find_chromium, open_lab
+
+
+@pytest.fixture(scope="package")
+def shared_lab(tmp_path_factory):
+    if not find_chromium():
+        reason = "the browser tests need Chromium on the PATH (apt-get install chromium)"
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    with open_lab(tmp_path_factory.mktemp("lab")) as lab:
+        lab.run("import numpy as np\nimport workbench as wb\n%load_ext workbench")
+        yield lab
+
+
+@pytest.fixture
+def lab(shared_lab):
+    yield shared_lab
+    shared_lab.page.mouse.move(0, 0)
+    errors = shared_lab.errors.copy()
+    shared_lab.errors.clear()
+    assert not errors, "the browser's console has errors"
