@@ -104,7 +104,7 @@ class Comparison(Displayable):
         pattern = hint_for(difference, writers.last >= 0 if writers and not path else None)
         sentences = [
             f"In {path}: {pattern}" if path and pattern else pattern,
-            writers and writers.describe(self._wrong),
+            writers.describe(self._wrong) if writers else None,
         ]
         return "\n".join(filter(None, sentences)) or None
 

@@ -44,7 +44,7 @@ def _match(actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance) -> bo
 
 
 def _has_evidence(difference: Difference) -> bool:
-    return np.count_nonzero(difference.wrong) >= _EVIDENCE
+    return int(np.count_nonzero(difference.wrong)) >= _EVIDENCE
 
 
 def _not_finite(difference: Difference) -> str | None:

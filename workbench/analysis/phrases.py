@@ -1,8 +1,13 @@
-"""Small pieces of wording that comparisons, layouts and thread maps share."""
+"""Small pieces of wording, and of checking, that comparisons, layouts and thread maps share."""
 
+import difflib
+import numbers
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
+
+from ..errors import ArgumentError
 
 
 def counted(count: int, noun: str) -> str:
@@ -29,3 +34,19 @@ def significant(extents: Sequence[int]) -> tuple[int, ...]:
     """A grid or block without its trailing ones."""
     rank = max((axis + 1 for axis, extent in enumerate(extents) if extent != 1), default=1)
     return tuple(extents[:rank])
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    return "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(name, list(known), n=1))
+
+
+def is_positive_integer(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) > 0
+
+
+def checked_extents(value: Any, subject: str) -> tuple[int, ...]:
+    """A shape, from a positive integer or a sequence of them."""
+    parts = tuple(value) if isinstance(value, tuple | list) else (value,)
+    if not parts or not all(map(is_positive_integer, parts)):
+        raise ArgumentError(f"{subject} must be a positive integer or a tuple of them, not {value!r}.")
+    return tuple(map(int, parts))

@@ -129,7 +129,7 @@ class _Region:
             spoiled = self.suspect.mean(axis=others) >= (0.9 if self.fill is None else 1)
             start = size - int(np.argmin(spoiled[::-1])) if not spoiled.all() else 0
             # Lines that only look unwritten, because the fill value is their right answer, are not part of the edge.
-            faulty = np.flatnonzero(self.wrong.any(axis=others)[start:])
+            faulty = np.flatnonzero(np.asarray(self.wrong.any(axis=others))[start:])
             corner.append(start + int(faulty[0]) if faulty.size else size)
         return tuple(corner)
 

@@ -24,7 +24,7 @@ class Writers:
 
     @classmethod
     def find(cls, traces: Sequence["Trace"], actual: np.ndarray) -> "Writers":
-        """Work out which traced array `actual` is: the very one, else one with its values, else one that was written."""
+        """Work out which traced array `actual` is: the very one, else one with its values, else a written one."""
         candidates = []
         for order, trace in enumerate(traces):
             written = trace.accesses[trace.accesses["write"]]
@@ -94,6 +94,6 @@ def _elements_within(view: np.ndarray, array: np.ndarray) -> np.ndarray | None:
     if view.itemsize != array.itemsize or not np.may_share_memory(view, array):
         return None
     offsets = np.full(view.shape, view.ctypes.data - array.ctypes.data)
-    for steps, stride in zip(np.indices(view.shape, sparse=True), view.strides):
+    for steps, stride in zip(np.ix_(*map(np.arange, view.shape)), view.strides):
         offsets += steps * stride
     return offsets // array.itemsize
