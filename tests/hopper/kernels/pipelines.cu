@@ -48,12 +48,13 @@ __device__ void wgmma(float (&sum)[8], const __half* a, const __half* b) {
                    "+f"(sum[7]) : "l"(describe(a)), "l"(describe(b)) : "memory");
 }
 
+struct Stage { __half a[128 * 64], b[16 * 64]; };
+
 // C = A Bt' in tiles of 128 x 16: one warpgroup feeds two others through a ring of three stages.
 __global__ void __launch_bounds__(384, 1) specialised_gemm(
     const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMap bt, const __grid_constant__ CUtensorMap c,
     int steps, Mistake mistake) {
     constexpr int STAGES = 3;
-    struct Stage { __half a[128 * 64], b[16 * 64]; };
     extern __shared__ __align__(1024) Stage ring[];
     __shared__ alignas(128) float result[128][16];
     __shared__ uint64_t full[STAGES], empty[STAGES];
