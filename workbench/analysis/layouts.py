@@ -81,7 +81,7 @@ class Table:
         directions = ("down a column", "along a row") if self.offsets.ndim == 2 else ("along the last mode",)
         ways = [worst_conflict(self.offsets, self.element_bits, axis) for axis in range(-len(directions), 0)]
         found = [f"{f'{way}-way' if way > 1 else 'none'} {direction}" for way, direction in zip(ways, directions)]
-        return f"Bank conflicts, at one {self.element_bits / 8:g}-byte element a lane: {', '.join(found)}."
+        return f"Bank conflicts if each lane reads one {self.element_bits / 8:g}-byte element: {', '.join(found)}."
 
 
 class Layouts(Displayable):

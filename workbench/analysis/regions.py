@@ -41,8 +41,8 @@ class _Region:
         if self.fill is None:
             return f"Only {subject} went wrong{', perhaps never written' * self.maybe_unwritten}."
         if np.isnan(self.fill):
-            return f"NaN fills {subject}: never written, if the array started as NaN."
-        return f"{self.fill:g} fills {subject}: probably never written."
+            return f"{subject.capitalize()} is all NaN: never written, if the array started as NaN."
+        return f"{subject.capitalize()} is all {self.fill:g}: probably never written."
 
     def everything(self) -> str | None:
         if self.fill is None or not self.suspect.all() or self.wrong.size < 2:

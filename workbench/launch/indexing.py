@@ -11,7 +11,6 @@ import numpy as np
 from ..analysis.phrases import by, checked_extents
 from ..analysis.thread_map import Dim3, Indexing, ThreadMap
 from ..errors import ArgumentError, CompileError, LaunchError
-from . import settings
 from .geometry import configure
 
 if TYPE_CHECKING:
@@ -68,8 +67,7 @@ def map_threads(grid: Dim3, block: Dim3, indexing: Indexing | None) -> ThreadMap
     if indexing.shape and math.prod(indexing.shape) > MOST_MAPPED:
         raise ArgumentError(f"threads: the shape may have {MOST_MAPPED:,} elements, and {by(indexing.shape)} is more.")
     indices = np.empty((math.prod(grid), math.prod(block)), np.int64)
-    with settings.privately():
-        _kernel(indexing.expression, tuple(indexing.constants.items()))[grid, block](indices)
+    _kernel(indexing.expression, tuple(indexing.constants.items()))[grid, block]._simulate_quietly(indices)
     if indexing.shape is None and indices.max() >= MOST_MAPPED:
         raise ArgumentError(f"threads: the index reaches {indices.max():,}, too far to draw. Give the array's shape.")
     return ThreadMap(grid, block, indexing, indices)

@@ -8,6 +8,8 @@ from ..analysis.writers import Writers
 from .cropping import MOST_CELLS, Crop
 from .model import Grid, Mark, Note, Picture, Scale
 
+_MOST_MARKED = 32
+
 
 def picture(comparison: Comparison) -> Picture | None:
     path = comparison._shown_field
@@ -30,7 +32,10 @@ def picture(comparison: Comparison) -> Picture | None:
     fields = {"actual": _printable(actual), "expected": _printable(expected), "error": error.astype(np.float32)}
     fields |= crop.fields
     hover = crop.index + ": actual {actual}, expected {expected}, error {error}"
-    marks = [Mark(wrong, "wrong", "cross")]
+    # Marks keep a few wrong elements from being overlooked, but many would hide the map of errors.
+    few = np.count_nonzero(wrong) <= _MOST_MARKED
+    marks = [Mark(wrong, "wrong", "cross") if few else Mark(np.isinf(error), "wrong: NaN or infinity", "cross")]
+    shown = error if comparison else np.ma.masked_array(error, ~wrong)
     writers = comparison._writers
     if writers and writers.last.shape == comparison._differences[path].wrong.shape != ():
         fields |= _writer_fields(writers, window)
@@ -39,10 +44,11 @@ def picture(comparison: Comparison) -> Picture | None:
             marks.append(Mark(wrong & (writers.last[window] < 0), "wrong, and never written", "ring"))
     focus = int(np.argmax(wrong))
     errors = Grid(
-        "|actual - expected|",
+        "error" if comparison else "error, where wrong",
         wrong.shape,
-        {"value": Scale(error, "error", 0, float(error[np.isfinite(error)].max(initial=0)) or 1, "heat")},
+        {"value": Scale(shown, "error", 0, float(error[np.isfinite(error)].max(initial=0)) or 1, "heat")},
         fields,
+        label="{error}",
         hover=hover,
         marks=[mark for mark in marks if mark.where.any()],
         focus=focus,

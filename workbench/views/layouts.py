@@ -18,8 +18,8 @@ def offsets_picture(layouts: Layouts) -> Picture:
     low = min(int(table.offsets.min()) for table in tables)
     high = max(int(table.offsets.max()) for table in tables)
     notes = []
-    for table in tables:
-        prefix = f"{table.title}: " if len(tables) > 1 else ""
+    for number, table in enumerate(tables, 1):
+        prefix = {1: "", 2: ("Left. ", "Right. ")[number > 1]}.get(len(tables), f"{number}. ")
         notes.append(Note(prefix + (table.conflicts() if layouts._color == "bank" else table.summary())))
     return Picture(
         "Layout" if len(tables) == 1 else "Layouts",
@@ -37,7 +37,7 @@ def _offsets_grid(table: Table, low: int, high: int) -> Grid:
     return Grid(
         table.title,
         offsets.shape,
-        {"offset": Scale(offsets, "offset", low, high), "bank": Categories(banks, "bank")},
+        {"offset": Scale(offsets, "offset", low, high), "bank": _bank_colours(banks, table.element_bits)},
         {"offset": offsets, "bank": banks, "key": offsets - low if low < 0 else offsets, **fields},
         label={"offset": "{offset}", "bank": "{bank}"},
         hover=f"{arithmetic}\noffset {{offset}}, bank {{bank}}",
@@ -46,6 +46,14 @@ def _offsets_grid(table: Table, low: int, high: int) -> Grid:
         y_label=table.axes[0],
         x_label=table.axes[1],
     )
+
+
+def _bank_colours(banks: np.ndarray, element_bits: int) -> Categories:
+    """An element wider than a bank is coloured by the group of banks that it fills."""
+    width = element_bits // 32
+    if width < 2 or BANKS % width:
+        return Categories(banks, "bank")
+    return Categories(banks // width, "banks", [f"{first}-{first + width - 1}" for first in range(0, BANKS, width)])
 
 
 def _arithmetic(table: Table) -> tuple[str, dict[str, np.ndarray]]:
@@ -88,6 +96,8 @@ def fragments_picture(fragments: Fragments) -> Picture:
     if not fragments._is_mma:
         return Picture(fragments._title, [[_fragment_grid(part) for part in parts]], notes, help=usage)
     a, b, c = parts
+    if a.is_shared and b.is_shared:
+        return Picture(fragments._title, [[_fragment_grid(c, "m", "n")]], notes, help=usage)
     rows: list[list[Grid | None]] = [
         [None, _fragment_grid(b, "k", "n", True)],
         [_fragment_grid(a, "m", "k"), _fragment_grid(c, "m", "n")],

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from ..analysis.loop_nest import Nest
-from ..analysis.phrases import by, counted
+from ..analysis.phrases import by
 from ..analysis.schedule import Schedule
 from .cropping import Crop
-from .model import Categories, Code, Grid, Line, Note, Picture
+from .model import Categories, Code, Grid, Line, Note, Picture, Tiling
 
 
 def picture(schedule: Schedule) -> Picture:
@@ -44,6 +44,7 @@ def picture(schedule: Schedule) -> Picture:
         label={name: f"{{{name}}}" for name in owners},
         hover="\n".join(["out{index}: block {block}, warp {warp}, lane {lane}", *hover]),
         key="key",
+        tilings=_block_lines(nest),
         y_label=", ".join(names[:-1]),
         x_label=names[-1] if names else "",
     )
@@ -57,6 +58,16 @@ def picture(schedule: Schedule) -> Picture:
     )
 
 
+def _block_lines(nest: Nest) -> list[Tiling]:
+    """Lines round each block's tile, if the output is a matrix and the outer parts of its loops are the grid."""
+    in_grid = {loop.name for loop in nest.loops if loop.binding and loop.binding.startswith("blockIdx")}
+    sizes = {split.outer.name: split.inner.extent for split in nest.splits}
+    outer_parts = [f"{loop.name}.outer" for loop in nest.roots if not loop.reduces]
+    if len(outer_parts) != 2 or in_grid != set(outer_parts):
+        return []
+    return [Tiling(sizes[outer_parts[0]], sizes[outer_parts[1]], "block")]
+
+
 def _lane_notes(nest: Nest) -> list[Note]:
     """How far apart in memory neighbouring lanes write."""
     spatial = [loop for loop in nest.roots if not loop.reduces]
@@ -66,7 +77,8 @@ def _lane_notes(nest: Nest) -> list[Note]:
             strides[outer.name], strides[inner.name] = strides[whole.name] * inner.extent, strides[whole.name]
     for loop in nest.loops:
         if loop.binding == "threadIdx.x" and loop.extent > 1:
-            apart = counted(strides[loop.name], "element")
-            text = f"threadIdx.x walks {loop.name}: in a row-major output, neighbouring lanes are {apart} apart"
-            return [Note(f"{text}.", "good") if strides[loop.name] == 1 else Note(f"{text}, not coalesced.", "warning")]
+            text = f"threadIdx.x walks {loop.name}: in a row-major output, neighbouring lanes write"
+            if strides[loop.name] == 1:
+                return [Note(f"{text} neighbouring elements.", "good")]
+            return [Note(f"{text} {strides[loop.name]:,} elements apart, which is not coalesced.", "warning")]
     return []

@@ -75,8 +75,8 @@ def _arrange(grid: Dim3, block: Dim3, drawn: Dim3) -> tuple[np.ndarray, np.ndarr
         across = max(32 // width, 2 ** math.ceil(math.log2(blocks.size * count) / 2) // width)
         blocks, tilings = _folded(blocks.ravel(), min(blocks.size, across)), []
     else:
-        threads = np.arange(count).reshape(-1, block[0])
-        tilings = [Tiling(drawn[1] * len(threads), drawn[0] * block[0], "blockIdx.z")] * (drawn[2] > 1)
+        threads = np.hstack(list(np.arange(count).reshape(block[::-1])))  # slices of z side by side
+        tilings = [Tiling(drawn[1] * len(threads), drawn[0] * threads.shape[1], "blockIdx.z")] * (drawn[2] > 1)
         blocks = blocks.reshape(-1, drawn[0])
     tilings += [
         Tiling(len(threads), threads.shape[1], "block"),

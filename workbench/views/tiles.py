@@ -46,9 +46,8 @@ def picture(tiles: Tiles) -> Picture:
         key="key",
         marks=[Mark(outside, "past the edge: needs a guard", "slash")] if outside.any() else [],
         tilings=_tilings(levels, drawn, by_element),
-        focus=int(np.ravel_multi_index([np.searchsorted(axis, size) - 1 for axis, size in zip(axes, shape)], drawn))
-        if outside.any()
-        else 0,
+        x_label="" if by_element else "tile",
+        y_label="" if by_element else "tile",
     )
     return Picture("Tiles", [[grid]], notes, help="Hover an element to see its tile, and its place there.")
 
