@@ -89,6 +89,18 @@ def tracing() -> "Iterator[list[Trace]]":
         collectors.pop()
 
 
+@contextmanager
+def privately() -> Iterator[None]:
+    """For the workbench's own kernels: simulated, unchecked, unannounced, and in none of the user's traces."""
+    global current, _announced
+    before = current, _announced, collectors[:]
+    current, _announced, collectors[:] = Settings("cpu", check=False), True, []
+    try:
+        yield
+    finally:
+        current, _announced, collectors[:] = before
+
+
 def active_gpu() -> devices.Gpu | None:
     """The GPU that a launch would run on now, or None if it would be simulated."""
     if current.backend == "cpu" or collectors:

@@ -1,0 +1,76 @@
+"""From a call's arguments to the compiled kernel that they choose, and its packed parameters."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..compiler import Argument, CompiledKernel, Declaration
+from ..errors import ArgumentError
+from . import foreign
+from .arrays import view_of
+from .packing import Packed, python_name
+
+
+def in_order(names: Sequence[str], args: Sequence[Any], by_name: Mapping[str, Any]) -> list[Any]:
+    """One value for each of the parameters called `names`."""
+    keywords = [python_name(name) for name in names]
+    values = dict(enumerate(args))
+    for keyword, value in by_name.items():
+        if python_name(keyword) not in keywords:
+            guesses = difflib.get_close_matches(keyword, keywords, n=1)
+            guess = f" Did you mean {guesses[0]}?" if guesses else ""
+            raise ArgumentError(f"there is no parameter called {keyword}; it takes ({', '.join(keywords)}).{guess}")
+        position = keywords.index(python_name(keyword))
+        if position in values:
+            raise ArgumentError(f"{keyword} was given twice, by position and by name. Drop one.")
+        values[position] = value
+    if len(values) != len(names):
+        missing = [name for position, name in enumerate(keywords) if position not in values]
+        fix = f"Missing: {', '.join(missing)}." if missing else f"Drop {len(values) - len(names)}."
+        takes = f"{len(names)} argument{'s' * (len(names) != 1)} ({', '.join(keywords)})" if names else "no arguments"
+        raise ArgumentError(f"it takes {takes}, but was given {len(values)}. {fix}")
+    return [values[position] for position in range(len(names))]
+
+
+def fit_declaration(
+    declarations: Sequence[Declaration], args: Sequence[Any], by_name: Mapping[str, Any]
+) -> tuple[Sequence[str], list[Any]]:
+    """The names and values of the parameters, by the first overload that takes this many and these names."""
+    refusals = []
+    for declaration in declarations:
+        if "..." in declaration.text and not by_name:
+            return [f"argument {position + 1}" for position in range(len(args))], list(args)
+        try:
+            return declaration.parameter_names, in_order(declaration.parameter_names, args, by_name)
+        except ArgumentError as refusal:
+            refusals.append(refusal)
+    if len(refusals) == 1:
+        raise refusals[0]
+    choices = "".join(f"\n  {declaration.text}" for declaration in declarations)
+    raise ArgumentError(f"no overload takes these {len(args) + len(by_name)} arguments. Pass those of one of:{choices}")
+
+
+def for_deduction(name: str, value: Any) -> Argument:
+    """What the compiler may deduce from one argument."""
+    if isinstance(value, np.generic):
+        return Argument.unknown() if isinstance(value, np.void) else Argument.scalar(value.dtype)
+    if isinstance(value, bool | int | float):
+        return Argument.python(value)
+    view = view_of(value, name)
+    return Argument.unknown() if view is None else Argument.array(view.dtype, const=view.read_only)
+
+
+def pack(compiled: CompiledKernel, args: Sequence[Any], by_name: Mapping[str, Any]) -> Packed:
+    is_foreign = compiled.program.source_name is None
+    try:
+        values = in_order([parameter.name for parameter in compiled.parameters], args, by_name)
+    except ArgumentError as error:
+        reason = foreign.explain_count(compiled.parameters, args) if is_foreign and not by_name else ""
+        raise ArgumentError(f"{error}{reason}") from None
+    packed = Packed()
+    for parameter, value in zip(compiled.parameters, values):
+        ctype = foreign.refine(parameter.name, parameter.type, value) if is_foreign else parameter.type
+        packed.add(parameter.name, ctype, value)
+    return packed

@@ -1,0 +1,78 @@
+"""One compiled source, and all that its kernels share: programs loaded here and there, and device variables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ..compiler import Argument, CompiledKernel, NeedsNewerArch, Program, Unit, compile_cuda, load_ptx
+from . import devices
+from .variables import Variables
+
+if TYPE_CHECKING:
+    from .loaded import LoadedProgram
+    from .rehearsal import Ledger
+    from .simulated import SimulatedProgram
+
+# The cells that `%%cuda --header FILE` has kept, by file name.
+kept_headers: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that a source is compiled from."""
+
+    source: str
+    options: Sequence[str] = ()
+    defines: Mapping[str, Any] = field(default_factory=dict)
+    arch: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    path: str | None = None
+    is_ptx: bool = False
+
+    def compile(self) -> Unit:
+        """Compile for the attached GPU, or for a newer one, to be simulated, if the source needs that."""
+        if self.is_ptx:
+            return load_ptx(self.source, arch=self.arch)
+        gpu = devices.attached_gpu()
+        try:
+            return self._compile(gpu.arch if gpu else devices.DEFAULT_ARCH)
+        except NeedsNewerArch as error:
+            if gpu is None or self.arch is not None:
+                raise
+            return self._compile(error.arch)
+
+    def _compile(self, default_arch: str) -> Unit:
+        return compile_cuda(
+            self.source,
+            options=self.options,
+            defines=self.defines,
+            arch=self.arch,
+            default_arch=default_arch,
+            headers=self.headers,
+            path=self.path,
+        )
+
+
+class Build:
+    """Its kernels hold it, and it holds none of them, so it is freed as soon as the last one is."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.unit = recipe.compile()
+        self.variables = Variables()
+        self.simulated: dict[Program, SimulatedProgram] = {}
+        self.loaded: dict[tuple[Program, int], LoadedProgram] = {}  # the number is the GPU's
+        self.ledgers: dict[tuple[Program, str], Ledger] = {}  # by entry
+        self.said: set[str] = set()  # remarks that are made once
+        self._newer: Unit | None = None
+
+    def resolve(
+        self, name: str, template_arguments: Sequence[Any], arguments: Sequence[Argument] | None = None
+    ) -> CompiledKernel:
+        try:
+            return self.unit.resolve(name, template_arguments, arguments)
+        except NeedsNewerArch as error:
+            if self.recipe.arch is not None or devices.attached_gpu() is None:
+                raise
+            self._newer = self._newer or self.unit.retarget(error.arch)
+            return self._newer.resolve(name, template_arguments, arguments)

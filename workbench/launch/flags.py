@@ -1,0 +1,91 @@
+"""The flags on the first line of a `%%cuda` or `%%ptx` cell."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from keyword import iskeyword
+
+from ..errors import CompileError
+
+_USAGE = 'The flags are --name M, -D NAME=VALUE, -I FOLDER, --arch sm_80, -c "compiler flags" and --header FILE.'
+
+# The flags that take a value, under each spelling.
+_FLAGS = {
+    "--name": "name", "-n": "name", "--header": "header", "--arch": "arch", "-arch": "arch", "-D": "define",
+    "-I": "include", "-c": "compiler", "--compiler-args": "compiler",
+    "-a": "profiler", "--profiler-args": "profiler", "-l": "profiler", "--profiler": "profiler",
+}  # fmt: skip
+_NVCC4JUPYTER_SWITCHES = ("-t", "--timeit", "-p", "--profile")
+
+
+@dataclass
+class Flags:
+    name: str | None = None
+    header: str | None = None
+    arch: str | None = None
+    defines: dict[str, str | None] = field(default_factory=dict)
+    includes: list[str] = field(default_factory=list)
+    options: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # nvcc4jupyter's flags for timing and profiling
+
+
+def split(line: str) -> list[str]:
+    """Words as a shell would find them, but for backslashes, which Windows paths need."""
+    lexer = shlex.shlex(line.replace("\xa0", " "), posix=True)
+    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
+    try:
+        return list(lexer)
+    except ValueError:
+        raise CompileError(f"A quotation mark is never closed in: {line.strip()}") from None
+
+
+def parse(line: str) -> Flags:
+    """Any other flag goes to the compiler, which passes over those for the host and refuses the unknown."""
+    flags = Flags()
+    _parse_into(flags, iter(split(line)), for_compiler=False)
+    if flags.name is not None and (not flags.name.isidentifier() or iskeyword(flags.name)):
+        raise CompileError(f"--name {flags.name!r} is not a Python name. Use letters, digits and underscores.")
+    return flags
+
+
+def _parse_into(flags: Flags, words: Iterator[str], for_compiler: bool) -> None:
+    follows_option = False
+    for word in words:
+        if word.startswith(("#", "//")):
+            return
+        flag, value = (word[:2], word[2:] or None) if word[:2] in ("-D", "-I") else _at_equals(word)
+        meaning = _FLAGS.get(flag)
+        if for_compiler and meaning not in ("define", "include", "arch"):
+            flags.options.append(word)
+        elif meaning is not None:
+            value = next(words, None) if value is None else value
+            if value is None or (not value and meaning != "compiler"):
+                raise CompileError(f"{flag} needs a value. {_USAGE}")
+            _apply(flags, flag, meaning, value)
+        elif word in _NVCC4JUPYTER_SWITCHES:
+            flags.ignored.append(word)
+        elif word.startswith("-") or follows_option:
+            flags.options.append(word)
+        else:
+            raise CompileError(f"{word!r} is not a flag. Code starts on the cell's second line. {_USAGE}")
+        follows_option = meaning is None and word.startswith("-") and "=" not in word
+
+
+def _at_equals(word: str) -> tuple[str, str | None]:
+    flag, equals, value = word.partition("=")
+    return flag, value if equals else None
+
+
+def _apply(flags: Flags, flag: str, meaning: str, value: str) -> None:
+    match meaning:
+        case "define":
+            macro, definition = _at_equals(value)
+            flags.defines[macro] = definition
+        case "include":
+            flags.includes.append(value)
+        case "compiler":
+            _parse_into(flags, iter(split(value)), for_compiler=True)
+        case "profiler":
+            flags.ignored.append(flag)
+        case _:
+            setattr(flags, meaning, value)

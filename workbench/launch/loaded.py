@@ -1,0 +1,134 @@
+"""A program loaded onto a GPU."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..compiler import Program
+from ..errors import CompileError
+from ..ptx import syntax
+from . import devices, faults, streams
+from .build import Build
+from .variables import Residence
+
+_STATIC_SHARED, _LOCAL_BYTES, _REGISTERS, _MOST_DYNAMIC_SHARED = 1, 3, 4, 8  # CU_FUNC_ATTRIBUTE_*
+_PRINTF_BYTES = 32 << 20
+_GRID_WORKSPACE = "%envreg2"  # where cooperative groups look for the memory behind grid.sync()
+
+
+class LoadedFunction:
+    """One kernel on a GPU. It keeps its module loaded."""
+
+    def __init__(self, function: Any, names_used: set[str]) -> None:
+        self._function = function
+        self.handle: int = function.ptr
+        self.prints = "vprintf" in names_used
+        self.is_cooperative = _GRID_WORKSPACE in names_used
+        self.static_shared = self._attribute(_STATIC_SHARED)
+        self.local_bytes = self._attribute(_LOCAL_BYTES)
+        self.registers = self._attribute(_REGISTERS)
+        self._dynamic_shared = self._attribute(_MOST_DYNAMIC_SHARED)
+        if self.prints:
+            _make_room_for_printf()
+
+    def allow_shared(self, dynamic_bytes: int) -> None:
+        """Opt in to more than 48 KB."""
+        if dynamic_bytes > self._dynamic_shared:
+            devices.cuda().driver.funcSetAttribute(self.handle, _MOST_DYNAMIC_SHARED, dynamic_bytes)
+            self._dynamic_shared = dynamic_bytes
+
+    def _attribute(self, attribute: int) -> int:
+        return devices.cuda().driver.funcGetAttribute(attribute, self.handle)
+
+
+class LoadedProgram(Residence):
+    """Loads onto the current GPU, and unloads when it is freed."""
+
+    def __init__(self, program: Program, device: int) -> None:
+        super().__init__(program)
+        self._device = device
+        self._functions: dict[str, LoadedFunction] = {}
+        cuda = devices.cuda()
+        self._module = cuda.function.Module()
+        try:
+            self._module.load(program.cubin or program.ptx.encode())
+        except cuda.driver.CUDADriverError as error:
+            if faults.is_fault(error):
+                raise
+            raise CompileError(
+                f"The driver refused this {'program' if program.cubin else 'PTX'} ({error}). If it comes from a newer "
+                'CUDA than the driver supports, update the driver, or simulate it with wb.use(backend="cpu").'
+            ) from None
+
+    @classmethod
+    def of(cls, build: Build, program: Program, device: int) -> "LoadedProgram":
+        if (program, device) not in build.loaded:
+            build.loaded[program, device] = cls(program, device)
+        return build.loaded[program, device]
+
+    def function(self, entry: str) -> LoadedFunction:
+        if entry not in self._functions:
+            names_used = _names_used(self.program.syntax, entry)
+            self._functions[entry] = LoadedFunction(self._module.get_function(entry), names_used)
+        return self._functions[entry]
+
+    def read(self, symbol: str) -> bytes | None:
+        data = np.empty(self.movable[symbol], np.uint8)
+        if faults.has_faulted() or not (address := self._address(symbol)):
+            return None
+        self._copy(data.ctypes.data, address, data.nbytes)
+        return data.tobytes()
+
+    def write(self, symbol: str, data: bytes) -> None:
+        if not faults.has_faulted() and (address := self._address(symbol)):
+            self._copy(address, np.frombuffer(data, np.uint8).ctypes.data, len(data))
+
+    def _address(self, symbol: str) -> int | None:
+        with faults.explained(), streams.on_device(self._device):
+            try:
+                return self._module.get_global_var(symbol)
+            except devices.cuda().driver.CUDADriverError as error:
+                if faults.is_fault(error):
+                    raise
+                return None  # the assembler dropped it as unused
+
+    def _copy(self, target: int, source: int, size: int) -> None:
+        runtime = devices.cuda().runtime
+        with faults.explained(), streams.on_device(self._device):
+            runtime.deviceSynchronize()  # kernels on any stream may be using it, before or after
+            runtime.memcpy(target, source, size, runtime.memcpyDefault)
+            runtime.deviceSynchronize()
+
+
+@cache
+def _make_room_for_printf() -> None:
+    runtime = devices.cuda().runtime
+    with suppress(runtime.CUDARuntimeError):  # the size is fixed once any kernel has printed
+        runtime.deviceSetLimit(runtime.cudaLimitPrintfFifoSize, _PRINTF_BYTES)
+
+
+def _names_used(module: syntax.Module, entry: str) -> set[str]:
+    """The symbols that a kernel mentions, through the functions that it calls and the tables that it reads."""
+    found, waiting = {entry}, [entry]
+    while waiting:
+        name = waiting.pop()
+        operands: list[syntax.Operand] = list(module.variables[name].initial) if name in module.variables else []
+        if name in module.functions:
+            operands += [instruction.operands for instruction in module.functions[name].instructions]
+        new = set(_symbols(tuple(operands))) - found
+        found |= new
+        waiting += new
+    return found
+
+
+def _symbols(operand: "syntax.Operand | None") -> Iterator[str]:
+    if isinstance(operand, syntax.Symbol):
+        yield operand.name
+    elif isinstance(operand, syntax.Address):
+        yield from _symbols(operand.base)
+    elif isinstance(operand, tuple):
+        for part in operand:
+            yield from _symbols(part)

@@ -1,0 +1,261 @@
+"""Python values as the bytes of a kernel's parameters, at the compiler's offsets."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from keyword import iskeyword
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..c_types import TENSOR_MAP_BYTES, Array, CType, Field, Opaque, Pointer, Scalar, Struct, dtype_of, shape_of
+from ..errors import ArgumentError
+from . import foreign
+from .arrays import ArrayView, view_of
+from .pointees import check_pointee, is_const
+from .scalars import describe, scalar_bytes
+from .tensor_maps import TensorMap
+
+
+@dataclass(slots=True)
+class Reference:
+    """A place in a parameter that is to hold an array's address, or a tensor map over it."""
+
+    name: str
+    parameter: int
+    offset: int
+    view: ArrayView
+    const: bool
+    tensor_map: TensorMap | None = None
+
+
+@dataclass
+class Packed:
+    """The bytes of each parameter, with zeros where a back end is to fill in the references."""
+
+    parameters: list[bytearray] = field(default_factory=list)
+    references: list[Reference] = field(default_factory=list)
+
+    @property
+    def views(self) -> list[ArrayView]:
+        return [reference.view for reference in self.references]
+
+    def add(self, name: str, ctype: CType, value: Any) -> None:
+        """Pack the next parameter. Raises ArgumentError if `value` does not suit it."""
+        self.parameters.append(bytearray(ctype.size))
+        self._put(name, ctype, value, 0)
+
+    def _put(self, name: str, ctype: CType, value: Any, offset: int) -> None:
+        if isinstance(value, TensorMap):
+            return self._put_tensor_map(name, ctype, value, offset)
+        if (raw := _raw_bytes(ctype, value)) is not None:
+            if len(raw) != ctype.size:
+                raise ArgumentError(f"{name} is `{ctype}`, of {ctype.size} bytes, but it was given {len(raw)} bytes.")
+            return self._write(offset, raw)
+        match ctype:
+            case Scalar():
+                self._write(offset, scalar_bytes(name, ctype, value))
+            case Pointer():
+                self._put_pointer(name, ctype, value, offset)
+            case Struct():
+                self._put_struct(name, ctype, value, offset)
+            case Array():
+                self._put_array(name, ctype, value, offset)
+            case Opaque():
+                self._put(name, *foreign.interpret(name, ctype, value), offset)
+            case _:
+                raise ArgumentError(f"{name} is `{ctype}`, whose layout is unknown. Pass its bytes as an np.void.")
+
+    def _write(self, offset: int, data: bytes) -> None:
+        self.parameters[-1][offset : offset + len(data)] = data
+
+    def _put_pointer(self, name: str, ctype: Pointer, value: Any, offset: int) -> None:
+        if value is None:
+            return
+        view = view_of(value, name)
+        if view is None:
+            raise ArgumentError(f"{name} is `{ctype}`, but it was given {describe(value)}. {_pointer_remedy(value)}")
+        check_pointee(name, ctype, view)
+        const = is_const(ctype.target) or (view.read_only and ctype.target is foreign.UNKNOWN)
+        if view.read_only and not const:
+            raise ArgumentError(
+                f"{name} is `{ctype}`, so the kernel may write to it, but the array is read-only. "
+                f"Pass a .copy() of it, or declare {name} as a pointer to const."
+            )
+        self.references.append(Reference(name, len(self.parameters) - 1, offset, view, const))
+
+    def _put_tensor_map(self, name: str, ctype: CType, tensor_map: TensorMap, offset: int) -> None:
+        if isinstance(ctype, Struct) and ctype.tensor_map_offset is not None:
+            _check_box(name, ctype, tensor_map)
+            offset += ctype.tensor_map_offset
+        elif not isinstance(ctype, Opaque | Struct | Array) or not _could_hold_tensor_map(ctype):
+            raise ArgumentError(
+                f"{name} is `{ctype}`, but it was given a tensor map. Pass the array itself, or take the map by "
+                f"value: `const __grid_constant__ CUtensorMap {name}`."
+            )
+        view = view_of(tensor_map.array, name)
+        assert view is not None
+        self.references.append(Reference(name, len(self.parameters) - 1, offset, view, view.read_only, tensor_map))
+
+    def _put_struct(self, name: str, ctype: Struct, value: Any, offset: int) -> None:
+        from_numpy = hasattr(value, "dtype")
+        for member, part in _match_fields(name, ctype, value):
+            path, start = f"{name}.{member.name}", offset + member.offset
+            if member.bits and isinstance(member.type, Scalar):
+                self._put_bits(scalar_bytes(path, member.type, part, member.bits[1]), start, *member.bits)
+            elif from_numpy and isinstance(member.type, Pointer) and isinstance(part, np.uint64 | np.int64):
+                self._write(start, part.tobytes())  # a structured scalar can hold only an address
+            else:
+                self._put(path, member.type, part, start)
+
+    def _put_bits(self, data: bytes, offset: int, first: int, width: int) -> None:
+        size = (first + width + 7) // 8
+        before = int.from_bytes(self.parameters[-1][offset : offset + size], "little")
+        self._write(offset, (before | int.from_bytes(data, "little") << first).to_bytes(size, "little"))
+
+    def _put_array(self, name: str, ctype: Array, value: Any, offset: int) -> None:
+        extents, element = shape_of(ctype)
+        shape = tuple(extent or 0 for extent in extents)
+        if element.size == 1 and isinstance(value, str | bytes) and len(shape) == 1:
+            text = value.encode() if isinstance(value, str) else bytes(value)
+            if len(text) > shape[0]:
+                raise ArgumentError(f"{name} is `{ctype}`, too short for {len(text)} bytes of text.")
+            return self._write(offset, text)
+        if hasattr(value, "ndim") and not isinstance(value, np.generic):
+            value = _on_host(value)
+            if value.shape in (shape, (prod(shape),)):
+                if (converted := _converted(value, element)) is not None:
+                    return self._write(offset, converted.tobytes())
+                value = value.reshape(shape)
+        is_sequence = isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0
+        if not is_sequence or len(value) != shape[0]:
+            given = f"{len(value)} values" if isinstance(value, list | tuple) else describe(value)
+            raise ArgumentError(f"{name} is `{ctype}`, but it was given {given}. Pass an array of shape {shape}.")
+        for index, part in enumerate(value):
+            self._put(f"{name}[{index}]", ctype.element, part, offset + index * ctype.element.size)
+
+
+def python_name(name: str) -> str:
+    """How a C name is spelled as a Python keyword argument."""
+    return f"{name}_" if iskeyword(name) else name
+
+
+def _raw_bytes(ctype: CType, value: Any) -> bytes | None:
+    if isinstance(value, np.ndarray) and value.size == 1 and not isinstance(ctype, Pointer | Array):
+        if isinstance(ctype, Opaque) and not ctype.is_array:
+            return None
+        value = value.flat[0]
+    return value.tobytes() if isinstance(value, np.void) and value.dtype.names is None else None
+
+
+def _pointer_remedy(value: Any) -> str:
+    if isinstance(value, list | tuple | range):
+        return "Make it a NumPy array first, with np.array(..., dtype=...)."
+    if isinstance(value, int) and value >= 1 << 32:
+        return "Pass the array or tensor itself, not its address."
+    return "Pass an array, or None for a null pointer. Are the arguments in the kernel's order?"
+
+
+def _could_hold_tensor_map(ctype: CType) -> bool:
+    return ctype.size >= TENSOR_MAP_BYTES if isinstance(ctype, Opaque) else ctype.size == TENSOR_MAP_BYTES
+
+
+def _check_box(name: str, ctype: Struct, tensor_map: TensorMap) -> None:
+    """A TiledCopy moves the tile that its type says; a map of another box would hang or corrupt the kernel."""
+    wanted, view = ctype.box, view_of(tensor_map.array, name)
+    if wanted is None or view is None:
+        return
+    if view.dtype.itemsize != wanted.itemsize:
+        raise ArgumentError(
+            f"{name} copies elements of {wanted.itemsize} bytes, but its tensor map is over a {view.dtype} array."
+        )
+    swizzle = tensor_map.swizzle if wanted.swizzle is None else wanted.swizzle
+    if (tuple(tensor_map.box), tensor_map.swizzle) != (wanted.shape, swizzle):
+        raise ArgumentError(
+            f"{name} was compiled to copy a box of {wanted.shape} with swizzle {swizzle}, but its tensor map has a box "
+            f"of {tuple(tensor_map.box)} with swizzle {tensor_map.swizzle}. "
+            f"Use wb.tensor_map(array, {wanted.shape}{f', swizzle={swizzle}' if swizzle else ''})."
+        )
+
+
+def _on_host(array: Any) -> np.ndarray:
+    if hasattr(array, "detach"):
+        view = view_of(array.detach().cpu().contiguous())
+        assert view is not None and view.host is not None
+        return view.host
+    return array.get() if hasattr(array, "get") else np.asarray(array)
+
+
+def _converted(array: np.ndarray, element: CType) -> np.ndarray | None:
+    """The whole array in the element's type, if no value needs a closer look."""
+    wanted = dtype_of(element)
+    if array.dtype == wanted:
+        return array
+    if not isinstance(element, Scalar) or array.dtype.kind not in "biuf":
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        converted = array.astype(wanted)
+    fits = converted == array if wanted.kind in "biu" else np.isfinite(converted)
+    return converted if fits.all() else None
+
+
+def _match_fields(name: str, ctype: Struct, value: Any) -> list[tuple[Field, Any]]:
+    """Pair the fields of a struct with the parts of `value`."""
+    fields = {member.name: member for member in ctype.fields}
+    needed = [member for member in ctype.fields if not isinstance(member.type, Struct) or member.type.fields]
+    listing = ", ".join(member.name for member in needed)
+    parts = _parts(value, fields)
+    if parts is None:
+        if ctype.tensor_map_offset is not None:
+            remedy = "Pass wb.tensor_map(array, box)"
+        else:
+            remedy = f"Pass a dict, tuple, dataclass or structured scalar of its fields: {listing}"
+        raise ArgumentError(f"{name} is `{ctype}`, passed by value, but it was given {describe(value)}. {remedy}.")
+    if isinstance(parts, list):
+        members = ctype.fields if len(parts) == len(ctype.fields) else needed
+        if len(parts) != (1 if ctype.is_union else len(members)):
+            wanted = "one value" if ctype.is_union else f"{len(members)} values ({listing})"
+            raise ArgumentError(f"{name} is `{ctype}`, which takes {wanted}, but it was given {len(parts)}.")
+        return list(zip(members, parts))
+    fields |= {python_name(key): member for key, member in fields.items()}
+    if unknown := [key for key in parts if key not in fields]:
+        raise ArgumentError(f"{name} is `{ctype}`, which has no field {unknown[0]!r}. Its fields are {listing}.")
+    pairs = [(fields[key], part) for key, part in parts.items()]
+    if missing := [member.name for member in needed if not any(_overlap(member, given) for given, _ in pairs)]:
+        raise ArgumentError(f"{name} is `{ctype}`, and no value was given for {name}.{missing[0]}. Give {listing}.")
+    return pairs
+
+
+def _parts(value: Any, fields: Mapping[str, Field]) -> dict[str, Any] | list[Any] | None:
+    """The parts of `value`: by name if it uses the struct's names, else in order."""
+    if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
+        value = value.flat[0]
+    if isinstance(value, Mapping):
+        return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {member.name: getattr(value, member.name) for member in dataclasses.fields(value)}
+    if isinstance(value, np.void):
+        named = {key: value[key] for key in value.dtype.names or () if key in fields or not _is_padding(value[key])}
+    elif isinstance(value, tuple) and hasattr(value, "_asdict"):
+        named = value._asdict()
+    elif isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0):
+        return list(value)
+    else:
+        return [value.real, value.imag] if isinstance(value, complex | np.complexfloating) else None
+    return named if named.keys() & fields.keys() else list(named.values())
+
+
+def _is_padding(part: Any) -> bool:
+    return isinstance(part, np.void) and part.dtype.names is None
+
+
+def _overlap(a: Field, b: Field) -> bool:
+    """Whether two fields share bits, as the members of a union do."""
+    (a_start, a_stop), (b_start, b_stop) = _bit_range(a), _bit_range(b)
+    return a is b or (a_start < b_stop and b_start < a_stop)
+
+
+def _bit_range(member: Field) -> tuple[int, int]:
+    first, width = member.bits or (0, 8 * member.type.size)
+    return 8 * member.offset + first, 8 * member.offset + first + width

@@ -1,0 +1,63 @@
+"""What a long simulation shows while it runs."""
+
+import os
+import sys
+import time
+import warnings
+from typing import Any
+
+_ESTIMATE_AFTER, _BAR_AFTER, _TOO_LONG = 0.3, 2.0, 60.0  # seconds
+
+
+class Progress:
+    """Called with the blocks finished and the blocks in all. It is silent for short runs."""
+
+    def __init__(self, kernel: str) -> None:
+        self._kernel = kernel
+        self._start: tuple[float, int] | None = None  # taken at the first call, so that start-up does not count
+        self._bar: Any = None
+        self._has_warned = False
+
+    def __call__(self, finished: int, total: int) -> None:
+        now = time.monotonic()
+        self._start = self._start or (now, finished)
+        elapsed = now - self._start[0]
+        remaining = elapsed * (total - finished - 1) / (finished - self._start[1] + 1)
+        # With few blocks done, a hiccup would count many times over.
+        is_reliable = elapsed > _ESTIMATE_AFTER * (1 if finished - self._start[1] > 10 else 5)
+        if is_reliable and remaining > _TOO_LONG and not self._has_warned:
+            self._has_warned = True
+            print(
+                f"{self._kernel}: simulating these {total:,} blocks on the CPU will take about {_duration(remaining)}. "
+                "Interrupt it (Ctrl-C, or the stop button) and your arrays stay as they were. Then use a smaller "
+                "size, or trace a few blocks with launch.only([0, -1]).trace(...).",
+                file=sys.stderr,
+                flush=True,
+            )
+        # nbval compares outputs, so they must not depend on the speed of the machine.
+        if elapsed > _BAR_AFTER and not os.environ.get("NBVAL"):
+            if self._bar is None:
+                self._bar = _bar(self._kernel, finished, total)
+            self._bar.update(finished - self._bar.n)
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.update(self._bar.total - self._bar.n)  # a notebook keeps a bar that closes unfinished
+            self._bar.close()
+
+
+def _bar(kernel: str, finished: int, total: int) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # tqdm complains of front ends without widgets, then falls back to text
+        from tqdm.auto import tqdm
+    return tqdm(desc=f"Simulating {kernel}", initial=finished, total=total, unit="block", leave=False)
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.0f} seconds"

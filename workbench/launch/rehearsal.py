@@ -1,0 +1,123 @@
+"""Trying a GPU launch in the simulator first, since one bad address on the GPU costs the notebook its state.
+
+The rule above all others: a rehearsal never refuses a correct kernel. When in doubt, the launch goes ahead.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+from ..analysis.findings import advise, explain
+from ..errors import FATAL_KINDS, Finding, WorkbenchError
+from .call import Call
+from .occupancy import WARP
+from .simulated import Simulation
+
+BUDGET = 8_000_000  # warp instructions for each compiled kernel in all: about half a second, with checks
+_REPLAY_BUDGET = 20 * BUDGET
+_COST_OF_STARTING = 25_000  # in warp instructions' worth of time, like the next two
+_COST_OF_A_WARP = 10
+_BYTES_PER_INSTRUCTION = 100
+_CERTAIN_IN_PART = {"out-of-bounds", "misaligned", "tensor-map"}
+_CLOSING = "\n\nThis was found by a rehearsal in the simulator; nothing ran on the GPU."
+
+
+@dataclass
+class Ledger:
+    """What one compiled kernel has left to spend, and the launches that need no further rehearsal."""
+
+    remaining: int = BUDGET
+    cleared: set[Hashable] = field(default_factory=set)
+
+    @property
+    def is_spent(self) -> bool:
+        return self.remaining < 2 * _COST_OF_STARTING
+
+
+def ledger_of(call: Call) -> Ledger:
+    return call.build.ledgers.setdefault((call.program, call.compiled.entry), Ledger())
+
+
+def rehearse(call: Call, stream: int | None, always: bool) -> bool:
+    """Raise or warn as a simulated launch would. Returns whether launches like this one may now skip this step."""
+    ledger = Ledger() if always else ledger_of(call)
+    sizes = tuple((view.shape, view.misalignment) for view in call.packed.views)
+    fingerprint = (call.geometry, sizes, _references(call), b"".join(call.packed.parameters))
+    if ledger.is_spent or fingerprint in ledger.cleared:
+        return True
+    # Each takes at most half of what is left, so that one large launch leaves something for the next.
+    attempt = _Attempt(call, stream, BUDGET if always else ledger.remaining // 2)
+    findings = attempt.findings()
+    if not any(finding.kind in FATAL_KINDS for finding in findings):
+        ledger.remaining -= attempt.spent  # refusals are free, or trying again would in the end get through
+    call.report(findings, _CLOSING)
+    if not findings:
+        ledger.cleared.add(fingerprint)
+    return not findings and not always
+
+
+def replay(call: Call) -> Sequence[Finding]:
+    """Look for the cause of a fault on the GPU, in a call on host arrays."""
+    return _Attempt(call, None, _REPLAY_BUDGET, is_replay=True).findings()
+
+
+def _references(call: Call) -> Hashable:
+    """Which pointers are null, and which boxes the tensor maps have."""
+    return tuple(
+        (each.name, each.tensor_map and (tuple(each.tensor_map.box), each.tensor_map.swizzle))
+        for each in call.packed.references
+    )
+
+
+class _Attempt:
+    def __init__(self, call: Call, stream: int | None, allowance: int, is_replay: bool = False) -> None:
+        self._call, self._stream, self._allowance, self._is_replay = call, stream, allowance, is_replay
+        self.spent = _COST_OF_STARTING
+
+    def findings(self) -> Sequence[Finding]:
+        try:
+            simulation = Simulation(self._call, self._stream, lazy=True)
+            self._call.build.variables.copy_to(simulation.residence)
+            return self._search(simulation)
+        except (WorkbenchError, MemoryError):  # an unsupported instruction, or a size past the simulator's limits
+            return []
+
+    def _search(self, simulation: Simulation) -> Sequence[Finding]:
+        blocks = prod(self._call.geometry.grid)
+        from_ends: Sequence[Finding] = []
+        if blocks > 2:
+            outcome, from_ends = self._run(simulation, (0, blocks - 1))
+            warps = -(-prod(self._call.geometry.block) // WARP)
+            whole_cost = blocks * (outcome.warp_instructions // 2 + warps * _COST_OF_A_WARP)
+            if outcome.status == "budget" or (self.spent + whole_cost > self._allowance and not self._is_replay):
+                return from_ends
+        outcome, findings = self._run(simulation, None)
+        is_settled = outcome.status == "finished" or any(finding.kind in FATAL_KINDS for finding in findings)
+        return findings if is_settled else from_ends or findings
+
+    def _run(self, simulation: Simulation, blocks: Sequence[int] | None) -> tuple[Any, Sequence[Finding]]:
+        """Run some blocks or all, and keep only the findings that hold on the GPU too."""
+        fetched = simulation.fetched_bytes
+        cap = max(self._allowance - self.spent, _COST_OF_STARTING)
+        outcome = simulation.run(check=not self._is_replay, blocks=blocks, max_instructions=cap)
+        self.spent += outcome.warp_instructions + (simulation.fetched_bytes - fetched) // _BYTES_PER_INSTRUCTION
+        if outcome.saw_unknown_pointer and not self._is_replay:
+            return outcome, []
+        listing = simulation.listing()
+        findings = explain(outcome, listing)
+        fatal = {finding.kind for finding in findings} & FATAL_KINDS
+        if not fatal:
+            for note in advise(outcome, listing):
+                self._call.say_once(note)
+            return outcome, findings
+        if blocks is not None:
+            holds = outcome.fault_is_certain and bool(fatal & _CERTAIN_IN_PART)
+        else:
+            holds = not (fatal == {"deadlock"} and outcome.polled_global and self._others_could_write())
+        return outcome, findings if holds else []
+
+    def _others_could_write(self) -> bool:
+        """Whether work on another stream could end a spin: it can reach device arrays and device variables."""
+        has_variables = any(each.space == "global" for each in self._call.program.variables.values())
+        return has_variables or any(view.host is None for view in self._call.packed.views)

@@ -1,0 +1,88 @@
+"""`module.save`: a file that stands alone, for nvcc, a PyTorch extension or `wb.load`."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..errors import CompileError, WorkbenchError
+from .build import Build, Recipe
+
+_FLAGS_COMMENT = "// Compile with: "
+_INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$')
+
+
+def save(builds: Sequence[Build], path: str | os.PathLike[str]) -> None:
+    file = Path(path).expanduser()
+    if file.suffix.lower() == ".ipynb":
+        raise WorkbenchError(f"A module is saved as .cu or .ptx, not as a notebook. Try {file.with_suffix('.cu')}.")
+    text = _ptx(builds) if file.suffix.lower() == ".ptx" else _cuda(builds)
+    try:
+        file.write_text(text, encoding="utf-8", newline="\n")
+    except OSError as error:
+        raise WorkbenchError(f"Cannot write {file}: {error.strerror}.") from None
+
+
+def saved_flags(text: str) -> str:
+    """The flags that `save` noted on a file's last line, as `%%cuda` would take them."""
+    last = text.rstrip().rpartition("\n")[2]
+    return last.removeprefix(_FLAGS_COMMENT) if last.startswith(_FLAGS_COMMENT + "-") else ""
+
+
+def _ptx(builds: Sequence[Build]) -> str:
+    if len(builds) != 1 or not builds[0].unit.program.kernels:
+        raise WorkbenchError(
+            "A .ptx file holds the plain kernels of one cell. Save this module as .cu, or write out one kernel.ptx."
+        )
+    return builds[0].unit.program.ptx
+
+
+def _cuda(builds: Sequence[Build]) -> str:
+    if any(build.recipe.is_ptx for build in builds):
+        raise WorkbenchError("This module comes from PTX, so it has no CUDA source. Save it as .ptx.")
+    inlined: set[str] = set()
+    cells = [_cell(build, inlined, is_last=build is builds[-1]) for build in builds]
+    options = list(dict.fromkeys(tuple(build.recipe.options) for build in builds))
+    arch = next((build.recipe.arch for build in reversed(builds) if build.recipe.arch), None)
+    words = [word for group in options for word in group]
+    if len(builds) > 1:
+        try:
+            Recipe("\n".join(cells), words, arch=arch).compile()
+        except CompileError as error:
+            raise CompileError(
+                "These cells do not compile as one file, so nothing was saved. Move what they share to a --header "
+                f"cell, or save each alone, through %%cuda --name.\n{error}"
+            ) from None
+    words += [f"-arch={builds[-1].unit.arch if len(builds) == 1 else arch}"] if arch else []
+    return "\n".join(cells) + (f"\n{_FLAGS_COMMENT}{shlex.join(words)}\n" if words else "")
+
+
+def _cell(build: Build, inlined: set[str], is_last: bool) -> str:
+    """A cell's source, with its `-D` macros defined and the header cells that it includes written out."""
+    defines = "".join(f"#define {name} {_macro_text(value)}\n" for name, value in build.recipe.defines.items())
+    source = build.unit.source
+    text = defines + _inline(source, build.recipe.headers, inlined)
+    if is_last:
+        return text
+    macros = dict.fromkeys(re.findall(r"(?m)^[ \t]*#[ \t]*define[ \t]+(\w+)", defines + source))
+    return text.rstrip("\n") + "\n" + "".join(f"#undef {name}\n" for name in macros)
+
+
+def _macro_text(value: Any) -> str:
+    return "1" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _inline(source: str, headers: Mapping[str, str], inlined: set[str]) -> str:
+    def expand(include: re.Match[str]) -> str:
+        name = include[1]
+        if name not in headers:
+            return include[0]
+        if name in inlined:
+            return ""
+        inlined.add(name)
+        text = re.sub(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+once.*\n?", "", headers[name])
+        return f"// {name}\n{_inline(text, headers, inlined)}"
+
+    return _INCLUDE.sub(expand, source)

@@ -1,0 +1,91 @@
+"""Python's numbers as the bytes of a C scalar, if they fit."""
+
+import cmath
+from decimal import Decimal
+from enum import Enum
+from numbers import Integral, Number
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from ..c_types import Scalar
+from ..errors import ArgumentError
+
+
+def number_of(value: Any) -> int | float | complex | None:
+    """The Python number that `value` stands for: it may be NumPy's, an enum, or an array with no dimensions."""
+    if isinstance(value, Enum):
+        value = value.value
+    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
+        value = value.item()
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, complex | np.complexfloating):
+        return complex(value)
+    return float(value) if isinstance(value, Number | Decimal) else None  # type: ignore[arg-type]
+
+
+def describe(value: Any) -> str:
+    """What a wrong argument is, to follow "but it was given"."""
+    if value is None:
+        return "None"
+    if getattr(value, "ndim", 0):
+        return f"an array of shape {tuple(value.shape)}"
+    if (number := number_of(value)) is not None:
+        return f"the number {_shown(number)}"
+    if isinstance(value, np.void):
+        return "a structured scalar" if value.dtype.names else f"{value.itemsize} raw bytes"
+    kind = type(value).__name__
+    return f"{'an' if kind[0] in 'aeiouAEIOU' else 'a'} {kind}"
+
+
+def scalar_bytes(name: str, ctype: Scalar, value: Any, width: int | None = None) -> bytes:
+    """`value` as a `ctype`. `width` is the number of bits, for a bit-field."""
+    number = _named_number(ctype, value) if isinstance(value, str | bytes) else number_of(value)
+    if number is None:
+        choices = ", ".join(enumerator for enumerator, _ in ctype.enumerators[:8])
+        wanted = f"a number, or one of the names {choices}" if choices else "one number"
+        raise ArgumentError(f"{name} is `{ctype}`, but it was given {describe(value)}. Pass {wanted}.")
+    dtype = ctype.dtype
+    if isinstance(number, complex) and dtype.kind != "c":
+        raise ArgumentError(f"{name} is `{ctype}`, but {number} is complex. Pass its .real.")
+    if dtype.kind in "biu":
+        return _integer_bytes(name, ctype, number.real, width)
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):
+            converted = np.array(float(number) if isinstance(number, int) else number).astype(dtype)
+        fits = cmath.isfinite(converted.item()) or not cmath.isfinite(number)
+    except OverflowError:
+        fits = False
+    if not fits:
+        raise ArgumentError(
+            f"{name} is `{ctype}`, and {_shown(number)} does not fit: the largest is "
+            f"{float(ml_dtypes.finfo(dtype).max):.5g}. Pass a smaller value, or use a wider type."
+        )
+    return converted.tobytes()
+
+
+def _named_number(ctype: Scalar, text: str | bytes) -> int | None:
+    if ctype.size == 1 and not ctype.enumerators and len(text) == 1 and text.isascii():
+        return ord(text)
+    return dict(ctype.enumerators).get(text) if isinstance(text, str) else None
+
+
+def _integer_bytes(name: str, ctype: Scalar, number: float, width: int | None) -> bytes:
+    if isinstance(number, float) and not number.is_integer():
+        raise ArgumentError(f"{name} is `{ctype}`, but {number} is not a whole number. Pass an int (// divides ints).")
+    kind = ctype.dtype.kind
+    bits = 1 if kind == "b" else width or 8 * ctype.size
+    low = -(1 << bits - 1) if kind == "i" or ctype.any_sign else 0
+    high = (1 << bits - (kind == "i" and not ctype.any_sign)) - 1
+    if not low <= number <= high:
+        remedy = "Pass True or False" if kind == "b" else "Pass a value in that range, or use another type"
+        raise ArgumentError(
+            f"{name} is `{ctype}`, and {_shown(number)} does not fit: it holds {low:,} to {high:,}. {remedy}."
+        )
+    return (int(number) % (1 << bits)).to_bytes(ctype.size, "little")
+
+
+def _shown(number: complex) -> str:
+    return f"{Decimal(number):.3e}" if isinstance(number, int) and number.bit_length() > 128 else str(number)

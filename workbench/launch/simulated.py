@@ -1,0 +1,161 @@
+"""Running and tracing a call in the simulator."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import simulator
+from ..analysis.findings import advise, explain
+from ..analysis.listing import Declared, Listing
+from ..analysis.trace import Trace
+from ..compiler import Program, Variable
+from ..errors import FATAL_KINDS, KernelError, LaunchError
+from ..simulator.job import Buffer, Job, Pointer
+from . import settings, transfers
+from .arrays import ALLOCATION_ALIGNMENT, ArrayView, regions
+from .build import Build
+from .call import Call
+from .geometry import check_fit
+from .progress import Progress
+from .variables import Residence
+
+
+class SimulatedProgram(Residence):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.image = simulator.Image(program.syntax, program.source_name)
+
+    @classmethod
+    def of(cls, build: Build, program: Program) -> "SimulatedProgram":
+        if program not in build.simulated:
+            build.simulated[program] = cls(program)
+        return build.simulated[program]
+
+    def read(self, symbol: str) -> bytes:
+        return self.image.variable(symbol).tobytes()
+
+    def write(self, symbol: str, data: bytes) -> None:
+        self.image.variable(symbol)[:] = np.frombuffer(data, np.uint8)
+
+
+class Simulation:
+    """A call, as the simulator takes it. Device arrays get copies on the host: at once, or if `lazy` when used."""
+
+    def __init__(self, call: Call, stream: int | None = None, lazy: bool = False) -> None:
+        self.call = call
+        self.residence = SimulatedProgram.of(call.build, call.program)
+        self.fetched_bytes = 0
+        self._stream = stream
+        self._parameters = [bytearray(parameter) for parameter in call.packed.parameters]
+        self._data = self._host_arrays(lazy)
+        self._lazy = lazy
+        for reference in call.packed.references:
+            if reference.tensor_map:
+                descriptor = reference.tensor_map.simulator_bytes()
+                start = reference.offset
+                self._parameters[reference.parameter][start : start + len(descriptor)] = descriptor
+
+    def run(self, **options: Any) -> "simulator.Outcome":
+        """The simulator's outcome. `options` are the fields of a Job that say how to run."""
+        call = self.call
+        references = call.packed.references
+        pointers = [Pointer(each.parameter, each.offset, index) for index, each in enumerate(references)]
+        buffers = [
+            Buffer(each.name, data, misalignment, each.const, self._fetcher(each.view, data))
+            for each, (data, misalignment) in zip(references, self._data)
+        ]
+        parameters = [bytes(parameter) for parameter in self._parameters]
+        job = Job(call.compiled.entry, *call.geometry, parameters, pointers, buffers, **options)
+        return simulator.run(self.residence.image, job)
+
+    def commit(self, outcome: "simulator.Outcome") -> None:
+        """Write the results to the user's arrays."""
+        outcome.commit()
+        for reference, (data, _) in zip(self.call.packed.references, self._data):
+            if reference.view.host is None and not reference.const:
+                transfers.store(reference.view, data, self._stream)
+
+    def listing(self) -> Listing:
+        call = self.call
+        variables = {symbol: _declared(variable) for symbol, variable in call.program.variables.items()}
+        local_arrays = [_declared(variable) for variable in call.program.local_arrays(call.compiled.entry)]
+        return Listing(call.name, call.build.unit.source, variables, local_arrays)
+
+    def _host_arrays(self, lazy: bool) -> Sequence[tuple[np.ndarray, int]]:
+        """The data and misalignment of each reference. Arrays that overlap agree on where a boundary is."""
+        views = self.call.packed.views
+        found: dict[int, tuple[np.ndarray, int]] = {}
+        for on_host in (True, False):
+            for region in regions(views, on_host):
+                mirror = np.empty(0 if on_host else region.stop - region.start, np.uint8)
+                for member in region.members:
+                    view = views[member]
+                    start = view.address - region.start
+                    data = view.host
+                    if data is None:
+                        data = mirror[start : start + view.nbytes].view(view.dtype).reshape(view.shape)
+                        if not lazy:
+                            self._fetch(view, data, 0, view.nbytes)
+                    found[member] = data, (region.misalignment + start) % ALLOCATION_ALIGNMENT
+        return [found[position] for position in range(len(views))]
+
+    def _fetcher(self, view: ArrayView, data: np.ndarray) -> Callable[[int, int], None] | None:
+        return partial(self._fetch, view, data) if self._lazy and view.host is None else None
+
+    def _fetch(self, view: ArrayView, data: np.ndarray, start: int, stop: int) -> None:
+        stop = min(stop, view.nbytes)
+        transfers.load(view, data, start, stop, self._stream)
+        self.fetched_bytes += stop - start
+
+
+def launch(call: Call, stream: int | None) -> None:
+    """Run a call for real, leaving a trace with each `wb.tracing` block that is open."""
+    chosen, collectors = settings.current, settings.collectors
+    simulation = _prepare(call, stream)
+    call.build.variables.move_to(simulation.residence)
+    outcome = _run(simulation, check=bool(chosen.check or collectors), trace=bool(collectors))
+    print(outcome.output, end="", flush=bool(outcome.output))
+    listing = simulation.listing()
+    if collectors:
+        recorded = Trace(outcome, listing)
+        for traces in collectors:
+            traces.append(recorded)
+    findings = [each for each in explain(outcome, listing) if chosen.check or each.kind in FATAL_KINDS]
+    if outcome.status == "budget" and not any(each.kind in FATAL_KINDS for each in findings):
+        raise LaunchError(
+            f"{call.name} was stopped at the cap of {chosen.max_instructions:,} warp instructions. Look for a loop "
+            "that never ends, or raise the cap with wb.use(max_instructions=...)."
+        )
+    call.report(findings)
+    if outcome.status != "finished":
+        raise KernelError(f"{call.name} stopped before its end.", findings)
+    for note in advise(outcome, listing) if chosen.check else ():
+        call.say_once(note)
+    simulation.commit(outcome)
+
+
+def trace(call: Call, stream: int | None) -> Trace:
+    simulation = _prepare(call, stream)
+    call.build.variables.copy_to(simulation.residence)
+    return Trace(_run(simulation, check=True, trace=True), simulation.listing())
+
+
+def _prepare(call: Call, stream: int | None) -> Simulation:
+    static_shared = call.compiled.resources.shared_bytes
+    if static_shared is None:
+        static_shared = SimulatedProgram.of(call.build, call.program).image.static_shared_bytes(call.compiled.entry)
+    check_fit(call.name, call.geometry, call.compiled, static_shared, call.program.arch)
+    return Simulation(call, stream)
+
+
+def _run(simulation: Simulation, check: bool, trace: bool) -> "simulator.Outcome":
+    cap = settings.current.max_instructions
+    with Progress(simulation.call.name) as progress:
+        blocks = simulation.call.blocks
+        return simulation.run(check=check, trace=trace, blocks=blocks, max_instructions=cap, progress=progress)
+
+
+def _declared(variable: Variable) -> Declared:
+    return Declared(variable.name, variable.shape, variable.itemsize, variable.dtype)

@@ -1,0 +1,81 @@
+"""`__device__` and `__constant__` variables, which have one value however many copies of them exist.
+
+Each template instantiation has its own copy of every variable, in the simulator and on each GPU. The copies that were
+used last hold the truth, and the values move when a launch needs other copies.
+"""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from ..compiler import Program
+from ..ptx.syntax import Symbol
+
+
+class Residence:
+    """A program, loaded into the simulator or onto a GPU, with its own copy of each variable."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    @cached_property
+    def movable(self) -> dict[str, int]:
+        """The size of each variable, by symbol, but for those that start out holding an address in this program."""
+        syntax = self.program.syntax
+        return {
+            symbol: variable.size
+            for symbol, variable in syntax.variables.items()
+            if variable.space in ("global", "const")
+            and symbol in self.program.variables
+            and not any(isinstance(value, Symbol) for value in variable.initial)
+        }
+
+    def read(self, symbol: str) -> bytes | None:
+        """The variable's bytes, or None if this copy of the program has dropped it."""
+        raise NotImplementedError
+
+    def write(self, symbol: str, data: bytes) -> None:
+        raise NotImplementedError
+
+
+class Variables:
+    """The values of one module's variables."""
+
+    def __init__(self) -> None:
+        self.holder: Residence | None = None
+        self._values: dict[str, bytes] = {}  # out of date for the variables that `holder` has
+
+    def move_to(self, residence: Residence) -> None:
+        """Make `residence` the one that holds the values, for a launch that may change them."""
+        if residence is not self.holder and residence.movable:
+            self.copy_to(residence)
+            self.holder = residence
+
+    def copy_to(self, residence: Residence) -> None:
+        """Give `residence` the values, for a launch that will not change them."""
+        if residence is self.holder or not residence.movable:
+            return
+        self._collect(self.holder.movable if self.holder else ())
+        for symbol, size in residence.movable.items():
+            if len(self._values.get(symbol, b"")) == size > 0:
+                residence.write(symbol, self._values[symbol])
+
+    def adopt(self, other: "Variables") -> None:
+        """Start from the values of another build of the same source."""
+        other._collect(other.holder.movable if other.holder else ())
+        self._values = dict(other._values)
+
+    def read(self, symbol: str) -> bytes | None:
+        """The variable's bytes, or None if it still has its initial value."""
+        if self.holder and symbol in self.holder.movable:
+            self._collect([symbol])
+        return self._values.get(symbol)
+
+    def write(self, symbol: str, data: bytes) -> None:
+        if self.holder and symbol in self.holder.movable:
+            self.holder.write(symbol, data)
+        self._values[symbol] = data
+
+    def _collect(self, symbols: Iterable[str]) -> None:
+        for symbol in symbols:
+            if self.holder and (data := self.holder.read(symbol)) is not None:
+                self._values[symbol] = data
