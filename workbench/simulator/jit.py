@@ -21,6 +21,8 @@ class Processor(NamedTuple):
     features: str
 
 
+_OPTIMISATION_LEVEL = 3
+
 _lock = threading.Lock()
 _serial_numbers = itertools.count()
 
@@ -33,7 +35,7 @@ def load(kind: str, key: Sequence[str], build: Callable[[], ir.Module], names: I
     """
     names = list(names)
     processor = host()
-    full_key = [*key, *processor, str(llvm.llvm_version_info)]
+    full_key = [*key, *processor, f"{llvm.llvm_version_info} O{_OPTIMISATION_LEVEL}"]
     code = cache.fetch(kind, full_key, lambda: machine_code(build(), processor))
     library_builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     for name in names:
@@ -59,7 +61,7 @@ def machine_code(module: ir.Module, processor: Processor) -> bytes:
     machine = _target_machine(processor)
     module.triple = processor.triple
     module.data_layout = str(machine.target_data)
-    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning = llvm.create_pipeline_tuning_options(speed_level=_OPTIMISATION_LEVEL)
     tuning.loop_vectorization = tuning.slp_vectorization = True
     with llvm.parse_assembly(str(module), llvm.create_context()) as parsed:
         parsed.verify()
@@ -72,7 +74,7 @@ def _target_machine(processor: Processor) -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(processor.triple)
-    return target.create_target_machine(processor.name, processor.features, opt=3, reloc="pic", codemodel="small")
+    return target.create_target_machine(processor.name, processor.features, _OPTIMISATION_LEVEL, "pic", "small")
 
 
 @memoized

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from .floats import floating
-from .formats import FORMATS, flushed, is_nan, magnitude, replaced, sign
+from .formats import FORMATS, flushed, is_nan
 from .lanes import Lanes
 from .table import BFLOATS, HALVES, Form, instruction
 
@@ -23,7 +23,7 @@ _HIGH_WORD = -1 << 32
 @instruction("ex2.approx.ftz.T  T, T", T=BFLOATS)
 @floating
 def power_of_two(form: Form, a: Lanes) -> Lanes:
-    return is_nan(a).select(a, _exp2(a))
+    return is_nan(a).select(a, _truncated(form, _exp2(a)))
 
 
 @instruction("lg2.approx{.ftz}.T  T, T", T="f32")
@@ -49,14 +49,14 @@ def sine(form: Form, a: Lanes) -> Lanes:
     if form.name == "cos":
         return _odd_series(0.25 - abs(part), _SINE)
     folded = (abs(part) > 0.25).select(a.like(0.5).call("copysign", part) - part, part)
-    return (turns == 0).select(turns, _odd_series(folded, _SINE))
+    return (part == 0).select(turns * 0, _odd_series(folded, _SINE))
 
 
 @instruction("tanh.approx.T  T, T", T=f"f32 {HALVES} {BFLOATS}")
 @floating
 def hyperbolic_tangent(form: Form, a: Lanes) -> Lanes:
     far = 1 - 2 / (_exp2(abs(a) * (2 / math.log(2))) + 1)
-    return (abs(a) > 0.25).select(far.call("copysign", a), _odd_series(a, _TANH))
+    return _truncated(form, (abs(a) > 0.25).select(far.call("copysign", a), _odd_series(a, _TANH)))
 
 
 @instruction("rsqrt.approx{.ftz}.T  T, T", T="f32")
@@ -74,11 +74,20 @@ def from_high_word(form: Form, a: Lanes) -> Lanes:
     return is_nan(result).select(FORMATS["f64"].nan, result.signed) & _HIGH_WORD
 
 
-@instruction("div.approx{.ftz}.T  T, T, T", T="f32")
+@instruction("div.RANGE{.ftz}.T  T, T, T", RANGE="approx full", T="f32")
 @floating
 def divide_quickly(form: Form, a: Lanes, b: Lanes) -> Lanes:
-    """This is `a * (1 / b)`, where the reciprocal of a huge number is zero."""
-    return a / replaced(b, (abs(b) > 2.0**126) & (magnitude(b) < _F32.infinity), sign(b) | _F32.infinity)
+    """`a * (1 / b)`. Only `.full` scales a huge `b`, whose reciprocal is otherwise zero."""
+    scale = (abs(b) < 2.0**-126).select(a.like(2.0**24), 1)
+    if "full" in form:
+        scale = (abs(b) > 2.0**126).select(0.25, scale)
+    return a * scale * flushed(1 / (b * scale))
+
+
+def _truncated(form: Form, x: Lanes) -> Lanes:
+    """The GPU's 16-bit results tend toward zero."""
+    spare_bits = _F32.fraction_bits - FORMATS[form.types[0].removesuffix("x2")].fraction_bits
+    return (x.signed & -1 << spare_bits).view("f32")
 
 
 def _exp2(x: Lanes) -> Lanes:

@@ -100,18 +100,20 @@ def find_nth(form: Form, mask: Lanes, base: Lanes, offset: Lanes) -> Lanes:
         is_beyond = (candidates & _ones(position + step)).call("ctpop") < rank
         position = is_beyond.select(position + step, position)
     found = (candidates.call("ctpop") < rank).select(-1, down.select(31 - position, position))
+    found = (rank == 1 << 31).select(0, found)  # the GPU cannot negate this offset
     return (offset == 0).select(mask.bit(base).select(base, -1), found)
 
 
 @instruction("bfe.T  T, T, u32, u32", T=_LONG_INTEGERS)
 def extract_field(form: Form, a: Lanes, start: Lanes, length: Lanes) -> Lanes:
-    return _extended(a >> (start & 0xFF), length & 0xFF)
+    start, length = _field(a, start, length)
+    return _extended(a >> start, length)
 
 
 @instruction("bfi.T  T, T, T, u32, u32", T=_LONG_BITS)
 def insert_field(form: Form, field: Lanes, into: Lanes, start: Lanes, length: Lanes) -> Lanes:
-    start = start & 0xFF
-    return _blend(_ones((length & 0xFF).to(into.type)) << start, field << start, into)
+    start, length = _field(into, start, length)
+    return _blend(_ones(length.to(into.type)) << start, field << start, into)
 
 
 @instruction("szext.MODE.T  T, T, u32", MODE=_MODES, T="s32 u32")
@@ -140,6 +142,11 @@ def permute(form: Form, a: Lanes, b: Lanes, selector: Lanes) -> Lanes:
 def limited(form: Form, count: Lanes) -> Lanes:
     """A count of bits after `.clamp` or `.wrap`."""
     return count.min(32) if "clamp" in form else count & 31
+
+
+def _field(word: Lanes, start: Lanes, length: Lanes) -> tuple[Lanes, Lanes]:
+    """Only a byte of each counts, says the manual; but for 64 bits the GPU uses all."""
+    return (start & 0xFF, length & 0xFF) if word.bits == 32 else (start, length)
 
 
 def _ones(count: Lanes) -> Lanes:

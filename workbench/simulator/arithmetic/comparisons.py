@@ -7,7 +7,7 @@ from .bitwise import LOGIC
 from .floats import admitted
 from .formats import FORMATS, is_nan, widen
 from .lanes import Lanes, bits, join
-from .table import BITS, SIGNED, UNSIGNED, Form, instruction
+from .table import BFLOATS, BITS, HALVES, SIGNED, UNSIGNED, Form, Meaning, instruction
 
 _Tests = dict[str, Callable[[Lanes, Lanes], Lanes]]
 
@@ -56,21 +56,26 @@ def _combined(form: Form, outcome: Lanes, c: Lanes | None) -> Lanes:
     return combine(outcome, c) if combine and c is not None else outcome
 
 
-_NUMBERS = "u32 s32 f32"
-_SOURCES = [  # types, their tests, the optional modifier, and what `set` can make of them
-    (BITS, _EQUALITIES, "", f"{_NUMBERS} f16 bf16"),
-    (SIGNED, _ORDERS, "", f"{_NUMBERS} f16 bf16"),
-    (UNSIGNED, _UNSIGNED_ORDERS, "", f"{_NUMBERS} f16 bf16"),
-    ("f64", _FLOAT_ORDERS, "", f"{_NUMBERS} f16 bf16"),
-    ("f32", _FLOAT_ORDERS, "{.ftz}", f"{_NUMBERS} f16 bf16"),
-    ("f16", _FLOAT_ORDERS, "{.ftz}", "u16 s16 u32 s32 f16 bf16"),
-    ("bf16", _FLOAT_ORDERS, "", "u16 s16 u32 s32 bf16"),
-    ("f16x2", _FLOAT_ORDERS, "{.ftz}", "u32 s32 f16x2"),
-    ("bf16x2", _FLOAT_ORDERS, "", "u32 s32 bf16x2"),
-]
-for _types, _tests, _option, _results in _SOURCES:
-    for _logic, _inputs in (("", "T, T"), (".BOOL", "T, T, pred")):
-        _modifiers, _choices = f"TEST{_logic}{_option}", {"TEST": _tests, "BOOL": LOGIC, "T": _types}
-        instruction(f"set.{_modifiers}.D.T  D, {_inputs}", D=_results, **_choices)(set_value)
-        instruction(f"setp.{_modifiers}.T  pred, {_inputs}", **_choices)(set_predicates)
-        instruction(f"setp.{_modifiers}.T  pred|pred, {_inputs}", **_choices)(set_predicates)
+def _enter(meaning: Meaning, opcode: str, outputs: str, tests: _Tests, **choices: str) -> None:
+    """A row as it stands, and one that combines the outcome with a predicate."""
+    for logic, inputs in (("", "T, T"), (".BOOL", "T, T, pred")):
+        syntax = f"{opcode.replace('.TEST', '.TEST' + logic)}  {outputs}, {inputs}"
+        instruction(syntax, TEST=tests, BOOL=LOGIC, **choices)(meaning)
+
+
+for _types, _tests in {BITS: _EQUALITIES, SIGNED: _ORDERS, UNSIGNED: _UNSIGNED_ORDERS, "f64": _FLOAT_ORDERS}.items():
+    _enter(set_predicates, "setp.TEST.T", "pred", _tests, T=_types)
+    _enter(set_predicates, "setp.TEST.T", "pred|pred", _tests, T=_types)
+    _enter(set_value, "set.TEST.D.T", "D", _tests, T=_types, D="u32 s32 f32 f16 bf16")
+
+_enter(set_predicates, "setp.TEST{.ftz}.T", "pred", _FLOAT_ORDERS, T=f"f32 {HALVES}")
+_enter(set_predicates, "setp.TEST{.ftz}.T", "pred|pred", _FLOAT_ORDERS, T="f32 f16x2")
+_enter(set_predicates, "setp.TEST.T", "pred", _FLOAT_ORDERS, T=BFLOATS)
+_enter(set_predicates, "setp.TEST.T", "pred|pred", _FLOAT_ORDERS, T="bf16x2")
+
+_enter(set_value, "set.TEST{.ftz}.D.T", "D", _FLOAT_ORDERS, T="f32", D="u32 s32 f32 f16")
+_enter(set_value, "set.TEST{.ftz}.D.T", "D", _FLOAT_ORDERS, T="f16", D="u16 s16 u32 s32 f16")
+_enter(set_value, "set.TEST{.ftz}.D.T", "D", _FLOAT_ORDERS, T="f16x2", D="u32 s32 f16x2")
+_enter(set_value, "set.TEST.D.T", "D", _FLOAT_ORDERS, T="f32 f16", D="bf16")
+_enter(set_value, "set.TEST.D.T", "D", _FLOAT_ORDERS, T="bf16", D="u16 s16 u32 s32 bf16")
+_enter(set_value, "set.TEST.D.T", "D", _FLOAT_ORDERS, T="bf16x2", D="u32 s32 bf16x2")

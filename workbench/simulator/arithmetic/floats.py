@@ -10,6 +10,9 @@ from .table import BFLOATS, HALVES, ROUNDINGS, Form, instruction, pairwise
 
 _INVALID_F64 = 0xFFF8 << 48  # what an operation makes of operands that are not NaN themselves
 _OUT_OF_BOUNDS_NAN = 0x7FF7  # what a tensor copy can fill with
+_NAN_PRIORITY = {"fma": (1, 2, 0), "mad": (1, 2, 0), "div": (0, 1)}  # of operands; otherwise the last comes first
+# What to scale the operands by for twice the result. Sums are missing because tiny ones are exact.
+_DOUBLING = {"mul": (2, 1), "fma": (2, 1, 2), "mad": (2, 1, 2), "div": (2, 1), "rcp": (0.5,)}
 
 
 def floating(meaning: Callable[..., Lanes]) -> Callable[..., Lanes]:
@@ -18,30 +21,39 @@ def floating(meaning: Callable[..., Lanes]) -> Callable[..., Lanes]:
     @pairwise
     @wraps(meaning)
     def apply(form: Form, *inputs: Lanes) -> Lanes:
-        result = formats.restore(meaning(form, *(widen(admitted(form, x)) for x in inputs)), inputs[0].type)
-        return finished(form, _with_nan(result, *inputs))
+        type_name, operands = inputs[0].type, [widen(admitted(form, x)) for x in inputs]
+        result = _rounded(meaning(form, *operands), type_name)
+        factors = _DOUBLING.get(form.name)
+        if factors and "ftz" in form and type_name != "f64":
+            doubled = meaning(form, *(x * factor for x, factor in zip(operands, factors)))
+            result = formats.flushed_if_tiny(result, _rounded(doubled, type_name))
+        payloads = [inputs[k] for k in _NAN_PRIORITY.get(form.name, range(len(inputs))[::-1])]
+        return limited(form, admitted(form, _with_nan(result, *payloads)))
 
     return apply
 
 
 def admitted(form: Form, x: Lanes) -> Lanes:
-    return formats.flushed(x) if "ftz" in form else x
+    """`.ftz` does nothing to f64."""
+    return formats.flushed(x) if "ftz" in form and x.type != "f64" else x
 
 
-def finished(form: Form, x: Lanes) -> Lanes:
-    for modifier, apply in {"ftz": formats.flushed, "sat": formats.saturated, "relu": formats.rectified}.items():
-        if modifier in form:
-            x = apply(x)
-    return x
+def limited(form: Form, x: Lanes) -> Lanes:
+    limit = form.pick({"sat": formats.saturated, "relu": formats.rectified})
+    return limit(x) if limit else x
+
+
+def _rounded(x: Lanes, type_name: str) -> Lanes:
+    return x if x.type == type_name else formats.narrow(x, type_name)
 
 
 def _with_nan(result: Lanes, *inputs: Lanes) -> Lanes:
-    """Gives NaN the GPU's bits. Only f64 passes a payload on."""
+    """Gives NaN the GPU's bits. Only f64 passes a payload on, from the first of these that has one."""
     if result.type != "f64":
         return formats.canonical(result)
     nan = result.constant(_INVALID_F64, "s64")
-    for x in inputs:
-        nan = is_nan(x).select(formats.quieted(x), nan)
+    for x in reversed(inputs):
+        nan = is_nan(x).select(formats.nan_in(x, "f64"), nan)
     return replaced(result, is_nan(result), nan)
 
 
@@ -77,7 +89,8 @@ def multiply_add_narrow(form: Form, a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     return replaced(total, abs(error) > 0, truncated | 1)
 
 
-@instruction("fma.rn.oob{.relu}.T  T, T, T, T", T=f"{HALVES} {BFLOATS}")
+@instruction("fma.rn.oob{.LIMIT}.T  T, T, T, T", LIMIT="sat relu", T=HALVES)
+@instruction("fma.rn.oob{.relu}.T  T, T, T, T", T=BFLOATS)
 @pairwise
 def multiply_add_in_bounds(form: Form, a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     is_outside = (magnitude(a) == _OUT_OF_BOUNDS_NAN) | (magnitude(b) == _OUT_OF_BOUNDS_NAN)
@@ -86,14 +99,13 @@ def multiply_add_in_bounds(form: Form, a: Lanes, b: Lanes, c: Lanes) -> Lanes:
 
 @instruction("div.RND{.ftz}.T  T, T, T", RND=ROUNDINGS, T="f32")
 @instruction("div.RND.T  T, T, T", RND=ROUNDINGS, T="f64")
-@instruction("div.full{.ftz}.T  T, T, T", T="f32")
 @floating
 def divide(form: Form, a: Lanes, b: Lanes) -> Lanes:
     return a / b
 
 
 @instruction("rcp.RND{.ftz}.T  T, T", RND=f"{ROUNDINGS} approx", T="f32")
-@instruction("rcp.RND.T  T, T", RND=ROUNDINGS, T="f64")
+@instruction("rcp.RND{.ftz}.T  T, T", RND=ROUNDINGS, T="f64")
 @floating
 def reciprocal(form: Form, a: Lanes) -> Lanes:
     return 1 / a
@@ -128,7 +140,7 @@ def extreme(form: Form, a: Lanes, b: Lanes) -> Lanes:
     a, b = admitted(form, a), admitted(form, b)
     a_wins = _rank(a) < _rank(b) if form.name == "min" else _rank(a) > _rank(b)
     takes_a = is_nan(a) | a_wins & ~is_nan(b) if "NaN" in form else is_nan(b) | a_wins & ~is_nan(a)
-    return _with_nan(takes_a.select(a, b), a, b)
+    return _with_nan(takes_a.select(a, b), b, a)
 
 
 @instruction("OP{.ftz}{.NaN}.xorsign.abs.T  T, T, T", OP="min max", T=f"f32 {HALVES}")

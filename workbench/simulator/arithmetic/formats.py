@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .lanes import Lanes
+from .lanes import Lanes, bits
 
 
 class Format(NamedTuple):
@@ -78,14 +78,25 @@ def canonical(x: Lanes) -> Lanes:
     return replaced(x, is_nan(x), FORMATS[x.type].nan)
 
 
-def quieted(x: Lanes) -> Lanes:
-    """A NaN's bits, with its payload kept."""
-    return x.signed | FORMATS[x.type].smallest_normal >> 1
+def nan_in(x: Lanes, type_name: str) -> Lanes:
+    """The bits of a quiet NaN with the sign of this one, and the top of its payload."""
+    source, target = FORMATS[x.type], FORMATS[type_name]
+    gain = target.fraction_bits - source.fraction_bits
+    result_type = f"s{bits(type_name)}"
+    payload = magnitude(x).to(result_type) << gain if gain > 0 else (magnitude(x) >> -gain).to(result_type)
+    quiet = payload & target.nan | target.infinity | target.smallest_normal >> 1
+    return is_negative(x).select(quiet | target.sign, quiet)
 
 
 def flushed(x: Lanes) -> Lanes:
     """`.ftz`: subnormal numbers become zeros of their sign."""
     return replaced(x, magnitude(x) < FORMATS[x.type].smallest_normal, sign(x))
+
+
+def flushed_if_tiny(x: Lanes, doubled: Lanes) -> Lanes:
+    """`.ftz` goes by the result rounded to full precision, so it also takes some that would round up to a normal."""
+    least = FORMATS[x.type].smallest_normal
+    return replaced(x, (magnitude(x) <= least) & (magnitude(doubled) < 2 * least), sign(x))
 
 
 def saturated(x: Lanes) -> Lanes:
@@ -115,7 +126,7 @@ def widen(x: Lanes) -> Lanes:
 
 
 def narrow(x: Lanes, type_name: str, rounding: str = "rn", finite: bool = False) -> Lanes:
-    """An f32 or f64 rounded to a smaller format, with NaN canonical. `finite` gives the largest number for infinity."""
+    """An f32 or f64 rounded to a smaller format. NaN becomes canonical. `finite` gives the largest number for infinity."""
     source, target = FORMATS[x.type], FORMATS[type_name]
     size = magnitude(x)
 
@@ -126,8 +137,8 @@ def narrow(x: Lanes, type_name: str, rounding: str = "rn", finite: bool = False)
     dropped = (least - exponent).min(target.fraction_bits + 2) + (source.fraction_bits - target.fraction_bits)
     all_dropped = (exact.like(1) << dropped) - 1
 
-    if rounding in ("rn", "rna"):
-        increment = (all_dropped >> 1) + (exact >> dropped & 1 if rounding == "rn" else 1)
+    if rounding == "rn":
+        increment = (all_dropped >> 1) + (exact >> dropped & 1)
         overflows = x.constant(True, "pred")
     else:
         outward = {"rz": x.constant(False, "pred"), "rm": is_negative(x), "rp": ~is_negative(x)}[rounding]
@@ -135,10 +146,4 @@ def narrow(x: Lanes, type_name: str, rounding: str = "rn", finite: bool = False)
         overflows = outward | (size == source.infinity)
     limit = exact.like(target.largest) if finite else overflows.select(exact.like(target.infinity), target.largest)
     rounded = (exact + increment >> dropped).min(limit) | is_negative(x).select(exact.like(target.sign), 0)
-    pattern = is_nan(x).select(target.nan, rounded)
-    return (pattern << 13 if type_name == "tf32" else pattern).to(type_name)
-
-
-def restore(x: Lanes, type_name: str) -> Lanes:
-    """Undoes `widen`, for a result."""
-    return x if x.type == type_name else narrow(x, type_name)
+    return is_nan(x).select(target.nan, rounded).to(type_name)

@@ -1,6 +1,6 @@
 """Integer arithmetic."""
 
-from .lanes import Lanes, resized
+from .lanes import Lanes, join, resized
 from .table import INTEGERS, SIGNED, Form, instruction, pairwise
 
 _WORDS = "s32 u32"
@@ -13,6 +13,10 @@ _WIDENING = "s16 u16 s32 u32"
 @instruction("add.sat.T  T, T, T", T="s32")
 @pairwise
 def add(form: Form, a: Lanes, b: Lanes) -> Lanes:
+    if a.bits == 64:  # addresses: adding the words where they lie is faster than interleaving two planes
+        (a_low, a_high), (b_low, b_high) = a.split("u32"), b.split("u32")
+        low = a_low + b_low
+        return join([low, a_high + b_high + (low < b_low).to("u32")])
     return a.call("sadd.sat", b) if "sat" in form else a + b
 
 

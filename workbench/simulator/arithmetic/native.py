@@ -4,7 +4,7 @@
 """
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -21,6 +21,9 @@ _BYTE, _WORD, _LANE_BITS = ir.IntType(8), ir.IntType(32), ir.IntType(COUNT)
 _SIGNATURE = ir.FunctionType(ir.VoidType(), [_BYTE.as_pointer(), _WORD.as_pointer(), _WORD])
 _HOST_ROUNDINGS = {"rz": 0, "rp": 2, "rm": 3}  # as llvm.set.rounding numbers them
 _HOST_NEAREST = 1
+_ALL_LANES = _WORD(-1)
+
+_Restorer = Callable[[ir.Value], None]  # given the mask, undoes changes to the other lanes
 
 _lock = threading.Lock()
 _addresses: dict[Form, int] = {}
@@ -55,24 +58,52 @@ def _sources() -> str:
 
 
 def _define(function: ir.Function, form: Form) -> None:
+    """The code itself is for a whole warp, the usual case. Any other mask goes by way of `_masker`."""
     function.attributes.add("nounwind")
     builder = ir.IRBuilder(function.append_basic_block())
-    registers, offsets, mask = function.args
-    operands: list[_Predicate | _Planes] = []
-    for position, type_name in enumerate(form.outputs + form.inputs):
-        offset = builder.zext(builder.load(builder.gep(offsets, [_WORD(position)])), ir.IntType(64))
-        address = builder.bitcast(builder.gep(registers, [offset]), _WORD.as_pointer())
-        operands.append(_Predicate(builder, address) if bits(type_name) == 1 else _Planes(builder, address, type_name))
+    with builder.if_then(builder.icmp_unsigned("!=", function.args[2], _ALL_LANES), likely=False):
+        builder.call(_masker(function.module, form.outputs), [*function.args, function], tail=True)
+        builder.ret_void()
+    operands = _operands(builder, form.outputs + form.inputs)
     outputs, inputs = operands[: len(form.outputs)], operands[len(form.outputs) :]
-
     with _host_rounding(builder, form.pick(_HOST_ROUNDINGS)), _steps(builder) as first_lane:
         results = form.meaning(form, *(operand.read(first_lane) for operand in inputs))
         for operand, result in zip(outputs, [results] if isinstance(results, Lanes) else results, strict=True):
-            operand.write(first_lane, result, mask)
+            operand.write(first_lane, result)
     for operand in outputs:
         if isinstance(operand, _Predicate):
-            operand.commit(mask)
+            operand.commit()
     builder.ret_void()
+
+
+def _masker(module: ir.Module, outputs: Sequence[str]) -> ir.Function:
+    """A function that runs a handler with these outputs on the whole warp, then puts back the inactive lanes."""
+    storage = ["pred" if bits(each) == 1 else f"b{max(32, bits(each))}" for each in outputs]
+    name = ".".join(["masked", *storage])
+    if name in module.globals:
+        return module.globals[name]
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [*_SIGNATURE.args, _SIGNATURE.as_pointer()]), name)
+    function.linkage = "internal"
+    function.attributes.add("noinline")
+    function.attributes.add("nounwind")
+    builder = ir.IRBuilder(function.append_basic_block())
+    registers, offsets, mask, handler = function.args
+    restorers = [operand.save() for operand in _operands(builder, storage)]
+    builder.call(handler, [registers, offsets, _ALL_LANES])
+    for restore in restorers:
+        restore(mask)
+    builder.ret_void()
+    return function
+
+
+def _operands(builder: ir.IRBuilder, types: Sequence[str]) -> "list[_Predicate | _Planes]":
+    registers, offsets, *_ = builder.function.args
+    operands: list[_Predicate | _Planes] = []
+    for position, type_name in enumerate(types):
+        offset = builder.zext(builder.load(builder.gep(offsets, [_WORD(position)])), ir.IntType(64))
+        address = builder.bitcast(builder.gep(registers, [offset]), _WORD.as_pointer())
+        operands.append(_Predicate(builder, address) if bits(type_name) == 1 else _Planes(builder, address, type_name))
+    return operands
 
 
 @contextmanager
@@ -122,21 +153,28 @@ class _Predicate:
     def __init__(self, builder: ir.IRBuilder, address: ir.Value) -> None:
         self.builder, self.address = builder, address
         self.old = builder.load(address)
-        self.new = builder.alloca(_WORD)
+        with builder.goto_entry_block():
+            self.new = builder.alloca(_WORD)
         builder.store(_WORD(0), self.new)
 
     def read(self, first_lane: ir.Value) -> Lanes:
         return _lanes_of(self.builder, self.old, first_lane)
 
-    def write(self, first_lane: ir.Value, result: Lanes, mask: ir.Value) -> None:
+    def write(self, first_lane: ir.Value, result: Lanes) -> None:
         builder = self.builder
         part = builder.shl(builder.zext(builder.bitcast(result.value, _LANE_BITS), _WORD), first_lane)
         builder.store(builder.or_(builder.load(self.new), part), self.new)
 
-    def commit(self, mask: ir.Value) -> None:
-        builder = self.builder
-        kept = builder.and_(self.old, builder.not_(mask))
-        builder.store(builder.or_(kept, builder.and_(builder.load(self.new), mask)), self.address)
+    def commit(self) -> None:
+        self.builder.store(self.builder.load(self.new), self.address)
+
+    def save(self) -> _Restorer:
+        def restore(mask: ir.Value) -> None:
+            builder = self.builder
+            changes = builder.and_(builder.xor(builder.load(self.address), self.old), mask)
+            builder.store(builder.xor(self.old, changes), self.address)
+
+        return restore
 
 
 class _Planes:
@@ -149,12 +187,23 @@ class _Planes:
         words = [self._load(pointer) for pointer in self._pointers(first_lane)]
         return join(words).resize(bits(self.type)).view(self.type)
 
-    def write(self, first_lane: ir.Value, result: Lanes, mask: ir.Value) -> None:
-        active = _lanes_of(self.builder, mask, first_lane)
-        is_signed = self.type.startswith("s")
-        whole = (result.signed if is_signed else result.unsigned).resize(bits(self.type))
+    def write(self, first_lane: ir.Value, result: Lanes) -> None:
+        whole = (result.signed if self.type.startswith("s") else result.unsigned).resize(bits(self.type))
         for pointer, word in zip(self._pointers(first_lane), whole.resize(max(32, whole.bits)).split("u32")):
-            self.builder.store(active.select(word, self._load(pointer)).value, pointer, align=4)
+            self.builder.store(word.value, pointer, align=4)
+
+    def save(self) -> _Restorer:
+        steps = [_WORD(first_lane) for first_lane in range(0, _WARP, COUNT)]
+        saved = [(step, pointer, self._load(pointer)) for step in steps for pointer in self._pointers(step)]
+
+        def restore(mask: ir.Value) -> None:
+            builder = self.builder
+            merged = [(_lanes_of(builder, mask, step).select(self._load(at), old), at) for step, at, old in saved]
+            builder.fence("seq_cst", "singlethread")  # or LLVM uses masked stores, which AMD processors are slow at
+            for words, at in merged:
+                builder.store(words.value, at, align=4)
+
+        return restore
 
     def _pointers(self, first_lane: ir.Value) -> Iterator[ir.Value]:
         for plane in range(max(1, bits(self.type) // 32)):

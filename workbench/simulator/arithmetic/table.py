@@ -55,6 +55,10 @@ class Form:
     def types(self) -> list[str]:
         return [word for word in self.modifiers if _TYPE.fullmatch(word)]
 
+    @property
+    def rounding(self) -> str:
+        return next((word for word in self.modifiers if word in ("rz", "rm", "rp")), "rn")
+
     def __contains__(self, modifier: str) -> bool:
         return modifier in self.modifiers
 
@@ -112,7 +116,11 @@ def instruction(syntax: str, **choices: Iterable[str]) -> Callable[[_Meaning], _
         return tuple(listed.split() if isinstance(listed, str) else listed)
 
     def enter(meaning: _Meaning) -> _Meaning:
-        names, *slots = (Slot(name, words(name), bool(brace)) for brace, name in re.findall(r"({?)\.?(\w+)", opcode))
+        written = re.findall(r"({?)\.?(\w+)", opcode)
+        names, *slots = (
+            Slot(name if name in choices else str(position), words(name), is_optional=bool(brace))
+            for position, (brace, name) in enumerate(written)
+        )
         for name in names.choices:
             ROWS[name].append(Row(name, tuple(slots), operands, meaning))
         return meaning

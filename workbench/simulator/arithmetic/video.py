@@ -1,6 +1,7 @@
 """The video instructions, on parts of 32-bit words.
 
 The parser moves what is written on an operand into the opcode: `.@1b0` for `a.b0`, and `.@1neg` for `-a`.
+Current GPUs have no scalar ones. Where the code that ptxas puts in their place departs from the manual, so does this.
 """
 
 import itertools
@@ -51,24 +52,33 @@ _SCALAR, _HALVES, _BYTES = _scalar_choices(), _simd_choices("h", 2), _simd_choic
 
 
 @instruction("OP.D.A.B{.sat}{.ASEL}{.BSEL}  D, A, B", OP=_ARITHMETIC, **_SCALAR)
-@instruction("OP.D.A.B{.sat}.THEN{.ASEL}{.BSEL}  D, A, B, D", OP=_ARITHMETIC, **_SCALAR)
+@instruction("OP.D.A.B{.sat}{.THEN}{.ASEL}{.BSEL}  D, A, B, D", OP=_ARITHMETIC, **_SCALAR)
 @instruction("OP.D.A.B{.sat}.DSEL{.ASEL}{.BSEL}  D, A, B, D", OP=_ARITHMETIC, **_SCALAR)
 def scalar_arithmetic(form: Form, a: Lanes, b: Lanes, c: Lanes | None = None) -> Lanes:
-    return _finished(form, _ARITHMETIC[form.name](_part(form, 1, a), _part(form, 2, b)), c)
+    result, target = _ARITHMETIC[form.name](_part(form, 1, a), _part(form, 2, b)), form.outputs[0]
+    if "sat" in form and (selector := _selector(form, 0)):  # Quirk: a negative result counts as too large.
+        result = result.unsigned.saturate(resized(target, _WIDTHS[selector[0]]))
+    elif "sat" in form:  # Quirk: there is no upper limit for u32.
+        result = result.saturate(target) if target == "s32" else result.max(0)
+    return _finished(form, _low_word(result) if form.name in ("vadd", "vsub") else result, c)
 
 
 @instruction("OP.D.A.u32{.sat}.MODE{.ASEL}{.BSEL}  D, A, u32", OP=_SHIFTS, MODE="clamp wrap", **_SCALAR)
-@instruction("OP.D.A.u32{.sat}.MODE.THEN{.ASEL}{.BSEL}  D, A, u32, D", OP=_SHIFTS, MODE="clamp wrap", **_SCALAR)
+@instruction("OP.D.A.u32{.sat}.MODE{.THEN}{.ASEL}{.BSEL}  D, A, u32, D", OP=_SHIFTS, MODE="clamp wrap", **_SCALAR)
 @instruction("OP.D.A.u32{.sat}.MODE.DSEL{.ASEL}{.BSEL}  D, A, u32, D", OP=_SHIFTS, MODE="clamp wrap", **_SCALAR)
 def scalar_shift(form: Form, a: Lanes, b: Lanes, c: Lanes | None = None) -> Lanes:
-    return _finished(form, _SHIFTS[form.name](_part(form, 1, a), limited(form, _part(form, 2, b))), c)
+    result = _SHIFTS[form.name](_part(form, 1, a), limited(form, _part(form, 2, b)))
+    if "sat" in form:  # Quirk: from 34 bits to a whole word, whatever the destination.
+        result = _low_word((result << 30 >> 30).saturate(form.outputs[0]))
+    return _finished(form, result, c)
 
 
 @instruction("vset.A.B.TEST{.ASEL}{.BSEL}  u32, A, B", **_SCALAR)
-@instruction("vset.A.B.TEST.THEN{.ASEL}{.BSEL}  u32, A, B, u32", **_SCALAR)
+@instruction("vset.A.B.TEST{.THEN}{.ASEL}{.BSEL}  u32, A, B, u32", **_SCALAR)
 @instruction("vset.A.B.TEST.DSEL{.ASEL}{.BSEL}  u32, A, B, u32", **_SCALAR)
 def scalar_comparison(form: Form, a: Lanes, b: Lanes, c: Lanes | None = None) -> Lanes:
-    return _finished(form, _compared(form, _part(form, 1, a), _part(form, 2, b)), c)
+    outcome = _compared(form, _part(form, 1, a), _part(form, 2, b))
+    return _finished(form, outcome, None if c is None else c.view(a.type))
 
 
 _MAD = {"SCALE": "shr7 shr15", "NEGA": "@1neg", "NEGB": "@2neg", "NEGC": "@3neg", **_SCALAR}
@@ -81,11 +91,12 @@ _MAD = {"SCALE": "shr7 shr15", "NEGA": "@1neg", "NEGB": "@2neg", "NEGC": "@3neg"
 def multiply_add(form: Form, a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     negates_product = ("@1neg" in form) != ("@2neg" in form)
     is_signed = a.is_signed or b.is_signed or negates_product or "@3neg" in form
-    product = _part(form, 1, a) * _part(form, 2, b)
-    addend = (c.signed if is_signed else c.unsigned).to("s64")
+    product = _low_word(_part(form, 1, a)) * _low_word(_part(form, 2, b))  # Quirk: whole words are all signed.
+    addend = _low_word(c)
     total = (-product if negates_product else product) + (-addend if "@3neg" in form else addend) + int("po" in form)
-    total = (total if is_signed else total.unsigned) >> (form.pick({"shr7": 7, "shr15": 15}) or 0)
-    return total.saturate(resized(total.type, 32)) if "sat" in form else total
+    if scale := form.pick({"shr7": 7, "shr15": 15}):
+        total = ((total if is_signed else total.unsigned) >> scale).signed
+    return total.saturate("s32" if is_signed else "u32") if "sat" in form else total
 
 
 _SIMD_SYNTAX = "OP.D.A.B{.THEN}{.DSEL}{.ASEL}{.BSEL}  D, A, B, D"
@@ -135,13 +146,16 @@ def _compared(form: Form, a: Lanes, b: Lanes) -> Lanes:
 
 
 def _finished(form: Form, result: Lanes, c: Lanes | None) -> Lanes:
-    """Saturates a scalar result, then combines it with `c` or merges it into `c`."""
-    selector = _selector(form, 0)
-    field = resized(form.outputs[0], _WIDTHS[selector[0]] if selector else 32)
-    if "sat" in form:
-        result = result.saturate(field)
-    if c is None:
+    """Combines a scalar result with `c`, or merges it into `c`."""
+    secondary, selector = form.pick(_SECONDARY), _selector(form, 0)
+    if c is None or not (secondary or selector):
         return result
-    if secondary := form.pick(_SECONDARY):
-        return secondary(result, c.to("s64"))
-    return join([result.to(field) if k == int(selector[1]) else old for k, old in enumerate(c.split(field))])
+    if secondary:
+        return secondary(result.view(resized(c.type, 64)), c.resize(64))
+    field = f"u{_WIDTHS[selector[0]]}"
+    merged = result.split(field)[1 if selector == "h1" else 0]  # Quirk: the high half comes from the high half.
+    return join([merged if k == int(selector[1]) else old for k, old in enumerate(c.split(field))])
+
+
+def _low_word(x: Lanes) -> Lanes:
+    return x.to("s32").to("s64")
