@@ -24,6 +24,9 @@ class NeedsNewerArch(CompileError):
         self.arch = arch
 
 
+NeedsNewerArch.__name__ = CompileError.__name__  # the name that a notebook shows
+
+
 def choose_arch(chosen: str | None, default: str, code: str) -> tuple[str, bool]:
     """The architecture, and whether its cubin suits the GPU meant. One newer than NVRTC gets PTX for its driver."""
     supported = toolchain().archs

@@ -46,9 +46,8 @@ class Builder:
         self.sources = Sources(self.name, text, home, headers, options)
         self.host = HostCode(self.sources.files, self.sources.macros, options.default_device)
         self.kernels = [(file, *found) for file in self.sources.files for found in self.host.kernels(file)]
-        self.is_whole_program = bool(self.host.functions)
         # A program's own headers are often left behind when it is pasted, and its kernels seldom need them.
-        self.missing = [name for file in self.sources.files for name in file.missing if self.is_whole_program]
+        self.missing = [name for file in self.sources.files for name in file.missing if self.host.is_program]
         self._texts = {file.name: file.outline.text for file in self.sources.files}
         self._uses_cute = any(name.startswith(("cute/", "cutlass/")) for name in self.sources.included)
 
@@ -81,7 +80,7 @@ class Builder:
 
     def _give_up_host_code(self, result: nvrtc.Result) -> bool:
         """Types and constants that only the host code used may well need what has been passed over."""
-        if not self.is_whole_program:
+        if not self.host.is_program:
             return False
         given_up = False
         for file in self.sources.files:

@@ -95,7 +95,7 @@ def render(
     distinct: dict[object, Diagnostic] = {}
     for diagnostic in diagnostics:
         distinct.setdefault((diagnostic.file, diagnostic.line) if diagnostic.file else diagnostic.message, diagnostic)
-    blocks, said = [], set()
+    blocks, said = [], set[str | None]()
     for diagnostic in list(distinct.values())[:_MOST_SHOWN]:
         sentence = hint(diagnostic)
         blocks.append(_render_one(diagnostic, own_files) + (f"\n  {sentence}" if sentence not in {None, *said} else ""))
@@ -125,7 +125,8 @@ def _render_one(diagnostic: Diagnostic, own_files: Mapping[str, str]) -> str:
     if diagnostic.origin:
         lines.append(f"  The compiler found this in {diagnostic.origin}, in a template that this line uses.")
     elif uses := [m for detail in diagnostic.details if (m := re.search(r'\[with (.*)\]"(?: at line (\d+))?', detail))]:
-        lines.append(f"  With {_shorten(uses[0][1])}" + (f", as called on line {uses[0][2]}." if uses[0][2] else "."))
+        caller = uses[0][2] if len(uses) > 1 or "__nv_name_map" not in uses[0].string else None
+        lines.append(f"  With {_shorten(uses[0][1])}" + (f", as called on line {caller}." if caller else "."))
     return "\n".join(lines)
 
 

@@ -30,14 +30,14 @@ _FIXED = {
         "__shared__ arrays of a fixed size may take 48 KB in all. For more, declare `extern __shared__ float tile[];` "
         "and give its size at the launch: kernel[grid, block, shared_bytes]."
     ),
-    r"Unresolved extern function": "That function is declared but never defined. Its body must be in this cell or a header.",
+    r"Unresolved extern function": "It is declared but never defined. Its body must be in this cell or a header.",
     r"a __global__ function must have a void|__global__ function.*return type": (
         "A kernel returns nothing: write its result through a pointer parameter."
     ),
     r"__global__ function call (must|cannot) be configured|kernel launch from|device-side kernel launch": (
         "Launch kernels from Python, as kernel[grid, block](...). To call a function from a kernel, mark it __device__."
     ),
-    r"unrecognized option|Unknown option": "NVRTC, the compiler used here, takes fewer flags than nvcc. Leave this one out.",
+    r"unrecognized option|Unknown option": "NVRTC, the compiler here, takes fewer flags than nvcc. Leave it out.",
 }
 _IGNORED_IN_TYPES = {"__restrict__", "__restrict", "__grid_constant__", "&", "volatile"}
 
@@ -52,8 +52,10 @@ class Hints:
         rules: dict[str, Callable[[Diagnostic, str], str | None]] = {
             r'(?:cannot|could not) open source file "(.*?)"': self._missing_header,
             r"(must be a modifiable lvalue)": self._write_through_const,
-            r'(?:identifier|no member|no instance of constructor|no default constructor.*class) "(?:\w+::)*(\w+)': self._undefined,
+            r'(?:identifier|no member) "(?:\w+::)*(\w+)': self._undefined,
+            r'constructor[^"]*(?:"[^"]*" to )?"(?:\w+::)*(\w+)': self._undefined,
             r'no instance of (?:function template|overloaded function) "(?:\w+::)*(\w+)': self._no_match,
+            r"(return value type does not match)": lambda *_: "A kernel or void function returns no value.",
             r"(must have a constant value)": self._variable_size,
             r'(expected a ";")': self._missing_semicolon,
             r'(expected a "}")': lambda *_: "A { is never closed: count the braces above this line.",
@@ -151,7 +153,8 @@ def conflict(function: Item, argument_types: Sequence[str | None]) -> str | None
         read_only = first_name if first.startswith("const ") else second_name
         return (
             f"{sentence}: {read_only} is read-only, and const makes another type. "
-            f"Declare it `const T* {read_only}` with T the element type, or give it a template parameter of its own."
+            f"If the kernel only reads it, declare it `const T* {read_only}`, with T the type of an element; "
+            "if it is an output, pass a writable array."
         )
     return None
 

@@ -22,11 +22,8 @@ class HostCode:
         items = [item for file in files for item in file.outline.items]
         self._device_names = {item.name for item in _with_members(items) if self._is_marked(item)}
         self._needed, self._mentioned = self._reachable(items)
+        self.is_program = any(i.kind == "function" and i.body and self._is_host(i, False) for i in _with_members(items))
         self.items: dict[SourceFile, list[Item]] = {file: list(self._host_items(file)) for file in files}
-
-    @property
-    def functions(self) -> list[Item]:
-        return [item for items in self.items.values() for item in items if item.kind == "function" and item.body]
 
     @property
     def plain_constants(self) -> set[str]:
@@ -102,6 +99,8 @@ class HostCode:
         for item in file.outline.items:
             for part in _with_members([item]):
                 used = part.name in self._mentioned or (part.name == "operator" and item in self._needed)
+                if part.kind == "variable" and not (used or self.is_program):
+                    continue  # harmless if it is a variable, and an error to be shown if it is a stray statement
                 if self._is_host(part, part is not item) and not (self._default_device and used):
                     yield part
         for macro in file.outline.macros.values():
@@ -113,6 +112,8 @@ class HostCode:
         words = set(texts(item.head))
         if self._is_marked(item) or "__global__" in texts(item.tokens):
             return False
+        if item.tokens[-1].text not in (";", "}"):
+            return False  # not C++ at all, as the compiler will say
         if item.kind == "variable":
             return not is_member and not words & _CONSTANT_WORDS
         if item.kind != "function" or words & {"constexpr", "consteval"}:

@@ -29,7 +29,8 @@ _REWRITES = (
     (r"(?<![\w.])(\d+\.\d*(?:[eE][+-]?\d+)?|\.\d+|\d+[eE][+-]?\d+)[fF]\b", r"\1"),
     (r"\b(\d+|0x[\da-fA-F]+)[uUlL]+\b", r"\1"),
     (r"\b(nullptr|NULL)\b", "None"), (r"\btrue\b", "True"), (r"\bfalse\b", "False"), ("->", "."),
-    (r"^([^?]+?)\s*\?\s*([^?:]+?)\s*:\s*(.+)$", r"\2 if \1 else \3"), ("&&", "and"), (r"\|\|", "or"), ("!(?!=)", "not "),
+    (r"^([^?]+?)\s*\?\s*([^?:]+?)\s*:\s*(.+)$", r"\2 if \1 else \3"),
+    ("&&", "and"), (r"\|\|", "or"), ("!(?!=)", "not "),
 )  # fmt: skip
 _OPERATORS = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.FloorDiv: operator.floordiv,
@@ -45,7 +46,11 @@ def python_launches(file: Outline, host_tokens: set[Token]) -> Iterator[str]:
     definitions: dict[str, str] | None = None
     for body in (tokens, *in_macros):
         for index in range(1, len(body) - 3):
-            if body[index].text != "<" or (body is tokens and body[index] not in host_tokens):
+            if (
+                body[index].text != "<"
+                or body[index - 2].text == "##"
+                or (body is tokens and body[index] not in host_tokens)
+            ):
                 continue
             if launch := _launch_at(body, index):
                 definitions = _definitions(file) if definitions is None else definitions
@@ -102,7 +107,11 @@ def _definitions(file: Outline) -> dict[str, str]:
     for index in range(1, len(tokens) - 3):
         before, name, after, then = texts(tokens[index - 1 : index + 3])
         declared = re.fullmatch(r"dim3|auto|int|unsigned|long|size_t|u?int\d*(_t)?|,", before)
-        if declared and name.isidentifier() and (after == "=" or (before == "dim3" and after in "({")):
+        if (
+            declared
+            and name.isidentifier()
+            and (after == "=" or (before in ("dim3", ",") and after in "({" and _in_dim3(tokens, index)))
+        ):
             ends = (first for first, _ in outermost(tokens, index + 1) if tokens[first].text in (",", ";", ")"))
             value = _python(tokens[index + 1 + (after == "=") : next(ends, index)])
             assignments[name] += found.get(name) != (value := value.replace("{", "(").replace("}", ")"))
@@ -114,6 +123,11 @@ def _definitions(file: Outline) -> dict[str, str]:
         elif before in ("int", "size_t", "dim3", "unsigned"):
             assignments[name] += 2  # a parameter, or filled in later
     return {name: text for name, text in found.items() if assignments[name] <= 1}
+
+
+def _in_dim3(tokens: Sequence[Token], index: int) -> bool:
+    """Whether this is within a statement such as `dim3 block(16, 16), grid(4, 4);`."""
+    return "dim3" in " ".join(texts(tokens[max(index - 60, 0) : index])).rpartition(";")[2]
 
 
 def _value(name: str, definitions: dict[str, str]) -> Value | None:

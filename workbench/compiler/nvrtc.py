@@ -10,6 +10,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache as memoize
+from pathlib import Path
 from typing import Any
 
 from .. import cache
@@ -20,7 +21,7 @@ from .toolchain import header_folders, toolchain
 class Request:
     name: str
     text: str
-    options: tuple[str, ...]
+    options: tuple[str, ...]  # -arch first
     headers: Mapping[str, str]  # held in memory
     expressions: tuple[str, ...] = ()  # that name templates to instantiate
     fingerprint: str | None = ""  # of the user's files that NVRTC reads by itself; None if they cannot be known
@@ -42,9 +43,7 @@ def run(request: Request) -> Result:
     if request.fingerprint is None:
         return _compile_interruptibly(request, options)
     # Installing another version of a library writes its files anew.
-    installed = [
-        (str(path), os.stat(path).st_mtime_ns) for path in (toolchain().path, *folders) if os.path.exists(path)
-    ]
+    installed = [(str(path), path.stat().st_mtime_ns) for path in (Path(toolchain().path), *folders) if path.exists()]
     key = [json.dumps([toolchain().version, installed, vars(request)])]
     if stored := cache.read("nvrtc", key):
         fields, _, cubin = stored.partition(b"\0")
@@ -96,7 +95,7 @@ def _compile(nvrtc: Any, request: Request, options: list[str]) -> Result:
         except RuntimeError as error:
             return Result(False, _log(nvrtc, program) or str(error))
         lowered = [nvrtc.getLoweredName(program, expression) for expression in request.expressions]
-        cubin = nvrtc.getCUBIN(program)
+        cubin = b"" if options[0].startswith("-arch=compute") else nvrtc.getCUBIN(program)
         cubin += bytes(-len(cubin) % 8)  # CuPy drops the last byte, a zero, as if it ended a string
         return Result(True, _log(nvrtc, program), _text(nvrtc.getPTX(program)), lowered, cubin)
     finally:

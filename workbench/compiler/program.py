@@ -8,6 +8,7 @@ import numpy as np
 
 from ..c_types import CType, Opaque, Pointer, Scalar, Struct, Void, dtype_of, shape_of
 from ..ptx import syntax as ptx
+from ..ptx.syntax import Module
 from .mangling import demangle
 
 _PTX_FLOATS = {"f16": ("__half", "float16"), "f32": ("float", "float32"), "f64": ("double", "float64")}
@@ -73,7 +74,7 @@ class CompiledKernel:
 @dataclass(eq=False, repr=False)
 class Program:
     ptx: str
-    syntax: ptx.Module
+    syntax: Module
     arch: str
     cubin: bytes | None = None
     source_name: str | None = None  # as the `.file` directive has it

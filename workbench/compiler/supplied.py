@@ -25,8 +25,7 @@ _PASSED_OVER = re.compile(
     r"|cu(blas|dnn|fft|sparse|solver|tensor)\w*|cuda_(runtime|runtime_api|profiler_api|gl_interop)|cudaTypedefs"
     r"|device_(launch_parameters|functions|atomic_functions)|math_functions|helper_(cuda|functions|timer|string))\.h"
     r"|(bits|sys|torch|ATen|c10|THC|pybind11|nanobind|nvtx3|opencv2|GL|gtest|cub/device|cutlass/util)/.*|cub/cub\.cuh"
-    r"|thrust/(\w*_vector|\w*_ptr|sort|reduce|scan|copy|fill|sequence|generate|transform\w*|execution_policy|count"
-    r"|extrema|inner_product|for_each|random|unique|remove|gather|scatter|binary_search|find|partition|system/.*)\.h"
+    r"|thrust/(?!pair\.|tuple\.|functional\.).*"
 )
 
 # A header, and the words that call for it even where it is not included.
@@ -65,6 +64,7 @@ _STD = {
         r"|nearbyint|f(abs|min|max|mod|ma|dim)|remainder|copysign|nextafter|ldexp|frexp|modf|scalbn)f?"
     ),
 }
+_THRUST_AS_LIBCUXX = r"complex|abs|arg|norm|conj|polar|exp|log|pow|sqrt|sin|cos|swap"  # Thrust's need a host compiler
 _UNQUALIFIED_STD = {"swap", "clamp", "numeric_limits", "is_same", "is_same_v", "pair", "make_pair"}
 
 _CUB_FOLDERS = {"Block": "block", "Warp": "warp", "Thread": "thread"}
@@ -97,6 +97,9 @@ def prelude(words: Sequence[str], declared: Collection[str], included: Collectio
         lines.append("#include <workbench_torch.h>")
     if "cuda::std::complex" in code:
         lines.append("#include <cuda/std/complex>")
+    if "cupy/complex.cuh" not in included:  # which has its own
+        for member in sorted(set(re.findall(rf"\bthrust::({_THRUST_AS_LIBCUXX})\b", code))):
+            lines += ["#include <cuda/std/complex>", f"namespace thrust {{ using cuda::std::{member}; }}"]
     members = set(re.findall(r"(?<!cuda::)\bstd::(\w+)", code))
     if "using namespace std" in code:
         members |= wanted & _UNQUALIFIED_STD

@@ -138,7 +138,8 @@ def blank(tokens: Iterable[Token]) -> list[Edit]:
 
 def apply(text: str, edits: Iterable[Edit]) -> str:
     """Of edits that overlap, the first wins."""
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     for edit in sorted(edits, key=lambda edit: edit[:2]):
         if edit.start >= position:
             parts += text[position : edit.start], edit.text

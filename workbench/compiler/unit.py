@@ -80,13 +80,17 @@ class Unit:
         lines = []
         if self._builder:
             host, cell = self._builder.host, self._builder.sources.files[0]
-            functions = [item.name for item in host.items[cell] if item.kind == "function" and item.body]
-            if names := list(dict.fromkeys(sorted(functions, key=lambda name: name != "main"))):
+            functions = [item for item in host.items[cell] if item.kind == "function" and item.body]
+            outermost = set(cell.outline.items)
+            names = [item.name for item in functions if item in outermost and item.name != "operator"]
+            if names := list(dict.fromkeys(sorted(names, key=lambda name: name != "main"))):
                 listed = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
                 lines.append(f"The host code ({listed}) did not run: here, Python takes its place.")
+            if unmarked := [item.name for item in functions if "threadIdx" in texts(item.body)]:
+                lines.append(f"{unmarked[0]} uses threadIdx, but is marked neither __global__ nor __device__.")
             if self._builder.missing:
                 lines.append(f"Not found, and passed over: {', '.join(self._builder.missing)}.")
-            if names and (launches := list(python_launches(cell.outline, host.removed(cell)))):
+            if functions and (launches := list(python_launches(cell.outline, host.removed(cell)))):
                 lines.append("To launch from Python, with NumPy arrays for the pointers:")
                 lines += [f"  {launch}" for launch in launches[:_MOST_LISTED]]
                 lines += [f"  ... and {len(launches) - _MOST_LISTED} more."] * (len(launches) > _MOST_LISTED)
@@ -126,7 +130,10 @@ class Unit:
         spelled = tuple(map(spell_template_argument, template_arguments))
         call = (name, spelled, None if arguments is None else tuple(arguments))
         if call not in self._resolved:
-            self._resolved[call] = self._resolve(name, spelled, arguments)
+            try:
+                self._resolved[call] = self._resolve(name, spelled, arguments)
+            except InstantiationError as error:
+                raise CompileError(str(error)) from None
         return self._resolved[call]
 
     def _is_entry(self, name: str) -> bool:
@@ -185,7 +192,7 @@ class Unit:
         explicit = f"<{', '.join(given)}>"
         call = ", ".join(f"*({spelling}*)0" if spelling else "{}" for spelling in types)
         ending = f"using __wb_deduced = decltype({'::'.join([*templates[0].scope, '__wb_twin'])}{explicit}({call}));"
-        instantiation = Instantiation(f"static_cast<__wb_deduced>(&{key}{explicit})", insertions, ending)
+        instantiation = Instantiation(f"static_cast<__wb_deduced>(&{key}{explicit * bool(given)})", insertions, ending)
         return self._instantiate(key, given, instantiation, types)
 
     def _instantiate(

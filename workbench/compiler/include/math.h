@@ -1,9 +1,9 @@
 // NVRTC has the functions built in.
 #pragma once
-#define INFINITY (__builtin_huge_valf())
-#define NAN (__builtin_nanf(""))
-#define HUGE_VALF (__builtin_huge_valf())
-#define HUGE_VAL (__builtin_huge_val())
+#define INFINITY __builtin_bit_cast(float, 0x7f800000)
+#define NAN __builtin_bit_cast(float, 0x7fc00000)
+#define HUGE_VALF __builtin_bit_cast(float, 0x7f800000)
+#define HUGE_VAL __builtin_bit_cast(double, 0x7ff0000000000000)
 #define MAXFLOAT 3.40282346638528859812e+38f
 #define M_E 2.71828182845904523536
 #define M_LOG2E 1.44269504088896340736
