@@ -156,3 +156,31 @@ def test_assert_close():
 def test_bad_input(arguments, options, message):
     with pytest.raises(wb.ArgumentError, match=message):
         wb.compare(*arguments, **options)
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "titles"),
+    [
+        (1, 2.5, ["actual", "expected", "error, where wrong"]),
+        (X, X, ["actual", "expected", "error"]),
+        (np.ones((2, 3)), np.ones(4, bool), ["actual", "expected"]),
+        (np.full((2, 2, 2), np.nan), np.full((2, 2, 2), np.inf), ["actual", "expected"]),
+        (np.complex64([1j, 2]), np.ones(2, ml_dtypes.bfloat16), ["actual", "expected"]),
+        (np.zeros(2, [("$v$", "u8", 3)]), np.ones(2, [("$v$", "u8", 3)]), ["actual.$v$", "expected.$v$"]),
+    ],
+)
+def test_awkward_arrays_can_be_drawn(actual, expected, titles):
+    from matplotlib.text import Text
+
+    texts = {text.get_text() for text in wb.compare(actual, expected).figure().findobj(Text)}
+    assert texts >= set(titles)
+
+
+def test_a_huge_array_is_drawn_around_its_first_mismatch():
+    expected = np.zeros((1500, 2000), np.int8)
+    actual = expected.copy()
+    actual[1400, 1900] = 1
+    errors = wb.compare(actual, expected)._picture().rows[0][2]
+    (row,), (column,) = np.nonzero(errors.marks[0].where)
+    assert errors.size <= 1 << 20
+    assert (errors.fields["axis0"][row, 0], errors.fields["axis1"][0, column]) == (1400, 1900)

@@ -76,7 +76,7 @@ BUGS = {
 @pytest.mark.parametrize(("actual", "expected", "kind", "detail"), BUGS.values(), ids=BUGS)
 def test_a_usual_bug_gets_its_hint_and_no_other(actual, expected, kind, detail):
     hint = wb.compare(actual, expected).hint
-    assert [name for name in KINDS if name in hint] == [kind]
+    assert [name for name in KINDS if name in hint.lower()] == [kind]
     assert detail in hint
 
 
@@ -86,6 +86,8 @@ def test_last_bits_are_rounding():
 
 def test_other_hints():
     assert "never written" in wb.compare(np.zeros_like(SQUARE), SQUARE).hint
+    assert "but one element in 4" in wb.compare(VECTOR * (np.arange(1000) % 4 == 0), VECTOR).hint
+    assert "grid large enough" in wb.compare(spoil(VECTOR, 0, np.s_[300:]), VECTOR).hint
     assert "reversed" in wb.compare(VECTOR[::-1], VECTOR).hint
     assert "wrong places" in wb.compare(RNG.permutation(VECTOR), VECTOR).hint
     assert "reshape((64, 64))" in wb.compare(SQUARE.ravel(), SQUARE).hint

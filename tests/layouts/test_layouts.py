@@ -121,7 +121,7 @@ def test_mutated_text_is_drawn_or_refused():
     refused = 0
     for _ in range(1500):
         try:
-            assert "elements at offsets" in repr(wb.layout(mutated(rng)))
+            assert " at offset" in repr(wb.layout(mutated(rng)))
         except wb.ArgumentError:
             refused += 1
     assert 500 < refused < 1500

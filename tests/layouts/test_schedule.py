@@ -75,7 +75,8 @@ def test_other_bodies(backend):
     for schedule, body, init, expected in [
         (rows, "y[i] = fmaxf(y[i], x[i*7 + k])", -np.inf, x.max(1)),
         (rows, "y[i] *= x[i*7 + k];", None, x.prod(1)),
-        (each, "y[i] += x[i*7]", None, 5 + x[:, 0]),
+        (each, "y[i] += x[i*7]  // nothing to initialise", None, 5 + x[:, 0]),
+        (each, "if (x[0] <= 0) y[i] = i", None, np.arange(10)),
     ]:
         y = np.full(10, 5, np.float32)
         wb.compile(schedule.cuda("f(float* y, const float* x)", body, init=init)).f[schedule.grid, schedule.block](y, x)

@@ -15,6 +15,7 @@ from .regions import wrong_region
 
 _EVIDENCE = 3  # fewer wrong elements than this fit any pattern by chance
 _SHIFTS_TRIED = 64
+_SEARCHED = 1 << 19  # elements around a wrong one in which its value is looked for
 
 
 def hint_for(difference: Difference, written: np.ndarray | None = None) -> str | None:
@@ -73,13 +74,15 @@ def _rounding(difference: Difference) -> str | None:
     info = float_info(difference.tolerance.dtype)
     if info is None:
         return None
-    actual, expected = widen(difference.actual[difference.wrong]), widen(difference.expected[difference.wrong])
+    actual, expected = _wrong_values(difference)
     all_actual, all_expected = widen(sample(difference.actual)), widen(sample(difference.expected))
     if all(_are_counts(values, info) for values in (actual, expected, all_expected)):
         return None
     magnitudes = np.abs(all_expected[np.isfinite(all_expected) & (all_expected != 0)])
     typical = float(np.median(magnitudes)) if magnitudes.size else 0.0
-    worst = (distance(actual, expected) / (np.abs(expected) + typical)).max()
+    # The sample may have missed the largest error of all, which counts against the largest value seen.
+    largest = difference.worst[0] / (max(np.abs(expected).max(), magnitudes.max(initial=0)) + typical)
+    worst = max((distance(actual, expected) / (np.abs(expected) + typical)).max(), largest)
     # Rounding that has built up touches most elements. A lone error among exact ones is something else.
     widespread = 4 * np.count_nonzero(all_actual != all_expected) >= magnitudes.size
     if worst <= 2 * float(info.eps) or (widespread and worst <= precision_of(info).rounding):
@@ -89,7 +92,8 @@ def _rounding(difference: Difference) -> str | None:
         )
     for narrow in map(np.dtype, (np.float16, ml_dtypes.bfloat16)):
         if narrow.itemsize < info.bits // 8 and actual.dtype.kind == "f" and _has_evidence(difference):
-            if _match(difference.actual, difference.expected.astype(narrow), Tolerance(0, 0, narrow)):
+            fits = (actual == widen(expected.astype(narrow))).all()
+            if fits and _match(difference.actual, difference.expected.astype(narrow), Tolerance(0, 0, narrow)):
                 return f"This is rounding only: the values are the expected ones, rounded to {narrow.name}."
     return None
 
@@ -147,6 +151,8 @@ def _scaled(difference: Difference) -> str | None:
     factor = np.median((actual / expected).real)
     if not _has_evidence(difference) or not factor or not np.isfinite(factor) or abs(factor - 1) < 1e-9:
         return None
+    if not _fitted(difference).accepts(actual / factor, expected).all():
+        return None
     if not _match(widen(difference.actual) / factor, difference.expected, _fitted(difference)):
         return None
     if np.isclose(factor, -1):
@@ -162,6 +168,8 @@ def _offset(difference: Difference) -> str | None:
     offset = np.median((actual - expected).real)
     if not _has_evidence(difference) or not difference.wrong.all() or not offset or (actual == actual[0]).all():
         return None
+    if not _fitted(difference).accepts(actual, expected + offset).all():
+        return None
     if not _match(difference.actual, widen(difference.expected) + offset, _fitted(difference)):
         return None
     excess = f"{abs(offset):.4g} too {'large' if offset > 0 else 'small'}"
@@ -171,13 +179,17 @@ def _offset(difference: Difference) -> str | None:
 def _rows_scaled(difference: Difference) -> str | None:
     if difference.actual.ndim != 2 or difference.wrong.mean() < 0.5:
         return None
-    actual, expected = widen(difference.actual), widen(difference.expected)
-    for axis, line in ((1, "row"), (0, "column")):
-        factors = np.abs(actual).sum(axis, keepdims=True) / np.abs(expected).sum(axis, keepdims=True)
-        varied = (actual != actual.take([0], axis)).any() and np.count_nonzero(expected, axis).min() >= _EVIDENCE
-        if varied and _match(actual / factors, expected, _fitted(difference)):
-            return f"Each {line} is scaled by a factor of its own. Check the sum that it is divided by."
+    actual, expected, tolerance = difference.actual, difference.expected, _fitted(difference)
+    for line, have, want in (("row", actual, expected), ("column", actual.T, expected.T)):
+        if all(_proportional(have[rows], want[rows], tolerance) for rows in (slice(4), slice(None))):
+            if (have != have[:, :1]).any() and np.count_nonzero(want, axis=1).min() >= _EVIDENCE:
+                return f"Each {line} is scaled by a factor of its own. Check the sum that it is divided by."
     return None
+
+
+def _proportional(actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance) -> bool:
+    have, want = (np.abs(widen(rows)).sum(axis=1, keepdims=True) for rows in (actual, expected))
+    return _match(widen(actual) * (want / have), expected, tolerance)
 
 
 def _shifted(difference: Difference) -> str | None:
@@ -200,11 +212,12 @@ def _shifted(difference: Difference) -> str | None:
 def _find_shift(actual: np.ndarray, expected: np.ndarray, wrong: np.ndarray, tolerance: Tolerance) -> list[int] | None:
     """Look for a few wrong values elsewhere in `expected`, and try the shortest moves that would bring them here."""
     places = np.flatnonzero(wrong)
-    shape = np.array(actual.shape)
+    shape, reach = np.array(actual.shape), int(_SEARCHED ** (1 / actual.ndim)) // 2
     for anchor in places[[len(places) // 2, len(places) // 3, 2 * len(places) // 3]]:
-        value = np.broadcast_to(actual.flat[anchor], actual.shape)
-        sources = np.argwhere(~measure(value, expected, tolerance).wrong)
-        shifts = np.array(np.unravel_index(anchor, actual.shape)) - sources
+        centre = np.array(np.unravel_index(anchor, actual.shape))
+        corner = np.maximum(centre - reach, 0)
+        nearby = expected[tuple(map(slice, corner, centre + reach + 1))]
+        shifts = centre - corner - np.argwhere(tolerance.accepts(np.asarray(actual.flat[anchor]), nearby))
         shifts = shifts[(2 * np.abs(shifts) <= shape).all(axis=1)]
         for shift in shifts[np.argsort(np.abs(shifts).sum(axis=1))[:_SHIFTS_TRIED]].tolist():
             here = tuple(slice(max(step, 0), size + min(step, 0)) for step, size in zip(shift, shape))
@@ -217,8 +230,8 @@ def _find_shift(actual: np.ndarray, expected: np.ndarray, wrong: np.ndarray, tol
 
 
 def _permuted(difference: Difference) -> str | None:
-    actual, expected = (widen(values[difference.wrong]) for values in (difference.actual, difference.expected))
+    actual, expected = difference.actual[difference.wrong], difference.expected[difference.wrong]
     varied = len(np.unique(sample(expected))) >= _EVIDENCE
-    if varied and difference.worst[1] > 1e-9 and _match(np.sort(actual), np.sort(expected), difference.tolerance):
+    if varied and _match(np.sort(actual), np.sort(expected), difference.tolerance):
         return "The values are right but in the wrong places. Check the index that is written to."
     return None

@@ -70,6 +70,8 @@ class Table:
     def summary(self) -> str:
         ordered = np.sort(self.offsets, axis=None)
         low, high, distinct = int(ordered[0]), int(ordered[-1]), 1 + int(np.count_nonzero(np.diff(ordered)))
+        if ordered.size == 1:
+            return f"One element, at offset {low}."
         facts = [f"{by(self.offsets.shape)} elements at offsets {low} to {high}"]
         if distinct < ordered.size:
             facts.append(f"sharing {counted(distinct, 'offset')}")

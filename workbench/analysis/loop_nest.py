@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..errors import ArgumentError
 
-_UPDATE = re.compile(r"(?P<target>[^=;]+?)\s*(?P<operator>[-+*|^&]?=)(?!=)[^;]+;")
+_UPDATE = re.compile(r"(?!(?:if|for|while)\b)(?P<target>[^=;{]+?)\s*(?P<operator>(?:[-+*/%|^&]|<<|>>)?=)(?!=)[^;]+;")
 _IDENTITIES = {"+=": "0", "-=": "0", "|=": "0", "^=": "0", "*=": "1", "&=": "~0"}
 
 
@@ -66,7 +66,7 @@ class Nest:
         header = self._header(signature)
         if not isinstance(body, str) or not body.strip():
             raise ArgumentError('cuda: the body is a statement, such as "C[i] += A[i*128 + k]".')
-        body = body.strip()
+        body = re.sub(r"//.*", "", body).strip()
         body += "" if body.endswith((";", "}")) else ";"
         # A bound loop is no loop in CUDA, only a name for an index, so its place in the order makes no difference.
         bound = [loop for loop in self.loops if loop.binding]
@@ -103,13 +103,13 @@ class Nest:
             if update:
                 _check_target(update["target"], [loop for loop in self.roots if loop.name in parallel])
             return ""
-        if not update or re.match(r"(if|for|while)\b", body):
+        if not update:
             raise ArgumentError('cuda: with a reduction, the body is one update, such as "C[i] += A[i*128 + k]".')
         _check_target(update["target"], self.roots)
         value = _IDENTITIES.get(update["operator"]) if init is None else str(init)
         if value is None:
             raise ArgumentError(
-                f"cuda: the body assigns to {update['target']} with `=`, so its starting value is unknown."
+                f"cuda: the body assigns to {update['target']} with `{update['operator']}`, so its starting value is unknown."
                 ' Use `+=`, or give one, as in init="-INFINITY" for a maximum.'
             )
         return f"{update['target']} = {re.sub(r'^(-?)inf$', lambda sign: sign[1] + 'INFINITY', value)};"

@@ -16,7 +16,8 @@ def wrong_region(difference: Difference, written: np.ndarray | None) -> str | No
     region = _Region(difference, written)
     if difference.not_finite and not (region.fill is not None and np.isnan(region.fill)):
         return None
-    return region.everything() or region.first_block() or region.far_edge() or region.tile() or region.border()
+    rules = region.everything, region.first_block, region.far_edge, region.tile, region.border, region.strided
+    return next(filter(None, (rule() for rule in rules)), None)
 
 
 class _Region:
@@ -41,8 +42,8 @@ class _Region:
         if self.fill is None:
             return f"Only {subject} went wrong{', perhaps never written' * self.maybe_unwritten}."
         if np.isnan(self.fill):
-            return f"{subject.capitalize()} is all NaN: never written, if the array started as NaN."
-        return f"{subject.capitalize()} is all {self.fill:g}: probably never written."
+            return f"{subject.capitalize()} holds only NaN: never written, if the array started as NaN."
+        return f"{subject.capitalize()} holds only {self.fill:g}: probably never written."
 
     def everything(self) -> str | None:
         if self.fill is None or not self.suspect.all() or self.wrong.size < 2:
@@ -64,7 +65,8 @@ class _Region:
             ((prefix,), self.suspect.reshape(-1), self.wrong.reshape(-1)),
         ):
             size = math.prod(shape)
-            plausible = size % 32 == 0 or all(extent & (extent - 1) == 0 for extent in shape)
+            is_round = size % 32 == 0 or all(extent.bit_count() == 1 for extent in shape)
+            plausible = is_round or (self.fill is not None and 4 * size <= wrong.size)
             if not (plausible and 4 <= size <= min(_LARGEST_BLOCK, wrong.size // 2)):
                 continue
             if self._is_all_beyond(shape, suspect, wrong):
@@ -89,6 +91,8 @@ class _Region:
             edges = [f"the last {counted(self.wrong.size - prefix, 'element')}"]
         else:
             return None
+        if 2 * self.count > self.wrong.size:
+            return f"{self.state('everything in ' + ' and '.join(edges))} Is the grid large enough?"
         return f"{self.state('the edge (' + ' and '.join(edges) + ')')} {_ROUND_UP}"
 
     def tile(self) -> str | None:
@@ -116,6 +120,15 @@ class _Region:
         if len(widths) != 1 or self.wrong[inside].any() or 2 * self.wrong[inside].size < self.wrong.size:
             return None
         return f"{self.state(f'the edge, {widths.pop()} deep all round,')} Check how the kernel treats the boundary."
+
+    def strided(self) -> str | None:
+        if self.fill is None:
+            return None
+        filled = np.flatnonzero(~self.suspect)
+        step = int(np.gcd.reduce(np.diff(filled))) if len(filled) >= 4 else 1
+        if step == 1 or len(filled) < 0.9 * self.wrong.size // step:
+            return None
+        return f"{self.state(f'everything but one element in {step}')} Check the stride of the index."
 
     def _nan_rows(self, whole: list[bool]) -> bool:
         """Whole rows of NaN are more often one sum that overflowed."""
