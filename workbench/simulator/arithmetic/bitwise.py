@@ -62,7 +62,7 @@ def shift_right(form: Form, a: Lanes, count: Lanes) -> Lanes:
 
 @instruction("shf.WAY.MODE.T  T, T, T, u32", WAY="l r", MODE=_MODES, T="b32")
 def funnel_shift(form: Form, low: Lanes, high: Lanes, count: Lanes) -> Lanes:
-    count = limited(form, count)
+    count = bounded_count(form, count)
     return high << count | low >> 32 - count if "l" in form else high << 32 - count | low >> count
 
 
@@ -118,12 +118,12 @@ def insert_field(form: Form, field: Lanes, into: Lanes, start: Lanes, length: La
 
 @instruction("szext.MODE.T  T, T, u32", MODE=_MODES, T="s32 u32")
 def extend(form: Form, a: Lanes, length: Lanes) -> Lanes:
-    return _extended(a, limited(form, length))
+    return _extended(a, bounded_count(form, length))
 
 
 @instruction("bmsk.MODE.T  T, u32, u32", MODE=_MODES, T="b32")
 def make_mask(form: Form, start: Lanes, length: Lanes) -> Lanes:
-    return _ones(limited(form, length)) << limited(form, start)
+    return _ones(bounded_count(form, length)) << bounded_count(form, start)
 
 
 @instruction("prmt.T{.MODE}  T, T, T, T", T="b32", MODE=_PERMUTATIONS)
@@ -139,7 +139,7 @@ def permute(form: Form, a: Lanes, b: Lanes, selector: Lanes) -> Lanes:
     return join(picked)
 
 
-def limited(form: Form, count: Lanes) -> Lanes:
+def bounded_count(form: Form, count: Lanes) -> Lanes:
     """A count of bits after `.clamp` or `.wrap`."""
     return count.min(32) if "clamp" in form else count & 31
 

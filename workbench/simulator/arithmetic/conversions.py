@@ -41,10 +41,10 @@ def integer_from_float(form: Form, a: Lanes) -> Lanes:
 def float_from_integer(form: Form, a: Lanes) -> Lanes:
     target = form.outputs[0]
     if target in ("f32", "f64"):
-        return limited(form, (a == 0).select(0, a.to(target)))  # the host's way can give -0 when rounding down
+        return limited(form, a.to(target))
     if a.bits == 64:  # f64 must hold it exactly, so the low bits of a large number are folded into one
         a = (abs(a).unsigned >> 53 != 0).select((a | (a & 0x7FF) + 0x7FF) & ~0x7FF, a)
-    return limited(form, narrow((a == 0).select(0, a.to("f64")), target, form.rounding))
+    return limited(form, narrow(a.to("f64"), target, form.rounding))
 
 
 @instruction("cvt{.RND}{.ftz}{.sat}.f32.f32  f32, f32", RND=_TO_WHOLE)

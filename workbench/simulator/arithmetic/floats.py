@@ -9,6 +9,7 @@ from .lanes import Lanes
 from .table import BFLOATS, HALVES, ROUNDINGS, Form, instruction, pairwise
 
 _INVALID_F64 = 0xFFF8 << 48  # what an operation makes of operands that are not NaN themselves
+_QUIET_F64 = 1 << 51
 _OUT_OF_BOUNDS_NAN = 0x7FF7  # what a tensor copy can fill with
 _NAN_PRIORITY = {"fma": (1, 2, 0), "mad": (1, 2, 0), "div": (0, 1)}  # of operands; otherwise the last comes first
 # What to scale the operands by for twice the result. Sums are missing because tiny ones are exact.
@@ -53,8 +54,8 @@ def _with_nan(result: Lanes, *inputs: Lanes) -> Lanes:
         return formats.canonical(result)
     nan = result.constant(_INVALID_F64, "s64")
     for x in reversed(inputs):
-        nan = is_nan(x).select(formats.nan_in(x, "f64"), nan)
-    return replaced(result, is_nan(result), nan)
+        nan = is_nan(x).select(x.signed, nan)
+    return replaced(result, is_nan(result), nan | _QUIET_F64)
 
 
 @instruction("OP{.RND}{.ftz}{.sat}.T  T, T, T", OP="add sub mul", RND=ROUNDINGS, T="f32")

@@ -126,7 +126,7 @@ def widen(x: Lanes) -> Lanes:
 
 
 def narrow(x: Lanes, type_name: str, rounding: str = "rn", finite: bool = False) -> Lanes:
-    """An f32 or f64 rounded to a smaller format. NaN becomes canonical. `finite` gives the largest number for infinity."""
+    """An f32 or f64 rounded to a smaller format. NaN becomes canonical. With `finite`, nothing is infinite."""
     source, target = FORMATS[x.type], FORMATS[type_name]
     size = magnitude(x)
 

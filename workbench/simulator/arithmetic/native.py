@@ -19,8 +19,7 @@ from .table import Form
 _WARP = 32
 _BYTE, _WORD, _LANE_BITS = ir.IntType(8), ir.IntType(32), ir.IntType(COUNT)
 _SIGNATURE = ir.FunctionType(ir.VoidType(), [_BYTE.as_pointer(), _WORD.as_pointer(), _WORD])
-_HOST_ROUNDINGS = {"rz": 0, "rp": 2, "rm": 3}  # as llvm.set.rounding numbers them
-_HOST_NEAREST = 1
+_HOST_ROUNDINGS = {"rz": 0, "rn": 1, "rp": 2, "rm": 3}  # as llvm.set.rounding numbers them
 _ALL_LANES = _WORD(-1)
 
 _Restorer = Callable[[ir.Value], None]  # given the mask, undoes changes to the other lanes
@@ -66,7 +65,7 @@ def _define(function: ir.Function, form: Form) -> None:
         builder.ret_void()
     operands = _operands(builder, form.outputs + form.inputs)
     outputs, inputs = operands[: len(form.outputs)], operands[len(form.outputs) :]
-    with _host_rounding(builder, form.pick(_HOST_ROUNDINGS)), _steps(builder) as first_lane:
+    with _host_rounding(builder, form.rounding), _steps(builder) as first_lane:
         results = form.meaning(form, *(operand.read(first_lane) for operand in inputs))
         for operand, result in zip(outputs, [results] if isinstance(results, Lanes) else results, strict=True):
             operand.write(first_lane, result)
@@ -123,20 +122,20 @@ def _steps(builder: ir.IRBuilder) -> Iterator[ir.Value]:
 
 
 @contextmanager
-def _host_rounding(builder: ir.IRBuilder, mode: int | None) -> Iterator[None]:
+def _host_rounding(builder: ir.IRBuilder, mode: str) -> Iterator[None]:
     """Makes f32 and f64 operations round as the form does.
 
     LLVM would move them past the change of mode, but the fences hold the loads and stores that they lie between.
     """
-    if mode is None:
+    if mode == "rn":
         yield
         return
     set_rounding = builder.module.declare_intrinsic("llvm.set.rounding", fnty=ir.FunctionType(ir.VoidType(), [_WORD]))
-    builder.call(set_rounding, [_WORD(mode)])
+    builder.call(set_rounding, [_WORD(_HOST_ROUNDINGS[mode])])
     builder.fence("seq_cst", "singlethread")
     yield
     builder.fence("seq_cst", "singlethread")
-    builder.call(set_rounding, [_WORD(_HOST_NEAREST)])
+    builder.call(set_rounding, [_WORD(_HOST_ROUNDINGS["rn"])])
 
 
 def _lanes_of(builder: ir.IRBuilder, mask: ir.Value, first_lane: ir.Value) -> Lanes:

@@ -57,7 +57,9 @@ class Form:
 
     @property
     def rounding(self) -> str:
-        return next((word for word in self.modifiers if word in ("rz", "rm", "rp")), "rn")
+        mode = next((word for word in self.modifiers if word in ("rz", "rm", "rp")), "rn")
+        # These two agree on unsigned numbers, but x86 converts an unsigned 0 to -0.0 when it rounds down.
+        return "rz" if mode == "rm" and self.inputs[0].startswith("u") else mode
 
     def __contains__(self, modifier: str) -> bool:
         return modifier in self.modifiers

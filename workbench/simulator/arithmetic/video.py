@@ -8,7 +8,7 @@ import itertools
 import operator
 from collections.abc import Callable, Iterable
 
-from .bitwise import limited
+from .bitwise import bounded_count
 from .lanes import Lanes, join, resized
 from .table import Form, instruction
 
@@ -67,7 +67,7 @@ def scalar_arithmetic(form: Form, a: Lanes, b: Lanes, c: Lanes | None = None) ->
 @instruction("OP.D.A.u32{.sat}.MODE{.THEN}{.ASEL}{.BSEL}  D, A, u32, D", OP=_SHIFTS, MODE="clamp wrap", **_SCALAR)
 @instruction("OP.D.A.u32{.sat}.MODE.DSEL{.ASEL}{.BSEL}  D, A, u32, D", OP=_SHIFTS, MODE="clamp wrap", **_SCALAR)
 def scalar_shift(form: Form, a: Lanes, b: Lanes, c: Lanes | None = None) -> Lanes:
-    result = _SHIFTS[form.name](_part(form, 1, a), limited(form, _part(form, 2, b)))
+    result = _SHIFTS[form.name](_part(form, 1, a), bounded_count(form, _part(form, 2, b)))
     if "sat" in form:  # Quirk: from 34 bits to a whole word, whatever the destination.
         result = _low_word((result << 30 >> 30).saturate(form.outputs[0]))
     return _finished(form, result, c)
