@@ -6,7 +6,7 @@ import pytest
 from jupyter_lab import find_chromium, open_lab
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def shared_lab(tmp_path_factory):
     if not find_chromium():
         reason = "the browser tests need Chromium on the PATH (apt-get install chromium)"

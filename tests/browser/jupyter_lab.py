@@ -113,8 +113,7 @@ class Lab:
         self.type(source)
         self.command("notebook:run-cell")
         outputs = self.page.evaluate(f"{NOTEBOOK}.content.widgets[0].model.outputs.toJSON()")
-        failures = ["\n".join(output["traceback"]) for output in outputs if output["output_type"] == "error"]
-        assert not failures, failures[0]
+        assert not [f"{output['ename']}: {output['evalue']}" for output in outputs if output["output_type"] == "error"]
 
     def show(self, source):
         """Run a cell that ends in a picture."""

@@ -16,7 +16,7 @@ CATEGORY_COUNT = len(HUES) * len(SHADES)
 RAMPS = {"ordered": "viridis", "diverging": "RdBu_r", "heat": "YlOrRd"}
 LEVELS = 64
 MAX_SWATCHES = 8  # an integer scale with no more values than this lists them
-MARK_COLOURS = {"cross": "#D81B60", "dot": "#7A3FE0", "ring": "#0077BB", "slash": "#808891"}
+MARK_COLOURS = {"cross": "#D81B60", "dot": "#7A3FE0", "ring": "#0077BB", "slash": "#959da6"}
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from .model import Bars, Button, Code, Note, Picture
 from .scene import GridScene, PanelScene, Scene, compose
 from .sheet import ACCENT, EMPTY, INK, MONO, MUTED, SANS, TONES, Sheet, text_width, wrap
 
-NARROWEST = 560  # that a picture's text wraps to
+NARROWEST = 360
 MAX_NOTE_LINES = 40
 MAX_CODE_LINES = 70
 CODE_SIZE, CODE_LINE, BAR_ROW, HEADING_LINE, LEGEND_ROW = 11, 15, 24, 16, 22
@@ -29,7 +29,7 @@ def draw_scene(scene: Scene) -> Figure:
     panels_width = left + max((sum(widths) + GAP * (len(widths) - 1) for widths in columns), default=0)
     panels_width = max([panels_width, *(sum(p.width + GAP for p in row if p) - GAP for row in scene.below)])
     texts = [text_width(picture.title, 14, bold=True), *(_note_width(note) for note in picture.notes)]
-    width = max(panels_width, min(max(texts), WIDTH if picture.notes else NARROWEST), 360)
+    width = max(panels_width, min(max(texts), WIDTH), NARROWEST)
 
     y = 0.0
     for line in wrap(picture.title, width, 14, bold=True):
@@ -85,7 +85,7 @@ def _notes(sheet: Sheet, y: float, width: float, notes: Sequence[Note]) -> float
             return y + 20
         size, font = _note_font(note)
         indent = 0 if note.tone == "plain" else 10
-        lines = wrap(note.text, width - indent, size, font)[:MAX_NOTE_LINES]
+        lines = wrap(note.text, width - 1.2 * indent, size, font)[:MAX_NOTE_LINES]
         if indent:
             sheet.rectangle(0, y, width, 16 * len(lines) + 6, TINTS[note.tone])
             sheet.rectangle(0, y, 3, 16 * len(lines) + 6, TONES[note.tone])

@@ -1,7 +1,7 @@
 """How large to draw a grid, in CSS pixels, and whether it needs an overview and a zoom."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 WIDTH = 920  # of a whole picture: about a notebook's
 GAP = 18
@@ -59,12 +59,19 @@ class Frames:
         return max(widths) if self.stacked else sum(widths) + GAP // 2 * (len(widths) - 1)
 
 
+def largest_alike(need: Need, others: list[Need | None]) -> Need:
+    """Grids of one size in a row are there to be compared, so they get the same cells and the same zoom."""
+    alike = [other for other in others if other and (other.rows, other.cols) == (need.rows, need.cols)]
+    width, height = max(other.label_width for other in alike), max(other.label_height for other in alike)
+    return replace(need, label_width=width, label_height=height)
+
+
 def share_width(wanted: list[int], width: int) -> list[int]:
     """Divide a row between panels: those that want little get it, and the others share the rest equally."""
-    left, shares = width - GAP * (len(wanted) - 1), [0] * len(wanted)
+    left, shares = width - GAP * (len(wanted) - 1) + 0.5, [0] * len(wanted)
     for done, i in enumerate(sorted(range(len(wanted)), key=wanted.__getitem__)):
-        shares[i] = left // (len(wanted) - done)
-        left -= min(shares[i], wanted[i])
+        shares[i] = int(left / (len(wanted) - done))
+        left -= min(left / (len(wanted) - done), wanted[i])
     return shares
 
 
@@ -142,12 +149,13 @@ def fit_table(table: list[list[Need | None]], width: int) -> list[list[Frames | 
 
 
 def zoom_corner(plane: tuple[int, int], frame: Frame, cell: int) -> tuple[int, int]:
-    """The first row and column of a zoom that shows a cell."""
-    row, col = divmod(cell, plane[1])
-    return (
-        max(0, min(row - row % frame.rows, plane[0] - frame.rows)),
-        max(0, min(col - col % frame.cols, plane[1] - frame.cols)),
-    )
+    """The first row and column of a zoom that has a cell near its middle, on a round number if it can."""
+
+    def start(at: int, shown: int, extent: int) -> int:
+        step = 8 if shown >= 16 else 4 if shown >= 8 else 1
+        return max(0, min((at - (shown - step) // 2) // step * step, extent - shown))
+
+    return start(cell // plane[1], frame.rows, plane[0]), start(cell % plane[1], frame.cols, plane[1])
 
 
 def tick_step(pixels_per_cell: float, pixels_per_tick: float) -> int:

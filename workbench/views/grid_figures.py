@@ -12,6 +12,7 @@ from .templates import label_lines
 
 FADE = 0.18  # how much of its colour a cell keeps when it is not lit
 SMALLEST_SYMBOL = 7
+SMALLEST_OUTLINE = 9
 FEW_MARKS = 48  # so few are drawn as symbols even on tiny cells
 
 
@@ -95,7 +96,8 @@ class _View:
                 pixels[rows, cols] = rgb(colour)
             if side >= SMALLEST_SYMBOL or len(rows) <= FEW_MARKS:
                 # A mark moves to the corner of a cell that has a label.
-                cornered = np.array([bool("".join(self._label(*cell)).strip()) for cell in zip(rows, cols)], bool)
+                labels = [self._label(row, col) for row, col in zip(rows.tolist(), cols.tolist())]
+                cornered = np.array(["".join(lines).strip() for lines in labels], str) != ""
                 for chosen, size in ((~cornered, max(5, side * 0.5)), (cornered, 4.5)):
                     xs = self.x + (cols[chosen] + 1) * width - (4.5 if chosen is cornered else width / 2)
                     ys = self.y + rows[chosen] * height + (4.5 if chosen is cornered else height / 2)
@@ -125,7 +127,9 @@ class _View:
         top, bottom = max(self._y(row), self.y), min(self._y(row + rows), self.y + self.frame.height)
         if right <= left or bottom <= top:
             return None
-        place = left, top, max(right - left, 4), max(bottom - top, 4)
+        least = SMALLEST_OUTLINE if self.merged else 0
+        width, height = max(right - left, least), max(bottom - top, least)
+        place = (left + right - width) / 2, (top + bottom - height) / 2, width, height
         if halo:
             self.sheet.rectangle(*place, edge=PAPER, weight=weight + 2)
         self.sheet.rectangle(*place, edge=colour, weight=weight)

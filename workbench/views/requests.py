@@ -156,7 +156,7 @@ class Request:
                 f"lane {{lane}}: {literal(self.log.name)}{{at}}",
             ),
             key="element",
-            marks=[Mark(lane.mask, "moved, but not used", "slash")] if unit == "sector" else [],
+            marks=[Mark(np.ma.getmaskarray(lane), "moved, but not used", "slash")] if unit == "sector" else [],
             tilings=[Tiling(shape[0], 1)] if unit == "sector" else [],
             x_label=f"{unit}, each word labelled with its lane" + (" (+ for several)" if sharers.max() > 1 else ""),
             y_label=y_label,

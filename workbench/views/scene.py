@@ -83,7 +83,7 @@ class Scene:
 
     @property
     def grids(self) -> list[GridScene]:
-        return [panel for row in [self.side, *self.rows, *self.below] for panel in row if isinstance(panel, GridScene)]
+        return _grids(self.side, *self.rows, *self.below)
 
     @property
     def values(self) -> dict[str, Any]:
@@ -102,11 +102,15 @@ def compose(picture: Picture) -> Scene:
     rows = table or [_place_row(row, width, folder, height) for row in picture.rows]
     below = [_place_row(row, geometry.WIDTH, folder) for row in picture.below]
 
-    grids = [panel for row in [side, *rows, *below] for panel in row if isinstance(panel, GridScene)]
+    grids = _grids(side, *rows, *below)
     fills = list(dict.fromkeys(name for grid in grids for name in grid.colourings)) or [""]
     legends = {fill: merge_legends(_legends(grids, fill)) for fill in fills}
     fill = picture.fill if picture.fill in fills else fills[0]
     return Scene(picture, side, rows, below, bool(table), fill, legends)
+
+
+def _grids(*rows: Sequence[PanelScene | None]) -> list[GridScene]:
+    return [panel for row in rows for panel in row if isinstance(panel, GridScene)]
 
 
 def _legends(grids: list[GridScene], fill: str) -> Iterator[Legend]:
@@ -157,6 +161,7 @@ def _place_row(
 ) -> list[PanelScene | None]:
     panels = [_bytes_as_grid(panel) if isinstance(panel, Bytes) else panel for panel in row if panel]
     needs = [_need(panel, folder) if isinstance(panel, Grid) else None for panel in panels]
+    needs = [geometry.largest_alike(need, needs) if need else None for need in needs]
     wanted = [max(need.natural_width, _title_width(p)) if need else width for p, need in zip(panels, needs)]
     return [
         _grid_scene(panel, geometry.fit(need, share, height), share, folder)
@@ -170,7 +175,7 @@ def _place_table(
     rows: Sequence[Sequence[Panel | None]], width: int, folder: _Folder
 ) -> list[list[PanelScene | None]] | None:
     grids = [[panel if isinstance(panel, Grid) else None for panel in row] for row in rows]
-    table = geometry.fit_table([[grid and _need(grid, folder) for grid in row] for row in grids], width)
+    table = geometry.fit_table([[_need(grid, folder) if grid else None for grid in row] for row in grids], width)
     if table is None:
         return None
     return [
@@ -200,6 +205,8 @@ def _need(grid: Grid, folder: _Folder) -> Need:
         for cell in _widest_cells(grid, [fields[name] for name in field_names(template) if name in fields])
     ]
     characters = max((len(line) for lines in labels for line in lines), default=0)
+    if any("." in line for lines in labels for line in lines):
+        characters = max(characters, len("-0.012"))  # a fraction that the sample missed
     label_width = math.ceil(characters * geometry.CHARACTER) + 4 if characters else 0
     label_height = max(map(len, labels)) * geometry.LINE + 4 if characters else 0
     tick = max(map(len, grid.row_names or [row_name(grid, rows - 1)]))
@@ -290,7 +297,7 @@ def _bytes_as_grid(panel: Bytes) -> Grid:
         groups[span.start : end] = -1 if span.group is None else span.group
         texts[span.start : end] = span.hover or span.label or "padding"
         edges = [span.start, *range((span.start // panel.wrap + 1) * panel.wrap, end, panel.wrap), end]
-        boxes += [Box(*divmod(a, panel.wrap), 1, b - a, span.label) for a, b in zip(edges, edges[1:])]
+        boxes += [Box(a // panel.wrap, a % panel.wrap, 1, b - a, span.label) for a, b in zip(edges, edges[1:])]
     fields: Mapping[str, np.ndarray] = {"text": texts.astype(str), "blank": np.array(" " * 7)}
     return Grid(
         panel.title,

@@ -7,6 +7,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
@@ -22,7 +23,7 @@ from matplotlib.patches import Rectangle
 PIXELS_PER_INCH = 96
 POINTS = 72 / PIXELS_PER_INCH  # in a pixel
 MONO, SANS = "DejaVu Sans Mono", "DejaVu Sans"
-ADVANCE = {MONO: 0.602, SANS: 0.56}  # a character's width, in font sizes: exact for MONO, ample for SANS
+MONO_ADVANCE = 0.602  # a character's width, in font sizes
 
 PAPER, INK, MUTED, EMPTY, ACCENT = "#ffffff", "#1c2128", "#626b75", "#eceff2", "#0b63ce"
 TONES = {"plain": MUTED, "good": "#00795f", "warning": "#a86400", "bad": "#c81e5b"}
@@ -58,8 +59,8 @@ class Labels(Artist):
         self.items: list[tuple[float, float, str, str, float]] = []
 
     def draw(self, renderer: Any) -> None:
-        fonts = {size: FontProperties(MONO, size=size * POINTS) for size in {item[4] for item in self.items}}
-        starts = [(x - len(text) * size * ADVANCE[MONO] / 2, y + 0.36 * size) for x, y, text, _, size in self.items]
+        fonts = {size: FontProperties(family=[MONO], size=size * POINTS) for size in {item[4] for item in self.items}}
+        starts = [(x - len(text) * size * MONO_ADVANCE / 2, y + 0.36 * size) for x, y, text, _, size in self.items]
         height = renderer.get_canvas_width_height()[1]
         style = renderer.new_gc()
         for (x, y), (*_, text, colour, size) in zip(
@@ -72,7 +73,8 @@ class Labels(Artist):
 
 class Sheet:
     def __init__(self) -> None:
-        self.figure = NotebookFigure(dpi=1.25 * PIXELS_PER_INCH, facecolor=PAPER, layout="none")
+        self.figure = NotebookFigure(dpi=1.25 * PIXELS_PER_INCH, facecolor=PAPER)
+        self.figure.set_layout_engine("none")
         FigureCanvasAgg(self.figure)
         self._axes = self.figure.add_axes((0, 0, 1, 1))
         self._axes.set_axis_off()
@@ -89,14 +91,13 @@ class Sheet:
 
     def text(
         self, x: float, y: float, text: str, size: float = 12, colour: str = INK, font: str = SANS, bold: bool = False
-    ) -> float:
-        """Write one line whose top is at `y`, and return its width."""
-        properties = FontProperties(font, weight="bold" if bold else "normal", size=size * POINTS)
+    ) -> None:
+        """Write one line whose top is at `y`."""
+        properties = FontProperties(family=[font], weight="bold" if bold else "normal", size=size * POINTS)
         printable = "".join(c if c.isprintable() else " " for c in text)
         self._axes.text(
             x, y + size, printable, color=colour, fontproperties=properties, parse_math=False, usetex=False, zorder=7
         )
-        return text_width(text, size, font, bold)
 
     def label(self, x: float, y: float, text: str, colour: str, size: float = 10) -> None:
         if text.strip():
@@ -140,14 +141,26 @@ class Sheet:
 
 
 def text_width(text: str, size: float, font: str = SANS, bold: bool = False) -> float:
-    return len(text) * size * ADVANCE[font] * (1.13 if bold and font == SANS else 1)
+    if font == MONO:
+        return len(text) * size * MONO_ADVANCE
+    return size * sum(_advance(character, bold) for character in text)
+
+
+@cache
+def _advance(character: str, bold: bool) -> float:
+    """A character's width in font sizes, with a little to spare for hinting."""
+    face = get_font(findfont(FontProperties(family=[SANS], weight="bold" if bold else "normal")))
+    face.set_size(100, 72)
+    return 1.04 * face.load_glyph(face.get_char_index(ord(character))).linearHoriAdvance / 65536 / 100
 
 
 def wrap(text: str, width: float, size: float, font: str = SANS, bold: bool = False) -> list[str]:
     """Break text into lines that fit, keeping its own line breaks and indentation."""
-    characters = max(8, int(width / text_width("x", size, font, bold)))
     lines = []
     for line in text.expandtabs(4).splitlines():
+        characters = max(8, int(0.5 + width * len(line) / (text_width(line, size, font, bold) or 1)))
+        if font == SANS and characters < len(line):
+            characters -= characters // 25  # some parts of a line are wider than its average
         indent = " " * min(len(line) - len(line.lstrip()) + 2, characters // 2) if font == MONO else ""
         lines += textwrap.wrap(line, characters, subsequent_indent=indent, break_on_hyphens=False) or [""]
     return lines

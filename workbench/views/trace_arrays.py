@@ -83,7 +83,7 @@ def _colourings(log: ArrayLog, touches: Touches) -> tuple[dict[str, Categories |
 
     warp, lane = (np.ma.array(part, mask=untouched) for part in np.divmod(column("thread").data, WARP))
     block, count = column("block"), np.ma.array(touches.count, mask=untouched)
-    written, copied = column("write").data.astype(bool), column("copy").data.astype(bool)
+    written, copied = (np.ma.getdata(column(name)).astype(bool) for name in ("write", "copy"))
     use = np.where(copied, 3 + written, written * (1 + touches.was_read)).astype(np.int8)
     order = column("request").astype(np.float32)
     if not untouched.all():

@@ -11,7 +11,7 @@ from .model import Code, Line, Tone
 if TYPE_CHECKING:
     from ..analysis.trace import Trace
 
-CONTEXT_LINES = 3
+MAX_GAP = 12  # a longer run of lines that did not execute is left out
 MAX_LINES = 600
 MAX_LINE_LENGTH = 400
 
@@ -33,9 +33,9 @@ def source_panel(trace: Trace, with_accesses: list[int], selected: int | None) -
     texts = trace.source.split("\n")
     faulty = {line for finding in trace.findings for line in finding.lines}
     busy = faulty | set(with_accesses)
-    shown = _around(busy | set(trace.by_line), len(texts))
+    shown = _with_context(busy | set(trace.by_line), texts)
     if len(shown) > MAX_LINES:
-        shown = _around(busy, len(texts))[:MAX_LINES]
+        shown = [number for number in shown if number in busy][:MAX_LINES]
 
     lines = []
     for number in shown:
@@ -57,9 +57,16 @@ def source_panel(trace: Trace, with_accesses: list[int], selected: int | None) -
     return Code("Source, with sectors (sec) and wavefronts (wf) per request", lines)
 
 
-def _around(numbers: set[int], last: int) -> list[int]:
-    near = {number + step for number in numbers for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)}
-    return sorted(number for number in near if 1 <= number <= last)
+def _with_context(numbers: set[int], texts: list[str]) -> list[int]:
+    """These lines, the short gaps between them, and the closing braces that follow."""
+    ordered = sorted(number for number in numbers if 1 <= number <= len(texts))
+    shown = []
+    for number, following in zip(ordered, [*ordered[1:], len(texts) + MAX_GAP + 2]):
+        end = following if following - number <= MAX_GAP else number + 1
+        while end < following and end <= len(texts) and texts[end - 1].strip() == "}":
+            end += 1
+        shown += range(number, end)
+    return shown
 
 
 def _counters(counters: Mapping[str, int]) -> tuple[list[str], list[str]]:

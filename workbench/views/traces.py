@@ -57,7 +57,7 @@ class ArrayView(Displayable):
     def __repr__(self) -> str:
         accesses, storage = np.asarray(self._trace.accesses), self._trace.storage[self._name]
         writes = accesses["write"][accesses["array"] == self._name]
-        reads = len(writes) - np.count_nonzero(writes)
+        reads = len(writes) - int(np.count_nonzero(writes))
         return (
             f"{self._name} in {self._trace.kernel_name}: {by(storage.shape or (1,))} in {storage.space} memory, "
             f"{counted(reads, 'read')} and {counted(len(writes) - reads, 'write')} logged"

@@ -2,8 +2,8 @@
 import { cellText, flatCell, lowerBound, rowName, slot } from "./cells.js";
 import { channels, element, inkOn, styled } from "./dom.js";
 
-const CHARACTER = 6.1, LINE = 11, TICKS_HEIGHT = 14, BORDER = 3;
-const FADE = 0.18, SMALLEST_SYMBOL = 7, FEW_MARKS = 48;
+const CHARACTER = 6.1, LINE = 11, TICKS_HEIGHT = 14, BORDER = 5;
+const FADE = 0.18, SMALLEST_SYMBOL = 7, SMALLEST_OUTLINE = 9, FEW_MARKS = 48;
 const font = (size) => `${size}px "DejaVu Sans Mono", Menlo, Consolas, monospace`;
 const tickStep = (perCell, perTick) => 2 ** Math.max(0, Math.ceil(Math.log2(perTick / perCell)));
 
@@ -146,11 +146,13 @@ export class Painter {
   }
 
   // The visible part of some cells as [x, y, width, height], or null.
-  place(row, col, rows, cols) {
+  place(row, col, rows, cols, least = this.merged ? SMALLEST_OUTLINE : 0) {
     const [left, top] = [this.x(Math.max(col, this.col)), this.y(Math.max(row, this.row))];
     const right = this.x(Math.min(col + cols, this.col + this.frame.cols));
     const bottom = this.y(Math.min(row + rows, this.row + this.frame.rows));
-    return right > left && bottom > top ? [left, top, Math.max(right - left, 4), Math.max(bottom - top, 4)] : null;
+    if (right <= left || bottom <= top) return null;
+    const [width, height] = [Math.max(right - left, least), Math.max(bottom - top, least)];
+    return [(left + right - width) / 2, (top + bottom - height) / 2, width, height];
   }
 
   outline(pen, places, colour, weight, halo) {
@@ -220,6 +222,6 @@ export class Painter {
     const pen = this.overlay.getContext("2d");
     pen.clearRect(0, 0, ...this.size);
     if (zoom) this.outline(pen, [this.place(...zoom)], this.theme.accent, 2, this.merged);
-    this.outline(pen, cells.map(([row, col]) => this.place(row, col, 1, 1)), this.theme.ink, 2, true);
+    this.outline(pen, cells.map(([row, col]) => this.place(row, col, 1, 1, 4)), this.theme.ink, 2, true);
   }
 }

@@ -1,0 +1,61 @@
+"""Screenshot live pictures in JupyterLab, for the README and the docs. Needs Chromium on the PATH.
+
+python docs/images/make_images.py
+"""
+
+import io
+import sys
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE.parents[1] / "tests/browser"))
+
+from jupyter_lab import open_lab  # noqa: E402
+
+TRANSPOSE = """%%cuda
+__global__ void transpose(float* out,
+                          const float* in, int n) {
+  __shared__ float tile[16][16];
+  int x = threadIdx.x, left = blockIdx.x * 16;
+  int y = threadIdx.y, top = blockIdx.y * 16;
+  tile[y][x] = in[(top + y) * n + left + x];
+  __syncthreads();
+  out[(left + y) * n + top + x] = tile[x][y];
+}
+"""
+TRACE = """matrix = np.arange(32 * 32, dtype=np.float32).reshape(32, 32)
+%trace transpose[(2, 2), (16, 16)](np.zeros_like(matrix), matrix, 32)"""
+THREADS = """wb.threads((3, 2), (8, 8), shape=(18, 20),
+           index="(blockIdx.y * 8 + threadIdx.y) * 20 + blockIdx.x * 8 + threadIdx.x")"""
+SWIZZLE = 'wb.layout("(16,16):(16,1)", "Sw<4,0,4> o (16,16):(16,1)", color="bank")'
+
+
+def save(picture, name):
+    image = Image.open(io.BytesIO(picture.page.screenshot(clip=picture.root.bounding_box()))).convert("RGB")
+    image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(HERE / name, optimize=True)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, open_lab(Path(folder)) as lab:
+        lab.run("import numpy as np\nimport workbench as wb\n%load_ext workbench")
+        lab.run(TRANSPOSE)
+        picture = lab.show(TRACE)
+        picture.slide("block", 2)
+        picture.grid("tile").hover(12, 1)
+        save(picture, "trace.png")
+
+        picture = lab.show(THREADS)
+        picture.grid(1).hover(9, 2)
+        save(picture, "threads.png")
+
+        picture = lab.show(SWIZZLE)
+        lab.set_theme("Dark")
+        picture.grid(1).hover(5, 3)
+        save(picture, "layouts.png")
+
+
+if __name__ == "__main__":
+    main()
