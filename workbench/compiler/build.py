@@ -175,8 +175,11 @@ class Builder:
         warnings = []
         for diagnostic in self._diagnostics(result):
             unused = re.match(r'\w+ "(?:.*::)?(\w+).*" was (declared but never referenced|set but)', diagnostic.message)
-            about_ours = (unused and unused[1] in outer) or "__wb_" in diagnostic.message
-            if diagnostic.file in (None, *self._texts) and not diagnostic.origin and not about_ours:
+            is_noise = (unused and unused[1] in outer) or "__wb_" in diagnostic.message
+            if "dynamic initialization is not supported" in diagnostic.message and diagnostic.file in self._texts:
+                line = self._texts[diagnostic.file].split("\n")[diagnostic.line - 1]
+                is_noise = "barrier" in line or "pipeline" in line  # libcu++'s are meant to be declared so
+            if diagnostic.file in (None, *self._texts) and not diagnostic.origin and not is_noise:
                 warnings.append(diagnostic)
         return render(warnings, self._texts, lambda _: None)
 

@@ -131,8 +131,9 @@ def _render_one(diagnostic: Diagnostic, own_files: Mapping[str, str]) -> str:
 
 
 def quote(text: str, number: int, column: int | None) -> str:
-    """A numbered line, and a caret under the column, or under the line's start."""
-    column = len(text) - len(text.lstrip()) if column is None else column
+    """A numbered line, and a caret under the column, which counts bytes, or under the line's start."""
+    indent = len(text) - len(text.lstrip())
+    column = indent if column is None else len(text.encode()[:column].decode(errors="ignore"))
     column, text = len(text[:column].expandtabs(4)), text.expandtabs(4).rstrip()
     if column > _LONGEST_LINE - 20:
         text, column = "..." + text[column - 57 :], 60

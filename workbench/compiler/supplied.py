@@ -24,8 +24,8 @@ _PASSED_OVER = re.compile(
     r"|dirent|pthread|omp|mpi|[wW]indows|conio|Python|[ixe]mmintrin|immintrin|nccl|nvml|nvrtc|nvToolsExt\w*|curand"
     r"|cu(blas|dnn|fft|sparse|solver|tensor)\w*|cuda_(runtime|runtime_api|profiler_api|gl_interop)|cudaTypedefs"
     r"|device_(launch_parameters|functions|atomic_functions)|math_functions|helper_(cuda|functions|timer|string))\.h"
-    r"|(bits|sys|torch|ATen|c10|THC|pybind11|nanobind|nvtx3|opencv2|GL|gtest|cub/device|cutlass/util)/.*|cub/cub\.cuh"
-    r"|thrust/(?!pair\.|tuple\.|functional\.).*"
+    r"|(bits|sys|torch|ATen|c10|THC|pybind11|nanobind|nvtx3|opencv2|GL|gtest|cub/device|cutlass/util|thrust)/.*"
+    r"|cub/cub\.cuh"
 )
 
 # A header, and the words that call for it even where it is not included.
@@ -64,6 +64,11 @@ _STD = {
         r"|nearbyint|f(abs|min|max|mod|ma|dim)|remainder|copysign|nextafter|ldexp|frexp|modf|scalbn)f?"
     ),
 }
+_THRUST = {
+    "pair.h": r"(make_)?pair",
+    "tuple.h": r"(make_)?tuple|tie|get",
+    "functional.h": r"plus|minus|multiplies|divides|m(in|ax)imum|less|greater|equal_to|negate|identity",
+}
 _THRUST_AS_LIBCUXX = r"complex|abs|arg|norm|conj|polar|exp|log|pow|sqrt|sin|cos|swap"  # Thrust's need a host compiler
 _UNQUALIFIED_STD = {"swap", "clamp", "numeric_limits", "is_same", "is_same_v", "pair", "make_pair"}
 
@@ -97,6 +102,9 @@ def prelude(words: Sequence[str], declared: Collection[str], included: Collectio
         lines.append("#include <workbench_torch.h>")
     if "cuda::std::complex" in code:
         lines.append("#include <cuda/std/complex>")
+    lines += [
+        f"#include <thrust/{name}>" for name, members in _THRUST.items() if re.search(rf"thrust::({members})", code)
+    ]
     if "cupy/complex.cuh" not in included:  # which has its own
         for member in sorted(set(re.findall(rf"\bthrust::({_THRUST_AS_LIBCUXX})\b", code))):
             lines += ["#include <cuda/std/complex>", f"namespace thrust {{ using cuda::std::{member}; }}"]

@@ -1,0 +1,80 @@
+"""Files as people save them, headers of their own, and what the cache is keyed on."""
+
+import codecs
+
+import pytest
+
+from workbench import CompileError
+from workbench.compiler import compile_cuda, files, nvrtc, read_source
+
+TEXT = "// café\n#define ONE \\\n 1\n__global__ void k(int* y) { *y = ONE; }\n"
+USES_VALUE = '#include "value.h"\n__global__ void k(int* y) { *y = VALUE; }'
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1"])
+def test_any_encoding_reads_the_same(tmp_path, encoding, newline):
+    (tmp_path / "a b.cu").write_bytes(TEXT.replace("\n", newline).encode(encoding))
+    assert read_source(tmp_path / "a b.cu") == TEXT
+
+
+def test_pasted_characters_change_nothing():
+    pasted = "\ufeff" + TEXT.replace("\n", "\r\n").replace("void ", "void\xa0\u200b")
+    assert compile_cuda(pasted).program.ptx == compile_cuda(TEXT).program.ptx
+    assert files.clean('printf("a\xa0b");') == 'printf("a\xa0b");'
+
+
+def test_what_cannot_be_read_is_refused(tmp_path):
+    (tmp_path / "a.cubin").write_bytes(b"\x7fELF\0\0")
+    for path, words in (("a.cubin", "not a text file"), ("absent.cu", "Cannot read"), (".", "Cannot read")):
+        with pytest.raises(CompileError, match=words):
+            read_source(tmp_path / path)
+    for source, words in (
+        (" " * (files.MAX_SOURCE_CHARACTERS + 1), "over the limit"),
+        ("a\n\0", "line 2"),
+        (b"", "string"),
+    ):
+        with pytest.raises(CompileError, match=words):
+            compile_cuda(source)
+
+
+def test_an_edited_header_is_compiled_again_and_an_unchanged_one_is_not(tmp_path, monkeypatch):
+    folder = tmp_path / "mes en-têtes"
+    (folder / "sub").mkdir(parents=True)
+    (folder / "value.h").write_text('#pragma once\n#include "sub/inner.h"\n#include "value.h"\n')
+    for value in (1234, 5678):
+        (folder / "sub" / "inner.h").write_bytes(codecs.BOM_UTF16_LE + f"#define VALUE {value}\r\n".encode("utf-16-le"))
+        assert str(value) in compile_cuda(USES_VALUE, options=["-I", folder]).program.ptx
+    monkeypatch.setattr(nvrtc, "_compile", None)
+    assert repr(compile_cuda(USES_VALUE, options=["-I", folder]).resolve("k")) == "void k(int* y)"
+
+
+def test_an_edit_deep_in_a_large_library_is_seen(tmp_path):
+    (tmp_path / "value.h").write_text('#include "0.h"')
+    for number in range(40):
+        (tmp_path / f"{number}.h").write_text(f"#include <{number + 1}.h>\n")
+    for value in (1234, 5678):
+        (tmp_path / "40.h").write_text(f"#define VALUE {value}\n")
+        assert str(value) in compile_cuda(USES_VALUE, options=[f"-I{tmp_path}"]).program.ptx
+
+
+def test_a_header_named_by_a_macro_is_never_stale(tmp_path):
+    source = USES_VALUE.replace('#include "value.h"', '#define NAME "value.h"\n#include NAME')
+    for value in (1234, 5678):
+        (tmp_path / "value.h").write_text(f"#define VALUE {value}\n")
+        assert str(value) in compile_cuda(source, options=[f"-I{tmp_path}"]).program.ptx
+
+
+def test_header_cells():
+    headers = {"value.h": '#include "base.h"\n#define VALUE base()', "base.h": "__device__ int base() { return 4321; }"}
+    assert "4321" in compile_cuda(USES_VALUE, headers=headers).program.ptx
+    with pytest.raises(CompileError, match=r"base.h, line 2: .*\n  2 \| oops"):
+        compile_cuda(USES_VALUE, headers=headers | {"base.h": "\noops"})
+
+
+def test_a_file_names_itself_in_errors_and_in_the_ptx(tmp_path):
+    path = tmp_path / "mon café.cu"
+    program = compile_cuda(TEXT, path=path).program
+    assert program.source_name in program.syntax.files.values()
+    with pytest.raises(CompileError, match="mon café.cu, line 1"):
+        compile_cuda("oops", path=path)

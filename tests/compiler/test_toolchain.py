@@ -1,0 +1,89 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from workbench import CompileError
+from workbench.c_types import Box
+from workbench.compiler import NeedsNewerArch, compile_cuda, describe_toolchain, nvrtc, toolchain
+from workbench.compiler.architectures import arch_demanded_by_cute
+
+TILED_COPY = Path(__file__).parents[1] / "cases" / "hopper" / "cute_tiled_copy_parameter.cu"
+needs_cute = pytest.mark.skipif(
+    not toolchain.package_folder("cutlass_library", "source"), reason="needs the cute extra"
+)
+
+
+def test_compiles_through_cupy_where_it_is_installed():
+    pytest.importorskip("cupy_backends")
+    assert "through CuPy" in dict(describe_toolchain())["NVRTC"]
+
+
+def test_compiles_without_cupy(tmp_path):
+    script = """if True:
+        import sys
+        sys.modules["cupy"] = sys.modules["cupy_backends"] = None
+        from workbench.compiler import compile_cuda, describe_toolchain
+        print(compile_cuda("template <class T> __global__ void k(T* y) {}").resolve("k<half>"), describe_toolchain())
+        compile_cuda("oops")"""
+    environment = os.environ | {"WORKBENCH_CACHE": str(tmp_path), "PYTHONPATH": str(Path(__file__).parents[2])}
+    result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert "void k<half>(half* y)" in result.stdout and "through ctypes" in result.stdout
+    assert "CompileError: line 1" in result.stderr
+
+
+def test_headers_come_from_where_the_compiler_came_from():
+    tools = toolchain.toolchain()
+    home = Path(tools.path).resolve().parents[2]
+    assert tools.header_folders and all(folder.resolve().is_relative_to(home) for folder in tools.header_folders)
+
+
+def test_macos_gets_the_alternatives(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    toolchain.toolchain.cache_clear()
+    with pytest.raises(CompileError, match="macOS.*Binder or Colab"):
+        compile_cuda("__global__ void k() {}")
+    assert "macOS" in dict(describe_toolchain())["NVRTC"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_leaves_a_long_compile_behind(monkeypatch):
+    release = threading.Event()
+
+    def long_compile(*_):
+        os.kill(os.getpid(), signal.SIGINT)
+        release.wait(30)
+
+    monkeypatch.setattr(nvrtc, "_compile", long_compile)
+    with pytest.raises(KeyboardInterrupt):
+        compile_cuda("// never finishes")
+    release.set()
+
+
+def test_without_cute_the_error_says_how_to_install_it(monkeypatch):
+    monkeypatch.setattr(toolchain, "package_folder", lambda *_: None)
+    with pytest.raises(CompileError, match=r"pip install .kernel-workbench\[cute\]"):
+        compile_cuda("#include <cute/tensor.hpp>\nint main() {}")
+    assert "pip install" in dict(describe_toolchain())["CuTe"]
+
+
+@needs_cute
+def test_cute_needs_no_flags_and_is_cached_with_its_types(monkeypatch):
+    compile_cuda(TILED_COPY.read_text())
+    monkeypatch.setattr(nvrtc, "_compile", None)
+    unit = compile_cuda(TILED_COPY.read_text())
+    loader = unit.resolve("cute_tiled_copy_parameter").parameters[0].type
+    assert (loader.size, loader.tensor_map_offset, loader.box) == (192, 0, Box((8, 16), 4, 0))
+    assert {v.name: v.shape for v in unit.program.variables.values()} == {"storage": (128,), "full": ()}
+    assert unit.warnings == "" and arch_demanded_by_cute(unit.program.ptx, "sm_90") is None
+
+
+@needs_cute
+def test_cute_s_tma_on_an_old_gpu_names_the_architecture():
+    with pytest.raises(NeedsNewerArch) as caught:
+        compile_cuda(TILED_COPY.read_text(), default_arch="sm_75")
+    assert caught.value.arch == "sm_90"
