@@ -50,7 +50,7 @@ class Address:
 
 
 # A tuple is a vector `{a, b}`, a pair `p|q`, or a call's list `(a, b)`.
-Operand: TypeAlias = "Register | Symbol | FloatBits | Address | int | tuple[Operand, ...]"
+Operand: TypeAlias = Register | Symbol | FloatBits | Address | int | tuple["Operand", ...]
 
 
 @dataclass

@@ -1,0 +1,156 @@
+"""Turn the simulator's tags, addresses and positions into the user's arrays, threads and lines."""
+
+import math
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..simulator.addresses import Place
+from ..simulator.core.codes import BUFFER_TAGS, DEPTH_SHIFT, HEAP_TAGS, Space
+from ..simulator.outcome import Outcome
+from .listing import Declared, Listing
+
+MOST_LINES = 4
+_LENGTH = re.compile(r"\d+")
+
+
+class NamedArray(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    itemsize: int
+    place: Place
+
+    @property
+    def length(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def space(self) -> str:
+        return self.place.space.name.lower()
+
+    @property
+    def is_argument(self) -> bool:
+        return BUFFER_TAGS <= self.place.tag < HEAP_TAGS
+
+    def byte(self, address: int) -> int:
+        offset = address - self.place.address
+        return (offset + 2 ** (DEPTH_SHIFT - 1)) % 2**DEPTH_SHIFT - 2 ** (DEPTH_SHIFT - 1)  # without the call depth
+
+    def index(self, address: int) -> int:
+        return self.byte(address) // self.itemsize
+
+    def element(self, address: int) -> str:
+        """As the kernel would write it: a pointer takes a flat index, a declared array one for each axis."""
+        index = self.index(address)
+        if not self.shape and not index and not self.is_argument:
+            return self.name
+        indices = []
+        for extent in () if self.is_argument or index < 0 else reversed(self.shape[1:]):
+            index, within = divmod(index, max(extent, 1))
+            indices.append(within)
+        return self.name + "".join(f"[{each}]" for each in (index, *reversed(indices)))
+
+    @property
+    def extent(self) -> str:
+        shape = f" ({' x '.join(map(str, self.shape))})" if len(self.shape) > 1 else ""
+        return counted(self.length, "element") + shape
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def listed(items: Iterable[object]) -> str:
+    *others, last = map(str, items)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def coordinates(index: int, extents: tuple[int, ...]) -> str:
+    """`3` in a 1D grid or block; `(3, 1)`, x first, in a 2D one."""
+    rank = max((axis + 1 for axis, extent in enumerate(extents) if extent > 1), default=1)
+    parts = [index // math.prod(extents[:axis]) % extents[axis] for axis in range(rank)]
+    return str(parts[0]) if rank == 1 else f"({', '.join(map(str, parts))})"
+
+
+def _unmangled(symbol: str) -> str:
+    """The last identifier of a mangled name."""
+    name, position = symbol.partition("#")[0], 0
+    while symbol.startswith("_Z") and (length := _LENGTH.search(symbol, position)):
+        position = length.end() + int(length[0])
+        if position <= len(symbol) and not symbol[length.end() :].startswith("_") or position == len(symbol):
+            name = symbol[length.end() : position]
+        else:
+            position = length.end()
+    return name
+
+
+class Names:
+    def __init__(self, outcome: Outcome, listing: Listing) -> None:
+        self.outcome, self.listing = outcome, listing
+
+    @cached_property
+    def _source_lines(self) -> list[str]:
+        return self.listing.source_text.split("\n")
+
+    def thread(self, thread: int, block: int | None = None) -> str:
+        job = self.outcome.job
+        name = f"thread {coordinates(thread, job.block)}"
+        return name if block is None else f"{name} of block {coordinates(block, job.grid)}"
+
+    def line(self, pc: int) -> int:
+        """An op's own line, or 0."""
+        return next(iter(self.outcome.program.origins[pc].lines), 0)
+
+    def lines(self, pcs: Iterable[int]) -> tuple[int, ...]:
+        """The ops' own lines, and as many of the kernel's lines that led to them as there is room for."""
+        chains = [self.outcome.program.origins[pc].lines for pc in pcs]
+        wanted = [*(chain[:1] for chain in chains), *(chain[-1:] for chain in chains), *chains]
+        return tuple(sorted(list(dict.fromkeys(line for chain in wanted for line in chain))[:MOST_LINES]))
+
+    def text(self, line: int) -> str:
+        return self._source_lines[line - 1].rstrip() if 0 < line <= len(self._source_lines) else ""
+
+    def heading(self, title: str, lines: tuple[int, ...]) -> list[str]:
+        """A title that says where, then the source."""
+        where = f"line{'s' * (len(lines) > 1)} {listed(lines)} of" if lines else "in"
+        width = len(str(max(lines, default=0)))
+        quoted = (f"  {line:>{width}} | {_shortened(self.text(line))}" for line in lines)
+        return [f"{title}, {where} {self.listing.kernel_name}", *quoted]
+
+    def mentions(self, pc: int, name: str) -> bool:
+        pattern = re.compile(rf"\b{re.escape(name.rpartition('.')[2])}\b")
+        return any(pattern.search(self.text(line)) for line in self.outcome.program.origins[pc].lines)
+
+    def array(self, tag: int, pc: int = 0) -> NamedArray | None:
+        """Of several names for the same bytes, the one that an op's line uses."""
+        place = self.outcome.memory.places.get(tag)
+        if place is None:
+            return None
+        candidates = self._declarations(place)
+        name, shape, itemsize, _ = next((each for each in candidates if self.mentions(pc, each.name)), candidates[0])
+        itemsize = max(itemsize, 1)
+        if place.is_dynamic:
+            shape = (place.size // itemsize // max(math.prod(shape[1:]), 1), *shape[1:])
+        return NamedArray(name, shape, itemsize, place)
+
+    def _declarations(self, place: Place) -> list[Declared]:
+        job, memory = self.outcome.job, self.outcome.memory
+        buffers = [buffer for buffer, at in zip(job.buffers, memory.buffer_places) if at.tag == place.tag]
+        if buffers:
+            return [Declared(buffer.name, buffer.data.shape, buffer.data.itemsize) for buffer in buffers]
+        if declared := self.listing.variables.get(place.name):
+            return [declared]
+        name = {Space.LOCAL: "local memory", Space.PARAMETER: "a parameter"}.get(place.space, _unmangled(place.name))
+        unknown = Declared(name, (place.size // 4,), 4) if place.size % 4 == 0 else Declared(name, (place.size,), 1)
+        if place.space != Space.LOCAL:
+            return [unknown]
+        sizes = ((each, int(np.prod(each.shape)) * each.itemsize) for each in self.listing.local_arrays)
+        fitting = [each for each, size in sizes if 0 <= place.size - size < 16]
+        return fitting if len(fitting) == 1 else [unknown, *fitting]
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 116 else text[:113] + "..."

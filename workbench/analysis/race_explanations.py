@@ -1,0 +1,148 @@
+"""The words for a race, and the choice of its likely fix."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from ..ptx.syntax import Address
+from ..simulator.core.codes import Access, Apart, Channel, Do, Flag, Happened
+from .explanations import VERBS, Events, Explanation, byte_count, on, who
+from .naming import Names, counted
+
+_WAITS = {
+    Channel.CP_ASYNC: "cp.async.wait_group, then __syncthreads() if another thread made the copy",
+    Channel.MBARRIER: "a wait on its mbarrier, with the right parity",
+    Channel.BULK_GROUP: "cp.async.bulk.commit_group and wait_group, then a barrier for the other threads",
+    Channel.WGMMA: "wgmma.commit_group and wait_group, then a barrier or an arrival for the other threads",
+}
+_ATOMICS = {r"\bf?maxf?\b|>": "atomicMax", r"\bf?minf?\b|<": "atomicMin", r"\|=": "atomicOr", r"&=": "atomicAnd"}
+
+
+def is_update(names: Names, event: Any) -> bool:
+    """Whether it is one statement's read-modify-write racing with itself."""
+    origins = names.outcome.program.origins
+    first, second = (
+        [operand for operand in origins[pc].instruction.operands if isinstance(operand, Address)]
+        for pc in (event.pc, event.other_pc)
+    )
+    return (
+        first == second
+        and {event.access, event.other_access} == {Access.READ, Access.WRITE}
+        and (names.line(event.pc) == names.line(event.other_pc) or not _barrier_between(names, event))
+    )
+
+
+def _barrier_between(names: Names, event: Any) -> bool:
+    first, last = sorted((event.pc, event.other_pc))
+    return bool((names.outcome.program.code["kind"][first:last] >= Do.ATOMIC).any())
+
+
+def race(names: Names, events: Events) -> Explanation:
+    counts = [event for event in events if event.kind == Happened.BYTE_COUNT]
+    races = [event for event in events if event.kind == Happened.RACE]
+    event = races[0]
+    earlier, later = names.thread(event.other_thread, event.other_block), who(names, event)
+    if is_update(names, event):
+        problem, fix = f"{earlier} and {later} both update it, and nothing orders them.", _atomic_fix(names, event)
+    else:
+        first = f"{earlier} {_does(names, event.other_pc, event.other_access, event.pc)}"
+        problem = f"{first}, {later} {_does(names, event.pc, event.access, event.other_pc)}, and nothing orders them."
+        fix = byte_count(names, counts[0]) if counts else _fix(names, event)
+    pcs = [pc for each in races for pc in (each.other_pc, each.pc)]
+    more = sum(each.elements for each in races) - 1
+    here = "this line" if len({names.line(pc) for pc in pcs}) == 1 else "these lines"
+    extent = f"{counted(more, 'more element')} race{'s' * (more == 1)} on {here}. " if more > 0 else ""
+    return Explanation("race", f"Race on {on(names, event)}", [problem, extent + fix], pcs)
+
+
+def _does(names: Names, pc: int, access: Access, other_pc: int) -> str:
+    op = names.outcome.program.code[pc]
+    verb = f"{VERBS[access]} it"
+    if op["kind"] == Do.MBARRIER:
+        verb = "initialises it" if access == Access.WRITE else "uses it"
+    elif op["channel"]:
+        verb = f"starts {'a wgmma' if op['channel'] == Channel.WGMMA else 'a copy'} that {verb}"
+    return verb if names.line(pc) == names.line(other_pc) else f"{verb} on line {names.line(pc)}"
+
+
+def _atomic_fix(names: Names, event: Any) -> str:
+    array, text = names.array(event.tag, event.pc), names.text(names.line(event.pc))
+    target = "&" + (array.name + "[...]" * bool(array.shape) if array else "...")
+    is_sum = re.search(r"\+=|-=|\+\+|--", text)
+    function = next(
+        (name for pattern, name in _ATOMICS.items() if not is_sum and re.search(pattern, text)), "atomicAdd"
+    )
+    return f"Use {function}({target}, ...)."
+
+
+def _fix(names: Names, event: Any) -> str:
+    program = names.outcome.program
+    earlier, later = program.code[event.other_pc], program.code[event.pc]
+    array = names.array(event.tag, event.pc)
+    accesses = {event.access, event.other_access}
+    if Do.MBARRIER in (earlier["kind"], later["kind"]):
+        return "Its initialisation was never published: put __syncthreads() between mbarrier.init and the first use."
+    if earlier["channel"]:
+        wait = _WAITS[earlier["channel"]]
+        if event.other_access == Access.READ:
+            return f"The buffer is refilled too early. That read is finished only after {wait}."
+        return f"It is used before the wait. The copy has landed only after {wait}."
+    if later["channel"]:
+        if event.access == Access.READ:
+            return "Put __syncthreads() between the writes and that asynchronous read."
+        return (
+            "The buffer is refilled too early, or read before the wait. Start the copy only when every reader is done "
+            "(__syncthreads(), or an mbarrier that each of them arrives on), and read only after waiting for it."
+        )
+    aliases = [other for place in program.shared if place.is_dynamic and (other := names.array(place.tag))]
+    for other in aliases if array and array.place.is_dynamic else ():
+        if array and other.name != array.name and names.mentions(event.other_pc, other.name):
+            if not names.mentions(event.other_pc, array.name):
+                return (
+                    f"{other.name} and {array.name} are the same memory: every extern __shared__ array starts at one "
+                    "address. Declare one, and point the other past its end."
+                )
+    if event.detail:
+        return "The reader saw the flag, but needs __threadfence() after seeing it and before touching the data."
+    if earlier["flags"] & later["flags"] & Flag.ATOMIC:
+        return "An atomic of block scope is atomic only within its block. Use the device-wide one."
+    if _hands_off(names, event):
+        return (
+            f"A flag or an atomic publishes nothing by itself. Put __threadfence() between line "
+            f"{names.line(event.other_pc)} and the signal, and again between seeing the signal and line "
+            f"{names.line(event.pc)}."
+        )
+    if event.extra == Apart.BLOCKS:
+        if Access.ATOMIC in accesses:
+            return (
+                "An atomic does not protect a plain access. Do the plain one in a launch of its own, before or after."
+            )
+        if accesses == {Access.WRITE}:
+            return "They write different values, and either may win. Give each its own element, or use an atomic."
+        return "__syncthreads() does not reach across blocks. Write to a separate array, or use two launches."
+    if accesses == {Access.WRITE} and names.line(event.pc) == names.line(event.other_pc):
+        return "They write different values, and either may win. Give each its own element, or let one thread write."
+    if event.extra == Apart.LANES:
+        return "The lanes of a warp do not run in lockstep. Put __syncwarp() or __syncthreads() between the two."
+    return "Put __syncthreads() between the two" + (
+        ", also from one pass of the loop to the next."
+        if event.pc <= event.other_pc and _in_loop(names, event.pc, event.other_pc)
+        else "."
+    )
+
+
+def _in_loop(names: Names, first: int, last: int) -> bool:
+    code = names.outcome.program.code[last:]
+    return bool(((code["kind"] == Do.LOOP) & (code["target"] <= first)).any())
+
+
+def _hands_off(names: Names, event: Any) -> bool:
+    """Whether the earlier access is followed by a signal, and the later one preceded by a look at one."""
+    code = names.outcome.program.code
+    is_strong = (code["flags"] & (Flag.ATOMIC | Flag.VOLATILE) != 0) & (code["kind"] <= Do.ATOMIC)
+    is_strong[[event.pc, event.other_pc]] = False
+    signals = np.flatnonzero(is_strong & (code["kind"] != Do.LOAD))
+    looks = np.flatnonzero(is_strong & ((code["kind"] == Do.ATOMIC) | (code["flags"] & Flag.POLLS != 0)))
+    is_plain = Access.ATOMIC not in (event.access, event.other_access)
+    return is_plain and bool((signals > event.other_pc).any() and (looks < event.pc).any())

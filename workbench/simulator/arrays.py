@@ -1,0 +1,181 @@
+"""The memory of one launch: its parameters, arrays, device variables and heap, each behind a tag."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import LaunchError
+from .addresses import RESERVED_SHARED_BYTES, Place, end_of
+from .core.codes import BUFFER_TAGS, FETCH_SHIFT, HEAP_TAGS, TAG_COUNT, TAG_SHIFT, Space
+from .core.state import Region, Storage
+from .job import Buffer, Job
+from .native.language import as_ctype, as_dtype
+from .program import Program
+
+HEAP_BYTES = 8 * 2**20  # a GPU's default for device `malloc`
+
+
+def bytes_at(address: int, size: int) -> np.ndarray:
+    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8) if size else np.zeros(0, np.uint8)
+
+
+@dataclass
+class Backing:
+    """Host bytes that the kernel reads in place, and copies when it first writes to them."""
+
+    original: np.ndarray
+    skew: int = 0  # the offset of its first byte, which gives it the alignment that it would have on a GPU
+    writable: bool = True
+    buffers: list[Buffer] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.spare = np.empty_like(self.original)
+        self.storage = as_ctype(Storage)(
+            host=self.original.ctypes.data - self.skew, spare=self.spare.ctypes.data - self.skew,
+            first=self.skew, end=self.skew + self.original.size, writable=self.writable,
+        )  # fmt: skip
+        self.present = np.zeros((self.storage.end >> FETCH_SHIFT) + 1, np.uint8)
+        if any(buffer.fetch for buffer in self.buffers):
+            self.storage.present = self.present.ctypes.data
+            self.storage.spare = 0 if all(buffer.fetch for buffer in self.buffers) else self.storage.spare
+
+    @property
+    def current(self) -> np.ndarray:
+        return self.spare if self.storage.host == self.storage.spare else self.original
+
+    def fetch(self, chunk: int) -> None:
+        start = max((chunk << FETCH_SHIFT) - self.skew, 0)
+        stop = (chunk + 1 << FETCH_SHIFT) - self.skew
+        for buffer in self.buffers:
+            shift = buffer.data.ctypes.data - self.original.ctypes.data
+            first, end = max(start - shift, 0), min(stop - shift, buffer.data.nbytes)
+            if buffer.fetch and first < end:
+                buffer.fetch(first, end)
+        self.current[start:stop] = self.original[start:stop]
+        self.present[chunk] = 1
+
+
+class Memory:
+    def __init__(self, program: Program, job: Job, variables: dict[str, Place], held: dict[Space, np.ndarray]) -> None:
+        self.regions = np.zeros(TAG_COUNT, as_dtype(Region))
+        self.places: dict[int, Place] = {}  # by tag
+        self.backings: dict[int, Backing] = {}
+        self.buffer_places = self._map_buffers(job)
+        self.variables = {space: Backing(data, writable=space == Space.GLOBAL) for space, data in held.items()}
+        for place in variables.values():
+            self.add(place, self.variables[place.space])
+        shared = [replace(place, size=job.shared_bytes) if place.is_dynamic else place for place in program.shared]
+        self.shared_size = end_of(shared, RESERVED_SHARED_BYTES)
+        for place in shared + program.local:
+            self.add(place, None)
+        self.parameters = self._map_parameters(program, job)
+        self._free_tags = list(range(TAG_COUNT - 1, HEAP_TAGS - 1, -1))
+        self._heap_bytes = 0
+
+    def add(self, place: Place, backing: Backing | None, item: int = 4) -> None:
+        storage = ctypes.addressof(backing.storage) if backing else 0
+        self.regions[place.tag] = (place.space, place.address, place.size, place.origin, item, storage)
+        self.places[place.tag] = place
+        if backing:
+            self.backings[place.tag] = backing
+
+    def place_of(self, address: int) -> Place | None:
+        return self.places.get(address >> TAG_SHIFT & TAG_COUNT - 1)
+
+    def contents(self, place: Place) -> np.ndarray:
+        """The present bytes of anything but shared and local memory."""
+        backing = self.backings[place.tag]
+        return backing.current[place.offset - backing.skew :][: place.size]
+
+    def peek(self, address: int, size: int) -> bytes | None:
+        """Up to `size` bytes, with no checks but the bounds."""
+        place = self.place_of(address)
+        if not place or place.tag not in self.backings or not 0 <= address - place.address < place.size:
+            return None
+        backing, offset = self.backings[place.tag], address - place.origin
+        if backing.storage.present:
+            for chunk in range(offset >> FETCH_SHIFT, min((offset + size >> FETCH_SHIFT) + 1, len(backing.present))):
+                if not backing.present[chunk]:
+                    backing.fetch(chunk)
+        return self.contents(place)[address - place.address :][:size].tobytes()
+
+    def malloc(self, size: int) -> int:
+        if not self._free_tags or not 0 < size <= HEAP_BYTES - self._heap_bytes:
+            return 0
+        self._heap_bytes += size
+        place = Place("malloc", Space.GLOBAL, self._free_tags.pop(), 0, size)
+        self.add(place, Backing(np.zeros(size, np.uint8)))
+        return place.address
+
+    def free(self, address: int) -> bool:
+        place = self.place_of(address)
+        if not place or place.tag < HEAP_TAGS or address != place.address or not place.size:
+            return False
+        self._heap_bytes -= place.size
+        self._free_tags.insert(0, place.tag)  # used again as late as can be, so that a stale pointer is noticed
+        self.backings.pop(place.tag)
+        self.add(replace(place, size=0), None)
+        return True
+
+    def fetcher(self, failures: list[BaseException]) -> Any:
+        """A C function that fills a chunk of a storage. ctypes would swallow an exception, so it is kept."""
+        by_storage = {ctypes.addressof(backing.storage): backing for backing in self.backings.values()}
+
+        def fetch(storage: int, _: int, chunk: int) -> None:
+            try:
+                by_storage[storage].fetch(chunk)
+            except BaseException as error:
+                failures.append(error)
+
+        return _FETCH(fetch)
+
+    def _map_buffers(self, job: Job) -> list[Place]:
+        if len(job.buffers) > HEAP_TAGS - BUFFER_TAGS:
+            raise LaunchError(f"A simulated launch takes at most {HEAP_TAGS - BUFFER_TAGS:,} arrays.")
+        places: dict[tuple[int, int], Place] = {}  # the same view, given twice, gets the same address
+        for group in _overlapping(job.buffers):
+            start = group[0].data.ctypes.data
+            size = max(buffer.data.ctypes.data + buffer.data.nbytes for buffer in group) - start
+            writable = not all(buffer.const for buffer in group)
+            backing = Backing(bytes_at(start, size), group[0].misalignment % 256, writable, group)
+            for buffer in group:
+                if _extent(buffer) not in places:
+                    offset = backing.skew + buffer.data.ctypes.data - start
+                    place = Place(buffer.name, Space.GLOBAL, BUFFER_TAGS + len(places), offset, buffer.data.nbytes)
+                    places[_extent(buffer)] = place
+                    self.add(place, backing, buffer.data.itemsize)
+        return [places[_extent(buffer)] for buffer in job.buffers]
+
+    def _map_parameters(self, program: Program, job: Job) -> bytes:
+        data = bytearray(end_of(program.parameters))
+        for place, value in zip(program.parameters, job.parameters, strict=True):
+            data[place.offset : place.offset + place.size] = value[: place.size].ljust(place.size, b"\0")
+        for parameter, offset, buffer in job.pointers:
+            at = program.parameters[parameter].offset + offset
+            data[at : at + 8] = self.buffer_places[buffer].address.to_bytes(8, "little")
+        backing = Backing(np.frombuffer(data, np.uint8), writable=False)
+        for place in program.parameters:
+            self.add(place, backing)
+        return bytes(data)
+
+
+_FETCH: Callable[..., Any] = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int32)
+
+
+def _extent(buffer: Buffer) -> tuple[int, int]:
+    return buffer.data.ctypes.data, buffer.data.nbytes
+
+
+def _overlapping(buffers: Sequence[Buffer]) -> list[list[Buffer]]:
+    groups: list[list[Buffer]] = []
+    end = -1
+    for buffer in sorted(buffers, key=_extent):
+        start, size = _extent(buffer)
+        if start >= end:
+            groups.append([])
+        groups[-1].append(buffer)
+        end = max(end, start + size)
+    return groups

@@ -1,0 +1,1 @@
+"""The scheduler, memory and checker: native code (see `native`), compiled once and cached."""

@@ -1,0 +1,80 @@
+"""Block barriers, named or not."""
+
+from ..native import inline, lanes, lowest, outline, popcount
+from .basics import plane, report, set_predicate, thread_of
+from .codes import Happened, Meet
+from .ordering import join, learn, snapshot, synchronise_block
+from .state import Barrier, Block, Machine, Op, Warp
+
+BARRIER_COUNT = 16 + 8  # the named ones, then one for each warpgroup
+IDENTITY, COUNT, VOTE, RESULT = 0, 1, 2, 3  # a barrier op's operands
+
+
+@inline
+def hand_out_votes(m: Machine, warp: Warp, barrier: Barrier, mask: int) -> None:
+    for lane in lanes(mask):
+        op = m.code[warp.pcs[lane] - 1]
+        if op.mode == Meet.POPC:
+            plane(warp.registers, op, RESULT)[lane] = barrier.votes
+        elif op.mode == Meet.AND or op.mode == Meet.OR:
+            holds = barrier.votes == barrier.voters if op.mode == Meet.AND else barrier.votes > 0
+            set_predicate(plane(warp.registers, op, RESULT), 1 << lane, -holds)
+
+
+@outline
+def try_to_open(m: Machine, block: Block, identity: int) -> None:
+    barrier = block.barriers[identity]
+    if not barrier.arrived or barrier.arrived < (barrier.expected if barrier.expected else 32 * block.live_warps):
+        return
+    is_whole = not barrier.expected
+    for index in range(m.warp_count):
+        warp = block.warps[index]
+        mask, warp.waiting[identity] = warp.waiting[identity], 0
+        warp.parked &= ~mask
+        warp.tainted |= block.tainted
+        if barrier.voters:
+            hand_out_votes(m, warp, barrier, mask)
+        if m.watching:
+            learn(m, block, warp, mask, barrier.knowledge)
+    if is_whole:
+        block.phase += 1
+        if m.watching:
+            synchronise_block(m, block)
+    barrier.arrived = barrier.voters = barrier.votes = barrier.knowledge = barrier.pc = 0
+    block.busy = 1
+
+
+@outline
+def count_warp(m: Machine, block: Block, warp: Warp, identity: int) -> None:
+    """A barrier counts warps, each as 32 threads, once all of a warp's living lanes have come."""
+    gathered = warp.gathering[identity]
+    if gathered and not warp.alive & ~gathered:
+        warp.gathering[identity] = 0
+        warp.waiting[identity] |= gathered & warp.parked
+        block.barriers[identity].arrived += 32
+    try_to_open(m, block, identity)
+
+
+@outline
+def arrive(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
+    lane = lowest(mask)
+    identity = plane(warp.registers, op, IDENTITY)[lane] & 15
+    if op.mode == Meet.WARPGROUP:
+        identity = 16 + warp.index // 4
+    barrier = block.barriers[identity]
+    barrier.expected = plane(warp.registers, op, COUNT)[lane]
+    if not barrier.pc:
+        barrier.pc, barrier.thread = op.pc, thread_of(warp, lane)
+    elif barrier.pc != op.pc and not barrier.expected and m.checking:
+        event = report(m, Happened.SPLIT_BARRIER, op.pc, barrier.pc, 0, thread_of(warp, lane))
+        if event.count == 1:
+            event.other_thread = barrier.thread
+    if Meet.POPC <= op.mode <= Meet.OR:
+        barrier.voters += popcount(mask)
+        barrier.votes += popcount(mask & plane(warp.registers, op, VOTE)[0])
+    if m.watching and barrier.expected and op.mode != Meet.WARPGROUP:
+        barrier.knowledge = join(m, barrier.knowledge, snapshot(m, block, warp, mask))
+    if op.mode != Meet.ARRIVE:
+        warp.parked |= mask
+    warp.gathering[identity] |= mask
+    count_warp(m, block, warp, identity)

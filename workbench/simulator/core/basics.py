@@ -1,0 +1,121 @@
+"""Allocation, registers and events: what every other part of the core uses."""
+
+from typing import cast
+
+from ..native import U32, Array, calloc, free, inline, outline, size_of
+from .codes import DEPTH_SHIFT, FRAME_PLANE, MOST_EVENTS, TAG_COUNT, TAG_SHIFT, Happened, Status
+from .state import Allocation, Block, Event, Machine, Op, Warp
+
+
+@outline
+def allocate(m: Machine, size: int) -> int:
+    """Zeroed bytes that last until the launch ends, or 0."""
+    header = cast(Allocation, calloc(1, size + size_of(Allocation)))
+    if not header:
+        return 0
+    header.size, header.next = size, m.allocations
+    if m.allocations:
+        m.allocations.previous = header
+    m.allocations = header
+    return cast(int, header) + size_of(Allocation)
+
+
+@outline
+def allocate_shadow(m: Machine, size: int) -> int:
+    """The same for the race checker, which has a budget."""
+    address = allocate(m, size) if m.shadow_bytes + size <= m.most_shadow_bytes else 0
+    if address:
+        m.shadow_bytes += size
+    else:
+        m.shadow_full = 1
+    return address
+
+
+@outline
+def release_shadow(m: Machine, address: int) -> None:
+    if not address:
+        return
+    header = cast(Allocation, address - size_of(Allocation))
+    m.shadow_bytes -= header.size
+    if header.previous:
+        header.previous.next = header.next
+    else:
+        m.allocations = header.next
+    if header.next:
+        header.next.previous = header.previous
+    free(cast(int, header))
+
+
+def release_all(m: Machine) -> None:
+    while m.allocations:
+        header = m.allocations
+        m.allocations = header.next
+        free(cast(int, header))
+
+
+@inline
+def plane(registers: Array[U32], op: Op, position: int) -> Array[U32]:
+    return cast(Array[U32], cast(int, registers) + op.operands[position])
+
+
+@inline
+def set_predicate(predicate: Array[U32], mask: int, value: int) -> None:
+    predicate[0] = predicate[0] & ~mask | value & mask
+
+
+@inline
+def fill(words: Array[U32], mask: int, value: int) -> None:
+    for lane in range(32):
+        words[lane] = value if mask >> lane & 1 else words[lane]
+
+
+@inline
+def tag_of(address: int) -> int:
+    return address >> TAG_SHIFT & TAG_COUNT - 1
+
+
+@inline
+def depth_of(warp: Warp, lane: int) -> int:
+    return warp.registers[(FRAME_PLANE + 1) * 32 + lane] >> DEPTH_SHIFT - 32
+
+
+@inline
+def mix(value: int) -> int:
+    value *= 0x2545F4914F6CDD1D
+    return value >> 32 & 0x7FFFFFFF
+
+
+@outline
+def report(m: Machine, kind: int, pc: int, other_pc: int, address: int, thread: int) -> Event:
+    """Count an event. The caller adds to the record if its `count` is 1."""
+    tag = tag_of(address)
+    slot = mix(((pc << 20) + other_pc << 20) + (tag << 4) + kind) % MOST_EVENTS
+    event = m.events[slot]
+    while event.kind and not (
+        event.kind == kind and event.pc == pc and event.other_pc == other_pc and event.tag == tag
+    ):
+        slot = (slot + 1) % MOST_EVENTS
+        event = m.events[slot]
+    is_fatal = kind <= Happened.DEADLOCK
+    if not event.kind:
+        if m.event_count >= (MOST_EVENTS * 3 // 4 if is_fatal else MOST_EVENTS // 2):
+            event = m.events[MOST_EVENTS]  # nobody reads this one
+        else:
+            m.event_count += 1
+        event.kind, event.pc, event.other_pc, event.tag, event.address = kind, pc, other_pc, tag, address
+        event.block, event.other_block, event.thread = m.block.index, m.block.index, thread
+        event.order, event.certain = m.event_count, not m.warp.tainted
+    event.count += 1
+    if is_fatal and not m.tracing:
+        m.status = Status.FAULTED
+    return event
+
+
+@inline
+def thread_of(warp: Warp, lane: int) -> int:
+    return warp.index * 32 + lane
+
+
+@inline
+def frame_of(m: Machine, block: Block, warp: Warp, lane: int, depth: int) -> int:
+    return block.frames[depth] + thread_of(warp, lane) * m.frame_size

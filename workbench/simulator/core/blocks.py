@@ -1,0 +1,78 @@
+"""Make a block ready to run, reusing the memory of one that has finished."""
+
+from typing import cast
+
+from ..native import U32, Array, inline, memcpy, memset, outline, size_of
+from .barriers import BARRIER_COUNT
+from .basics import allocate, fill
+from .codes import ALL_LANES, BLOCK_INDEX_PLANE, FRAME_PLANE, MOST_DEPTH, PLANE_BYTES
+from .interpreter import LOOPS_PER_TURN
+from .ordering import COMMIT_BYTES
+from .races import forget
+from .state import Barrier, Block, Machine, Storage, Warp
+
+# Before a warp's registers lie its pcs, members, two words for each barrier, and four nodes for each lane.
+BARRIERS_AT, NODES_AT = 2 * PLANE_BYTES, 2 * PLANE_BYTES + 16 * BARRIER_COUNT
+REGISTERS_AT = NODES_AT + 4 * 8 * 32
+
+
+@outline
+def new_block(m: Machine) -> Block:
+    """Null if memory has run out."""
+    warp_bytes = REGISTERS_AT + m.plane_count * PLANE_BYTES + (COMMIT_BYTES if m.has_groups else 0)
+    records = size_of(Block) + size_of(Storage) + BARRIER_COUNT * size_of(Barrier) + m.warp_count * size_of(Warp)
+    local_bytes = 32 * m.warp_count * m.frame_size
+    at = allocate(m, records + 8 * MOST_DEPTH + local_bytes + m.shared_size + m.warp_count * warp_bytes + 128)
+    block = cast(Block, at)
+    if not at:
+        return block
+    block.shared = cast(Storage, at + size_of(Block))
+    block.barriers = cast(Array[Barrier], cast(int, block.shared) + size_of(Storage))
+    block.warps = cast(Array[Warp], cast(int, block.barriers) + BARRIER_COUNT * size_of(Barrier))
+    block.frames = cast(Array[int], at + records)
+    block.frames[0] = at + records + 8 * MOST_DEPTH
+    shared = block.shared
+    shared.host, shared.end, shared.writable = block.frames[0] + local_bytes + 63 & ~63, m.shared_size, 1
+    at = shared.host + m.shared_size + 63 & ~63
+    for index in range(m.warp_count):
+        warp = block.warps[index]
+        warp.index, warp.existing = index, (1 << min(m.threads - 32 * index, 32)) - 1
+        warp.pcs, warp.members = cast(Array[U32], at), cast(Array[U32], at + PLANE_BYTES)
+        warp.gathering = cast(Array[int], at + BARRIERS_AT)
+        warp.waiting = cast(Array[int], at + BARRIERS_AT + 8 * BARRIER_COUNT)
+        warp.known, warp.observed = cast(Array[int], at + NODES_AT), cast(Array[int], at + NODES_AT + 256)
+        warp.block_release = cast(Array[int], at + NODES_AT + 512)
+        warp.device_release = cast(Array[int], at + NODES_AT + 768)
+        warp.registers = cast(Array[U32], at + REGISTERS_AT)
+        warp.commits = cast(Array[int], at + REGISTERS_AT + m.plane_count * PLANE_BYTES)
+        memcpy(cast(int, warp.commits) - m.preset_bytes, m.preset + index * m.preset_bytes, m.preset_bytes)
+        at += warp_bytes
+    return block
+
+
+@inline
+def set_plane(warp: Warp, number: int, value: int) -> None:
+    fill(cast(Array[U32], cast(int, warp.registers) + number * PLANE_BYTES), ALL_LANES, value)
+
+
+@outline
+def start_block(m: Machine, block: Block, index: int) -> None:
+    block.index, block.live_warps = index, m.warp_count
+    block.turn = block.mbarrier_count = block.phase = block.synced = block.informed = block.tainted = 0
+    block.polled_global = block.rounds = block.idle_rounds = block.waiting_rounds = block.stuck = 0
+    memset(block.barriers, 0, BARRIER_COUNT * size_of(Barrier))
+    memset(block.shared.host, 0, m.shared_size)
+    forget(block.shared)
+    x, y, z = index % m.grid_x, index // m.grid_x % m.grid_y, index // m.grid_x // m.grid_y
+    for number in range(m.warp_count):
+        warp = block.warps[number]
+        warp.alive, warp.loops_left = warp.existing, LOOPS_PER_TURN
+        warp.parked = warp.meeting = warp.yielded = warp.tainted = warp.fenced = warp.polled_pc = warp.long_turns = 0
+        fill(warp.pcs, ALL_LANES, m.entry)
+        memset(warp.gathering, 0, (REGISTERS_AT if m.checking else NODES_AT) - BARRIERS_AT)
+        if m.has_groups:
+            memset(warp.commits, 0, COMMIT_BYTES)
+        set_plane(warp, BLOCK_INDEX_PLANE, x)
+        set_plane(warp, BLOCK_INDEX_PLANE + 1, y)
+        set_plane(warp, BLOCK_INDEX_PLANE + 2, z)
+        set_plane(warp, FRAME_PLANE + 1, 0)

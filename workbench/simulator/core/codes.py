@@ -1,0 +1,182 @@
+"""The numbers that native code and Python agree on."""
+
+from enum import IntEnum, IntFlag, auto
+
+ALL_LANES = 0xFFFFFFFF
+LOW_WORD = 0xFFFFFFFF
+PLANE_BYTES = 128  # one 32-bit word for each lane
+
+# A pointer is  call depth << 54 | tag << 40 | BIAS + offset.  The tag names the array that it was derived from, so an
+# access is checked against that array alone; the bias keeps the tag intact under negative indices. Real device
+# addresses have tags below 256. A 32-bit shared address is  variable << 24 | SHARED_BIAS + offset.
+TAG_SHIFT, DEPTH_SHIFT = 40, 54
+TAG_COUNT = 1 << (DEPTH_SHIFT - TAG_SHIFT)
+BIAS, SHARED_BIAS = 1 << 39, 1 << 23
+SHARED_TAGS, PARAMETER_TAGS, LOCAL_TAGS, CONST_TAGS = 256, 512, 2048, 4096
+VARIABLE_TAGS, BUFFER_TAGS, HEAP_TAGS = 5120, 10240, 12288
+FUNCTION_BASE = (PARAMETER_TAGS << TAG_SHIFT) - (1 << 32)  # function n has the address FUNCTION_BASE + 16 * n
+
+MOST_DEPTH = 512
+MOST_OPS = 1 << 19
+MOST_EVENTS = 4096
+MOST_MBARRIERS = 512
+FETCH_SHIFT = 18  # lazily fetched arrays arrive 256 KB at a time
+FRAME_HEADER = 16  # the bytes of a call frame that hold the call's position and the callee
+
+# The planes that every kernel has, by number.
+ZERO_PLANE, BLOCK_INDEX_PLANE, FRAME_PLANE, CARRY_PLANE, SINK_PLANE, SPARE_PLANE, FIXED_PLANES = 0, 4, 7, 9, 10, 14, 34
+
+
+class Do(IntEnum):
+    """What an op does."""
+
+    ARITHMETIC = 0
+    LOAD = auto()
+    STORE = auto()
+    JUMP = auto()
+    LOOP = auto()  # the one backward jump of a loop
+    ATOMIC = auto()
+    COPY = auto()  # cp.async
+    SWITCH = auto()
+    CALL = auto()
+    RETURN = auto()
+    EXIT = auto()
+    BARRIER = auto()
+    COLLECTIVE = auto()
+    ACTIVE_MASK = auto()
+    FENCE = auto()
+    MBARRIER = auto()
+    COMMIT = auto()
+    WAIT = auto()
+    CLOCK = auto()
+    SLEEP = auto()
+    NOTHING = auto()
+    PYTHON = auto()
+
+
+class Flag(IntFlag):
+    SIGNED = auto()
+    VOLATILE = auto()
+    ATOMIC = auto()  # atom and red, or a relaxed, acquire or release access
+    ACQUIRE = auto()
+    RELEASE = auto()
+    BLOCK_SCOPE = auto()
+    POLLS = auto()  # a load that decides whether its loop goes on, or such a loop
+    ENDLESS = auto()  # a polling loop that only another thread can end
+    OVERWRITES = auto()  # an atomic that does not depend on the old value
+    COMPARES = auto()  # compare-and-swap
+    RESULT_USED = auto()  # a shuffle whose result is used without a test
+    QUIET = auto()  # no traffic to count or log
+
+
+class Space(IntEnum):
+    NONE = 0  # for an op: the address is generic
+    GLOBAL = auto()
+    SHARED = auto()
+    LOCAL = auto()
+    CONST = auto()
+    PARAMETER = auto()
+
+
+class Access(IntEnum):
+    READ = 0
+    WRITE = auto()
+    ATOMIC = auto()
+
+
+class Channel(IntEnum):
+    """How an access completes. All but PLAIN are asynchronous, and are ordered only by their own waits."""
+
+    PLAIN = 0
+    CP_ASYNC = auto()
+    WGMMA = auto()
+    BULK_GROUP = auto()
+    BULK_GROUP_READ = auto()  # the source side of a BULK_GROUP copy
+    MBARRIER = auto()
+    WHOLE_BLOCK = auto()  # in facts only: everything that a block did before a barrier
+
+
+class Collective(IntEnum):
+    SYNC = 0
+    SHUFFLE_UP = auto()
+    SHUFFLE_DOWN = auto()
+    SHUFFLE_BFLY = auto()
+    SHUFFLE_IDX = auto()
+    VOTE_ALL = auto()
+    VOTE_ANY = auto()
+    VOTE_UNI = auto()
+    VOTE_BALLOT = auto()
+    MATCH_ANY = auto()
+    MATCH_ALL = auto()
+    REDUCE = auto()
+    ELECT = auto()
+    PYTHON = auto()
+
+
+class Meet(IntEnum):
+    """What a thread does at a barrier."""
+
+    SYNC = 0
+    ARRIVE = auto()
+    POPC = auto()
+    AND = auto()
+    OR = auto()
+    WARPGROUP = auto()  # the four warps of a wgmma keep pace; no memory is ordered
+
+
+class Signal(IntEnum):
+    """What an op does to an mbarrier."""
+
+    INIT = 0
+    INVAL = auto()
+    ARRIVE = auto()
+    ARRIVE_DROP = auto()
+    COMPLETE_TX = auto()
+    EXPECT_TX = auto()
+    TEST_STATE = auto()
+    TEST_PARITY = auto()
+    TRACK_COPIES = auto()
+
+
+class Status(IntEnum):
+    RUNNING = 0
+    FINISHED = auto()
+    FAULTED = auto()
+    NEEDS_PYTHON = auto()
+    OUT_OF_MEMORY = auto()
+
+
+class Happened(IntEnum):
+    """The kinds of raw event. Those up to DEADLOCK stop a launch."""
+
+    OUT_OF_BOUNDS = 1
+    MISALIGNED = auto()
+    READ_ONLY = auto()
+    STACK_OVERFLOW = auto()
+    BAD_JUMP = auto()
+    DESCRIBED = auto()  # reported from Python, which keeps its kind and text
+    DEADLOCK = auto()
+    RACE = auto()
+    UNINITIALIZED = auto()
+    SPLIT_BARRIER = auto()
+    OUTSIDE_MASK = auto()
+    NEVER_ARRIVES = auto()
+    READS_EXITED_LANE = auto()
+    BYTE_COUNT = auto()
+
+
+class Waits(IntEnum):
+    """What a deadlocked thread is doing."""
+
+    SPINNING = 0
+    AT_BARRIER = auto()
+    AT_COLLECTIVE = auto()
+    ON_MBARRIER = auto()
+
+
+class Apart(IntEnum):
+    """How far apart two racing threads are."""
+
+    LANES = 0
+    WARPS = auto()
+    BLOCKS = auto()

@@ -1,0 +1,141 @@
+"""mbarriers: phases, arrivals and transaction counts. A copy lands at once, but is ordered only through its barrier."""
+
+from typing import cast
+
+from ..native import Array, inline, lanes, lowest, outline, size_of
+from .basics import allocate, plane, report, set_predicate, tag_of, thread_of
+from .codes import ALL_LANES, LOW_WORD, MOST_MBARRIERS, Access, Channel, Flag, Happened, Signal, Space, Status
+from .memory import compute_addresses, lanes_inside
+from .ordering import add_fact, join, learn, snapshot, source_of, tick
+from .races import watch
+from .state import Block, Machine, MBarrier, Op, Warp
+
+# After the address, an mbarrier op's operands: a count, state or parity; a number of bytes; the result's planes.
+COUNT, BYTES, RESULT, RESULT_HIGH = 2, 3, 4, 5
+
+
+@outline
+def find_mbarrier(m: Machine, block: Block, address: int) -> MBarrier:
+    """One that was never initialised expects no arrivals, and never completes a phase."""
+    if not block.mbarriers:
+        block.mbarriers = cast(Array[MBarrier], allocate(m, MOST_MBARRIERS * size_of(MBarrier)))
+    for index in range(block.mbarrier_count):
+        if block.mbarriers[index].address == address:
+            return block.mbarriers[index]
+    if not block.mbarriers or block.mbarrier_count == MOST_MBARRIERS:
+        m.status = Status.OUT_OF_MEMORY
+        return cast(MBarrier, m.scratch)
+    barrier = block.mbarriers[block.mbarrier_count]
+    block.mbarrier_count += 1
+    barrier.address = address
+    reset(barrier, 0)
+    return barrier
+
+
+@inline
+def reset(barrier: MBarrier, arrivals: int) -> None:
+    barrier.expected = barrier.pending = arrivals
+    barrier.phase = barrier.bytes_expected = barrier.bytes_delivered = barrier.last_bytes = 0
+    barrier.gathered = barrier.released = barrier.expect_pc = barrier.copy_pc = 0
+
+
+@outline
+def advance(m: Machine, barrier: MBarrier) -> None:
+    m.changes += 1
+    if barrier.expected and not barrier.pending and barrier.bytes_expected == barrier.bytes_delivered:
+        barrier.phase += 1
+        barrier.pending, barrier.released, barrier.last_bytes = (
+            barrier.expected,
+            barrier.gathered,
+            barrier.bytes_expected,
+        )
+        barrier.bytes_expected = barrier.bytes_delivered = 0
+
+
+def complete_copy(m: Machine, address: int, size: int) -> None:
+    """The copy that Python has just made reports to its barrier. Its accesses all bear the present time."""
+    barrier = find_mbarrier(m, m.block, address)
+    if m.watching:
+        source = m.now * 8 + Channel.MBARRIER
+        barrier.gathered = add_fact(m, source, ALL_LANES, tick(m), barrier.gathered, 0)
+    barrier.bytes_delivered += size
+    barrier.copy_pc = m.op.pc
+    advance(m, barrier)
+
+
+@inline
+def test(m: Machine, block: Block, warp: Warp, op: Op, barrier: MBarrier, mask: int) -> None:
+    done = 0
+    for lane in lanes(mask):
+        differs = plane(warp.registers, op, COUNT)[lane] ^ barrier.phase
+        done |= (differs & (1 if op.mode == Signal.TEST_PARITY else LOW_WORD) != 0) << lane
+    set_predicate(plane(warp.registers, op, RESULT), mask, done)
+    warp.polled_address, warp.polled_pc = barrier.address, op.pc
+    warp.tainted |= block.tainted
+    if m.watching:
+        learn(m, block, warp, done, barrier.released)
+
+
+@inline
+def change(m: Machine, block: Block, warp: Warp, op: Op, barrier: MBarrier, mask: int) -> None:
+    registers, mode = warp.registers, op.mode
+    if m.watching and mode == Signal.TRACK_COPIES:
+        source = source_of(block.index, warp.index, Channel.CP_ASYNC)
+        barrier.gathered = add_fact(m, source, mask, tick(m), barrier.gathered, 0)
+    elif m.watching and (mode == Signal.ARRIVE or mode == Signal.ARRIVE_DROP):
+        barrier.gathered = join(m, barrier.gathered, snapshot(m, block, warp, mask))
+    for lane in lanes(mask):
+        count, size = plane(registers, op, COUNT)[lane], plane(registers, op, BYTES)[lane]
+        plane(registers, op, RESULT)[lane], plane(registers, op, RESULT_HIGH)[lane] = barrier.phase, barrier.pending
+        if mode == Signal.INIT:
+            reset(barrier, count)
+        elif mode == Signal.COMPLETE_TX:
+            barrier.bytes_delivered += size
+        else:
+            barrier.pending -= count
+            barrier.bytes_expected += size
+            barrier.expect_pc = op.pc if size else barrier.expect_pc
+        advance(m, barrier)
+        if mode == Signal.ARRIVE_DROP:
+            barrier.pending -= count if barrier.pending == barrier.expected else 0
+            barrier.expected -= count
+
+
+@outline
+def signal(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
+    compute_addresses(m, op, warp.registers)
+    while mask:
+        first, alike = lowest(mask), 0
+        address = m.addresses[first]
+        for lane in lanes(mask):
+            alike |= (m.addresses[lane] == address) << lane
+        mask &= ~alike
+        region = m.regions[tag_of(address)]
+        if region.space != Space.SHARED or not lanes_inside(m.addresses, region.low, region.size, 8) >> first & 1:
+            kind = Happened.MISALIGNED if address & 7 else Happened.OUT_OF_BOUNDS
+            event = report(m, kind, op.pc, 0, address, thread_of(warp, first))
+            event.access, event.detail = Access.ATOMIC, 8
+            continue
+        if op.mode == Signal.INVAL:
+            continue
+        if m.watching:
+            access = Access.ATOMIC if op.flags & Flag.ATOMIC else Access.WRITE
+            watch(m, op, warp.registers, region, block.shared, alike, access)
+        barrier = find_mbarrier(m, block, address)
+        if op.mode == Signal.TEST_STATE or op.mode == Signal.TEST_PARITY:
+            test(m, block, warp, op, barrier, alike)
+        else:
+            change(m, block, warp, op, barrier, alike)
+
+
+@outline
+def report_byte_counts(m: Machine, block: Block) -> None:
+    """When a block ends, note each barrier whose copies did not bring the bytes that it was told to expect."""
+    for index in range(block.mbarrier_count):
+        barrier = block.mbarriers[index]
+        expected, delivered = barrier.bytes_expected, barrier.bytes_delivered
+        if expected != delivered:
+            event = report(m, Happened.BYTE_COUNT, barrier.expect_pc, barrier.copy_pc, barrier.address, 0)
+            if event.count == 1:
+                spilled = 0 if expected else barrier.last_bytes  # the phase before ended before all had arrived
+                event.detail, event.extra = expected + spilled, delivered + spilled

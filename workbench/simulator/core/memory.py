@@ -1,0 +1,319 @@
+"""Loads, stores, atomics and copies. Every address is checked against the one array that it was derived from."""
+
+from typing import cast
+
+from ..native import U8, U16, U32, Array, below, inline, invoke, lanes, lowest, memcpy, memset, outline
+from .basics import depth_of, frame_of, plane, report, tag_of, thread_of
+from .codes import (
+    ALL_LANES,
+    BIAS,
+    DEPTH_SHIFT,
+    FETCH_SHIFT,
+    LOW_WORD,
+    MOST_DEPTH,
+    PLANE_BYTES,
+    SHARED_TAGS,
+    TAG_SHIFT,
+    Access,
+    Do,
+    Flag,
+    Happened,
+    Space,
+    Status,
+)
+from .ordering import read_flag, write_flag
+from .races import STRONG, watch
+from .state import Machine, Op, Region, Storage
+from .traffic import count_request, log_request
+
+# An access op's operands are the low and high planes of its address, then one plane for each item moved.
+DATA = 2
+
+
+@inline
+def generic(shared_address: int) -> int:
+    return (SHARED_TAGS + (shared_address >> 24)) << TAG_SHIFT | BIAS | shared_address
+
+
+@inline
+def compute_addresses(m: Machine, op: Op, registers: Array[U32]) -> None:
+    addresses, low, high, offset = m.addresses, plane(registers, op, 0), plane(registers, op, 1), op.offset
+    if op.space == Space.SHARED:
+        for lane in range(32):
+            addresses[lane] = generic(low[lane] + offset & LOW_WORD)
+    else:
+        for lane in range(32):
+            addresses[lane] = (high[lane] << 32 | low[lane]) + offset
+
+
+@inline
+def lanes_inside(addresses: Array[int], low: int, size: int, width: int) -> int:
+    inside, starts = 0, max(size - width + 1, 0)
+    for lane in range(32):
+        inside |= (below(addresses[lane] - low, starts) & (addresses[lane] & width - 1 == 0)) << lane
+    return inside
+
+
+@inline
+def read_item(address: int, item: int, signed: int) -> int:
+    if item == 4:
+        return cast(Array[U32], address)[0]
+    value = cast(Array[U16], address)[0] if item == 2 else cast(Array[U8], address)[0]
+    return value << 64 - 8 * item >> 64 - 8 * item if signed else value
+
+
+@inline
+def write_item(address: int, item: int, value: int) -> int:
+    """Returns the bits that changed."""
+    changed = read_item(address, item, 0) ^ value & (1 << 8 * item) - 1
+    if item == 4:
+        cast(Array[U32], address)[0] = value
+    elif item == 2:
+        cast(Array[U16], address)[0] = value
+    else:
+        cast(Array[U8], address)[0] = value
+    return changed
+
+
+@inline
+def move(m: Machine, op: Op, registers: Array[U32], mask: int, to_host: int, stores: int) -> None:
+    """Move items between registers and the host addresses  m.addresses + to_host."""
+    addresses, item, signed, changed = m.addresses, op.item, op.flags & Flag.SIGNED, 0
+    for position in range(op.width >> lowest(item)):
+        words, shift = plane(registers, op, DATA + position), to_host + position * item
+        if item == 4 and mask == ALL_LANES:
+            for lane in range(32):
+                if stores:
+                    changed |= write_item(addresses[lane] + shift, 4, words[lane])
+                else:
+                    words[lane] = read_item(addresses[lane] + shift, 4, 0)
+        else:
+            for lane in lanes(mask):
+                if stores:
+                    changed |= write_item(addresses[lane] + shift, item, words[lane])
+                else:
+                    words[lane] = read_item(addresses[lane] + shift, item, signed)
+    m.changes += changed != 0
+
+
+@outline
+def move_lane(m: Machine, op: Op, registers: Array[U32], lane: int, host: int, first: int, stores: int) -> int:
+    """One lane's items, from or to the planes that start at operand `first`. Returns the bits that changed."""
+    changed = 0
+    for position in range(op.width >> lowest(op.item)):
+        words, address = plane(registers, op, first + position), host + position * op.item
+        if stores:
+            changed |= write_item(address, op.item, words[lane])
+        else:
+            words[lane] = read_item(address, op.item, op.flags & Flag.SIGNED)
+    return changed
+
+
+@outline
+def refuse(m: Machine, op: Op, registers: Array[U32], lane: int, access: int, kind: int) -> None:
+    """Report a bad access. A load gives zero."""
+    event = report(m, kind, op.pc, 0, m.addresses[lane], thread_of(m.warp, m.owners[lane]))
+    if event.count == 1:
+        event.access, event.detail = access, op.width
+    if op.kind != Do.STORE:
+        for position in range(op.width >> lowest(op.item)):
+            plane(registers, op, DATA + position)[lane] = 0
+
+
+@outline
+def make_ready(m: Machine, storage: Storage, origin: int, mask: int, access: int) -> None:
+    """Fetch the chunks that are missing, and before the first store move to a copy of the caller's bytes."""
+    if storage.present:
+        for lane in lanes(mask):
+            chunk = m.addresses[lane] - origin >> FETCH_SHIFT
+            if not storage.present[chunk]:
+                invoke(m.fetch, storage, 0, chunk)
+                if not storage.present[chunk]:
+                    m.status = Status.FAULTED
+    if access != Access.READ and not storage.written:
+        storage.written = 1
+        if storage.spare:
+            memcpy(storage.spare + storage.first, storage.host + storage.first, storage.end - storage.first)
+            storage.host = storage.spare
+
+
+@outline
+def update(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int) -> None:
+    """Volatile and atomic accesses, a lane at a time, since each can tell the next what happened before it.
+
+    After its address, an atomic op has planes for the old value, planes for the new one, then for each element the
+    operands of the arithmetic function that computes it.
+    """
+    block, warp, is_shared = m.block, m.warp, region.space == Space.SHARED
+    count = op.width >> lowest(op.item)
+    access = Access.READ if op.kind == Do.LOAD else Access.WRITE
+    if op.kind != Do.LOAD and op.flags & Flag.ATOMIC:
+        access = Access.ATOMIC
+    if op.kind != Do.STORE:
+        warp.polled_address, warp.polled_pc = m.addresses[lowest(mask)], op.pc
+        block.polled_global |= not is_shared
+        if op.kind == Do.LOAD and not op.flags & (Flag.POLLS | Flag.ATOMIC):
+            warp.fenced &= ~mask
+    for lane in lanes(mask):
+        offset = m.addresses[lane] - region.origin
+        host, flag = storage.host + offset, cast(int, storage) * 0x2545F4914F6CDD1D + offset
+        if m.watching:
+            if op.kind != Do.STORE:
+                read_flag(m, block, warp, op, m.owners[lane], flag)
+            watch(m, op, registers, region, storage, 1 << lane, access)
+        changed = move_lane(m, op, registers, lane, host, DATA, op.kind == Do.STORE)
+        if op.kind == Do.ATOMIC:
+            for element in range(op.mode):
+                invoke(op.handler, registers, cast(int, op.operands) + 4 * (DATA + 2 * count + 4 * element), 1 << lane)
+            changed = move_lane(m, op, registers, lane, host, DATA + count, 1)
+        m.changes += changed != 0
+        if m.watching and op.kind != Do.LOAD and (changed or not op.flags & Flag.COMPARES):
+            write_flag(m, block, warp, op, m.owners[lane], flag, op.kind == Do.ATOMIC, is_shared)
+
+
+@outline
+def access_local(m: Machine, op: Op, registers: Array[U32], region: Region, mask: int, depth: int) -> None:
+    for lane in lanes(mask):
+        owner = m.owners[lane]
+        if depth > depth_of(m.warp, owner) or op.kind == Do.ATOMIC:
+            refuse(m, op, registers, lane, op.kind != Do.LOAD, Happened.OUT_OF_BOUNDS)
+        else:
+            offset = m.addresses[lane] - (depth << DEPTH_SHIFT) - region.origin
+            host = frame_of(m, m.block, m.warp, owner, depth) + offset
+            m.changes += move_lane(m, op, registers, lane, host, DATA, op.kind == Do.STORE) != 0
+
+
+@outline
+def record(m: Machine, op: Op, global_lanes: int, shared_lanes: int, other_lanes: int) -> None:
+    access = Access.READ if op.kind == Do.LOAD else Access.WRITE if op.kind == Do.STORE else Access.ATOMIC
+    if global_lanes:
+        count_request(m, op, Space.GLOBAL, global_lanes, access)
+    if shared_lanes:
+        count_request(m, op, Space.SHARED, shared_lanes, access)
+    if global_lanes | shared_lanes | other_lanes and not m.log_full:
+        log_request(m, op, global_lanes | shared_lanes | other_lanes, access)
+
+
+@inline
+def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> None:
+    """Serve the request in `m.addresses`, one array at a time."""
+    block, warp, addresses = m.block, m.warp, m.addresses
+    access = Access.WRITE if stores else Access.READ
+    if op.kind == Do.ATOMIC:
+        access = Access.ATOMIC
+    global_lanes, shared_lanes, const_lanes = 0, 0, 0
+    while mask:
+        lane = lowest(mask)
+        region = m.regions[tag_of(addresses[lane])]
+        space, low, depth = region.space, region.low, 0
+        if space == Space.LOCAL:
+            depth = addresses[lane] >> DEPTH_SHIFT & MOST_DEPTH - 1
+            low += depth << DEPTH_SHIFT
+        group = mask & lanes_inside(addresses, low, region.size, op.width)
+        if not group >> lane & 1 or stores and space >= Space.CONST:
+            kind = Happened.READ_ONLY if group >> lane & 1 else Happened.OUT_OF_BOUNDS
+            if addresses[lane] & op.width - 1 and below(addresses[lane] - low, region.size):
+                kind = Happened.MISALIGNED
+            refuse(m, op, registers, lane, access, kind)
+            mask &= mask - 1
+            continue
+        mask &= ~group
+        if space == Space.LOCAL:
+            access_local(m, op, registers, region, group, depth)
+            continue
+        storage = region.storage
+        if space == Space.SHARED:
+            storage = block.shared
+            shared_lanes |= group
+            warp.tainted |= block.tainted
+        elif space == Space.GLOBAL:
+            global_lanes |= group
+            if storage.present or stores and not storage.written:
+                make_ready(m, storage, region.origin, group, access)
+        elif space == Space.CONST:
+            const_lanes |= group
+        if op.flags & STRONG and space <= Space.SHARED and (op.kind == Do.ATOMIC or not op.channel):
+            update(m, op, registers, region, storage, group)
+        else:
+            if m.watching and (storage.writable or storage.written):
+                watch(
+                    m, op, registers, region, storage, group, Access.ATOMIC if op.flags & STRONG and stores else access
+                )
+            move(m, op, registers, group, storage.host - region.origin, stores)
+        if space == Space.GLOBAL and op.kind != Do.STORE and (storage.writable or storage.written):
+            block.tainted = 2
+    if block.tainted == 2:  # only now, so that one lane's read does not cast doubt on another lane's fault
+        block.tainted = warp.tainted = 1
+    if m.tracing and not op.flags & Flag.QUIET:
+        record(m, op, global_lanes, shared_lanes, const_lanes)
+
+
+@outline
+def serve_load(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
+    serve(m, op, registers, mask, 0)
+
+
+@outline
+def serve_store(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
+    serve(m, op, registers, mask, 1)
+
+
+@outline
+def access_memory(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
+    compute_addresses(m, op, registers)
+    if op.kind == Do.LOAD:
+        serve_load(m, op, registers, mask)
+    else:
+        serve_store(m, op, registers, mask)
+
+
+@outline
+def as_piece(m: Machine, op: Op, kind: int, width: int) -> Op:
+    """An access on behalf of `op` that moves its items through the scratch planes."""
+    piece = m.piece_op
+    piece.kind, piece.width, piece.item = kind, width, min(width, 4)
+    piece.pc, piece.channel, piece.flags = op.pc, op.channel, op.flags
+    return piece
+
+
+@outline
+def copy_async(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
+    """cp.async. Its operands are the source's two planes, the shared destination, and the bytes to read."""
+    sizes, whole = plane(registers, op, 3), 0
+    compute_addresses(m, op, registers)
+    memset(m.scratch, 0, 4 * PLANE_BYTES)
+    for lane in lanes(mask):
+        whole |= (sizes[lane] >= op.width) << lane
+    serve_load(m, as_piece(m, op, Do.LOAD, op.width), m.scratch, whole)
+    tail = cast(Array[U32], cast(int, m.scratch) + 4 * PLANE_BYTES)
+    for lane in lanes(mask & ~whole):
+        piece = as_piece(m, op, Do.LOAD, 1)
+        for byte in range(sizes[lane]):
+            serve_load(m, piece, tail, 1 << lane)
+            piece.flags |= Flag.QUIET
+            m.scratch[(byte >> 2) * 32 + lane] |= tail[lane] << 8 * (byte & 3)
+            m.addresses[lane] += 1
+    for lane in range(32):
+        m.addresses[lane] = generic(plane(registers, op, 2)[lane] + op.target & LOW_WORD)
+    serve_store(m, as_piece(m, op, Do.STORE, op.width), m.scratch, mask)
+
+
+def transfer(
+    m: Machine, kind: int, width: int, count: int, addresses: Array[int], owners: Array[int], data: int
+) -> None:
+    """Load or store `count` pieces for the op that Python is running, 32 to a request."""
+    piece = as_piece(m, m.op, kind, width)
+    for request in range(count + 31 >> 5):
+        first = 32 * request
+        mask = (1 << min(count - first, 32)) - 1
+        for lane in lanes(mask):
+            m.addresses[lane], m.owners[lane] = addresses[first + lane], owners[first + lane] & 31
+            move_lane(m, piece, m.scratch, lane, data + (first + lane) * width, DATA, 0)
+        if kind == Do.STORE:
+            serve_store(m, piece, m.scratch, mask)
+        else:
+            serve_load(m, piece, m.scratch, mask)
+            for lane in lanes(mask):
+                move_lane(m, piece, m.scratch, lane, data + (first + lane) * width, DATA, 1)
+    for lane in range(32):
+        m.owners[lane] = lane

@@ -1,0 +1,338 @@
+"""Happens-before.
+
+The clock `now` ticks at every synchronisation, and each access is stamped with it. `__syncthreads` and a whole warp's
+`__syncwarp` just record the time. Every other kind of ordering passes on a node of a graph of facts, which costs the
+same however many threads a thread has heard from; asking what a thread knows searches back from its node.
+"""
+
+from typing import cast
+
+from ..native import Array, inline, lanes, lowest, memcpy, outline, size_of
+from .basics import allocate_shadow, mix, release_shadow
+from .codes import ALL_LANES, Channel, Flag
+from .state import Block, Machine, Node, Op, Release, Turn, Warp
+
+LAST_TIME = (1 << 31) - 2
+BUCKETS = 1 << 14
+COMMIT_RING = 32  # `wait_group` can leave up to this many groups pending
+COMMIT_BYTES = 8 * 3 * 32 * (COMMIT_RING + 1)
+
+
+@inline
+def tick(m: Machine) -> int:
+    if m.now < LAST_TIME:
+        m.now += 1
+    else:
+        m.watching = 0
+    return m.now
+
+
+@inline
+def source_of(block_index: int, warp_index: int, channel: int) -> int:
+    if channel == Channel.WGMMA:
+        warp_index &= ~3  # one warp's wait covers its warpgroup
+    return (block_index * 32 + warp_index) * 8 + channel
+
+
+@outline
+def grown(m: Machine, table: int, size: int) -> int:
+    """A table of twice the size with the same contents, or 0, which ends the search for races."""
+    larger = allocate_shadow(m, 2 * size)
+    if not larger:
+        m.watching = 0
+    elif table:
+        memcpy(larger, table, size)
+        release_shadow(m, table)
+    return larger
+
+
+@outline
+def begin_turn(m: Machine, block: Block) -> None:
+    """Note which block runs from now on, so that a stamp's time also names its block."""
+    block.resumed = tick(m)
+    if m.turn_count == m.turn_capacity:
+        capacity = max(m.turn_capacity, 256)
+        turns = grown(m, cast(int, m.turns), capacity * size_of(Turn))
+        if not turns:
+            return
+        m.turns, m.turn_capacity = cast(Array[Turn], turns), 2 * capacity
+    turn = m.turns[m.turn_count]
+    turn.time, turn.block = m.now, block.index
+    m.turn_count += 1
+
+
+@outline
+def block_at(m: Machine, time: int) -> int:
+    low, high = 0, m.turn_count
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if m.turns[middle].time <= time:
+            low = middle
+        else:
+            high = middle
+    return m.turns[low].block
+
+
+@outline
+def add_fact(m: Machine, source: int, mask: int, before: int, left: int, right: int) -> int:
+    if m.node_count >= m.node_capacity:
+        capacity = max(m.node_capacity, 256)
+        nodes = grown(m, cast(int, m.nodes), capacity * size_of(Node))
+        if not nodes:
+            return 0
+        m.nodes, m.node_capacity = cast(Array[Node], nodes), 2 * capacity
+    node = m.nodes[m.node_count]
+    node.source, node.lanes, node.before, node.left, node.right, node.search = source, mask, before, left, right, 0
+    node.latest = max(before, max(m.nodes[left].latest, m.nodes[right].latest))
+    m.node_count += 1
+    return m.node_count - 1
+
+
+@outline
+def join(m: Machine, a: int, b: int) -> int:
+    """A node that knows what both do. Node 0 knows nothing."""
+    older, newer = min(a, b), max(a, b)
+    if not older or older == newer or m.nodes[newer].left == older or m.nodes[newer].right == older:
+        return newer
+    last = m.nodes[m.last_join]
+    if last.left != older or last.right != newer:  # the lanes of a warp mostly ask the same
+        m.last_join = add_fact(m, 0, 0, 0, older, newer)
+    return m.last_join
+
+
+@outline
+def join_lanes(m: Machine, nodes: Array[int], mask: int, joined: int) -> int:
+    previous = 0
+    for lane in lanes(mask):
+        if nodes[lane] != previous:
+            previous = nodes[lane]
+            joined = join(m, joined, previous)
+    return joined
+
+
+@outline
+def teach(m: Machine, nodes: Array[int], mask: int, node: int) -> None:
+    for lane in lanes(mask):
+        nodes[lane] = join(m, nodes[lane], node)
+
+
+@outline
+def learn(m: Machine, block: Block, warp: Warp, mask: int, node: int) -> None:
+    if node:
+        block.informed = 1
+        teach(m, warp.known, mask, node)
+
+
+@outline
+def snapshot(m: Machine, block: Block, warp: Warp, mask: int) -> int:
+    """A node for everything that happened before this point in these lanes."""
+    node = join_lanes(m, warp.known, mask, 0)
+    if block.phase:
+        node = add_fact(m, source_of(block.index, 0, Channel.WHOLE_BLOCK), ALL_LANES, block.synced, node, 0)
+    source = source_of(block.index, warp.index, Channel.PLAIN)
+    if warp.synced > block.synced:
+        node = add_fact(m, source, ALL_LANES, warp.synced, node, 0)
+    return add_fact(m, source, mask, tick(m), node, 0)
+
+
+@outline
+def share_knowledge(m: Machine, warp: Warp, mask: int, known: int, observed: int) -> None:
+    for lane in lanes(mask):
+        warp.known[lane], warp.observed[lane] = known, observed
+
+
+@outline
+def synchronise_lanes(m: Machine, block: Block, warp: Warp, mask: int) -> None:
+    is_whole = mask == warp.alive
+    if is_whole:
+        warp.synced = tick(m)
+        if not block.informed:
+            return
+    known = join_lanes(m, warp.known, mask, 0) if is_whole else snapshot(m, block, warp, mask)
+    block.informed = 1
+    share_knowledge(m, warp, mask, known, join_lanes(m, warp.observed, mask, 0))
+
+
+@outline
+def synchronise_block(m: Machine, block: Block) -> None:
+    block.synced = tick(m)
+    if block.informed:
+        known, observed = 0, 0
+        for index in range(m.warp_count):
+            warp = block.warps[index]
+            known = join_lanes(m, warp.known, warp.existing, known)
+            observed = join_lanes(m, warp.observed, warp.existing, observed)
+        for index in range(m.warp_count):
+            share_knowledge(m, block.warps[index], ALL_LANES, known, observed)
+
+
+@outline
+def fence(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
+    warp.fenced |= mask
+    for lane in lanes(mask):
+        warp.known[lane], warp.observed[lane] = join(m, warp.known[lane], warp.observed[lane]), 0
+    for lane in lanes(mask):
+        warp.block_release[lane] = snapshot(m, block, warp, 1 << lane)
+        if not op.flags & Flag.BLOCK_SCOPE:
+            warp.device_release[lane] = warp.block_release[lane]
+
+
+@inline
+def release_slot(releases: Array[Release], capacity: int, address: int) -> Release:
+    slot = mix(address) & capacity - 1
+    while releases[slot].address and releases[slot].address != address:
+        slot = slot + 1 & capacity - 1
+    return releases[slot]
+
+
+@outline
+def make_room_for_release(m: Machine) -> bool:
+    if 2 * m.release_count < m.release_capacity:
+        return True
+    capacity = max(2 * m.release_capacity, 256)
+    releases = cast(Array[Release], grown(m, 0, capacity // 2 * size_of(Release)))
+    if not releases:
+        return False
+    for slot in range(m.release_capacity):
+        old = m.releases[slot]
+        if old.address:
+            memcpy(release_slot(releases, capacity, old.address), old, size_of(Release))
+    release_shadow(m, cast(int, m.releases))
+    m.releases, m.release_capacity = releases, capacity
+    return True
+
+
+@outline
+def read_flag(m: Machine, block: Block, warp: Warp, op: Op, lane: int, address: int) -> None:
+    """A volatile or atomic read hears what the writer knew at its last fence."""
+    if not m.release_count:
+        return
+    release = release_slot(m.releases, m.release_capacity, address)
+    node = join(m, release.device_wide, release.block_wide if release.block == block.index else 0)
+    if node:
+        block.informed = 1
+        teach(m, warp.known if op.flags & Flag.ACQUIRE else warp.observed, 1 << lane, node)
+
+
+@outline
+def write_flag(
+    m: Machine, block: Block, warp: Warp, op: Op, lane: int, address: int, updates: int, shared: int
+) -> None:
+    """A store replaces what the flag tells its readers. An atomic update adds to it."""
+    block_wide, device_wide = warp.block_release[lane], warp.device_release[lane]
+    if op.flags & Flag.RELEASE:
+        block_wide = snapshot(m, block, warp, 1 << lane)
+        if not op.flags & Flag.BLOCK_SCOPE:
+            device_wide = block_wide
+    if shared:
+        device_wide = 0
+    if not block_wide and (updates or not m.release_count) or not make_room_for_release(m):
+        return
+    release = release_slot(m.releases, m.release_capacity, address)
+    if not release.address:
+        if not block_wide:
+            return
+        release.address = address
+        m.release_count += 1
+    if not updates:
+        release.device_wide = 0
+    if not updates or release.block != block.index:
+        release.block_wide = 0
+    release.block, release.device_wide = block.index, join(m, release.device_wide, device_wide)
+    if block_wide != device_wide:
+        release.block_wide = join(m, release.block_wide, block_wide)
+    m.published |= not shared
+
+
+@inline
+def commit_ring(warp: Warp, channel: int, lane: int) -> Array[int]:
+    """A count, then the times of the latest commits."""
+    return cast(Array[int], cast(int, warp.commits) + 8 * ((channel - 1) * 32 + lane) * (COMMIT_RING + 1))
+
+
+@outline
+def commit_group(m: Machine, warp: Warp, op: Op, mask: int) -> None:
+    time = tick(m)
+    for lane in lanes(mask):
+        ring = commit_ring(warp, op.channel, lane)
+        ring[1 + ring[0] % COMMIT_RING] = time
+        ring[0] += 1
+
+
+@inline
+def finished_before(warp: Warp, op: Op, lane: int) -> int:
+    ring = commit_ring(warp, min(op.channel, Channel.BULK_GROUP), lane)
+    return ring[1 + (ring[0] - 1 - op.mode) % COMMIT_RING] if ring[0] > op.mode else 0
+
+
+@outline
+def wait_group(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
+    """All but the latest `op.mode` groups are now complete."""
+    while mask:
+        before, alike = finished_before(warp, op, lowest(mask)), 0
+        for lane in lanes(mask):
+            alike |= (finished_before(warp, op, lane) == before) << lane
+        mask &= ~alike
+        if before:
+            node = add_fact(m, source_of(block.index, warp.index, op.channel), alike, before, 0, 0)
+            if op.channel == Channel.BULK_GROUP:
+                node = add_fact(m, source_of(block.index, warp.index, Channel.BULK_GROUP_READ), alike, before, node, 0)
+            learn(m, block, warp, alike, node)
+
+
+@inline
+def found(m: Machine, source: int, mask: int, time: int) -> bool:
+    index = m.buckets[mix(source) % BUCKETS]
+    if index >= m.node_count or m.nodes[index].search != m.search:
+        return False
+    while index:
+        node = m.nodes[index]
+        if node.source == source and node.lanes & mask and node.before > time:
+            return True
+        index = node.next
+    return False
+
+
+@outline
+def reach(m: Machine, index: int) -> None:
+    """Index a node's fact, and put the node on the frontier."""
+    node = m.nodes[index]
+    if not index or node.search == m.search:
+        return
+    node.next = 0
+    if node.lanes:
+        bucket = mix(node.source) % BUCKETS
+        head = m.buckets[bucket]
+        is_current = head < m.node_count and m.nodes[head].search == m.search
+        if is_current and m.nodes[head].lanes and mix(m.nodes[head].source) % BUCKETS == bucket:
+            node.next = head
+        m.buckets[bucket] = index
+    node.search, node.next_waiting, m.frontier = m.search, m.frontier, index
+
+
+@outline
+def knows(m: Machine, root: int, source: int, mask: int, time: int, other_source: int) -> bool:
+    """Whether `root` holds a fact, from either source, that covers an access.
+
+    The search stays open for the next question about the same root, and never looks behind a node older than the access.
+    """
+    if not root or m.nodes[root].latest <= time:
+        return False
+    if root != m.search_root:
+        m.search, m.search_root, m.frontier = m.search + 1, root, 0
+        reach(m, root)
+    while not (found(m, source, mask, time) or found(m, other_source, mask, time)):
+        index, m.frontier, moved = m.frontier, 0, False
+        while index:
+            node = m.nodes[index]
+            following = node.next_waiting
+            if node.latest > time:
+                moved = True
+                reach(m, node.left)
+                reach(m, node.right)
+            else:
+                node.next_waiting, m.frontier = m.frontier, index
+            index = following
+        if not moved:
+            return False
+    return True

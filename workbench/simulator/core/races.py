@@ -1,0 +1,254 @@
+"""Shadow memory: who last read, wrote and atomically updated each cell, and whether a new access races with them.
+
+For each kind of access a cell keeps three stamps: the latest, one from another thread of that block, and one from
+another block.
+"""
+
+from typing import cast
+
+from ..native import U8, U32, Array, inline, lanes, lowest, memset, outline, size_of
+from .basics import allocate_shadow, plane, release_shadow, report
+from .codes import ALL_LANES, Access, Apart, Channel, Flag, Happened, Space
+from .ordering import block_at, join, knows, source_of
+from .state import Machine, Op, Page, Region, Storage, Warp
+
+# A stamp is  ASYNC | time << 31 | pc << 12 | WROTE | FENCED | thread.  ASYNC is on top so that no barrier is later.
+THREAD, FENCED, WROTE, PC_SHIFT, TIME_SHIFT, ASYNC = 1023, 1 << 10, 1 << 11, 12, 31, 1 << 62
+PAGE_SHIFT = 12
+PAGE_BYTES = 1 << PAGE_SHIFT
+PEER, FOREIGN = 1, 2  # plane  3 * Access  holds the latest; these follow it
+REPORTED, PLANE_COUNT = 9, 10
+READS, WRITES, ATOMICS = 0o7, 0o70, 0o700
+STRONG = Flag.VOLATILE | Flag.ATOMIC
+
+
+@inline
+def stamps(page: Page, which: int) -> Array[int]:
+    return cast(Array[int], page.planes[which])
+
+
+@outline
+def add_plane(m: Machine, page: Page, which: int) -> bool:
+    if not page.used >> which & 1:
+        page.planes[which] = allocate_shadow(m, 8 * (PAGE_BYTES >> page.shift))
+        page.used |= (page.planes[which] != 0) << which
+    return page.planes[which] != 0
+
+
+@outline
+def prepare_page(m: Machine, page: Page, shift: int, which: int) -> bool:
+    """Give a page cells no larger than an access, and a plane for it. False if the budget is spent."""
+    if not page.planes:
+        page.planes, page.shift = cast(Array[int], allocate_shadow(m, 8 * PLANE_COUNT)), shift
+        if not page.planes:
+            return False
+    if shift < page.shift:
+        for other in lanes(page.used):
+            coarse = stamps(page, other)
+            fine = cast(Array[int], allocate_shadow(m, 8 * (PAGE_BYTES >> shift)))
+            if fine:
+                for cell in range(PAGE_BYTES >> shift):
+                    fine[cell] = coarse[cell >> page.shift - shift]
+            else:
+                page.used &= ~(1 << other)
+            release_shadow(m, cast(int, coarse))
+            page.planes[other] = cast(int, fine)
+        page.shift = shift
+    return add_plane(m, page, which)
+
+
+@outline
+def forget(storage: Storage) -> None:
+    """Clear the shadow of shared memory for a new block."""
+    if storage.pages:
+        for index in range((storage.end >> PAGE_SHIFT) + 1):
+            page = storage.pages[index]
+            for which in lanes(page.used):
+                memset(page.planes[which], 0, 8 * (PAGE_BYTES >> page.shift))
+
+
+@inline
+def time_of(stamp: int) -> int:
+    return (stamp & ~ASYNC) >> TIME_SHIFT
+
+
+@inline
+def op_of(m: Machine, stamp: int) -> Op:
+    return m.code[(stamp & (1 << TIME_SHIFT) - 1) >> PC_SHIFT]
+
+
+@outline
+def is_known(m: Machine, root: int, stamp: int, owner: int) -> bool:
+    time, warp_index, mask = time_of(stamp), (stamp & THREAD) >> 5, 1 << (stamp & 31)
+    if not stamp & ASYNC:
+        whole_block = source_of(owner, 0, Channel.WHOLE_BLOCK)
+        return knows(m, root, source_of(owner, warp_index, Channel.PLAIN), mask, time, whole_block)
+    channel = op_of(m, stamp).channel
+    if channel == Channel.BULK_GROUP and not stamp & WROTE:
+        channel = Channel.BULK_GROUP_READ
+    source = time * 8 + channel if channel == Channel.MBARRIER else source_of(owner, warp_index, channel)
+    return knows(m, root, source, ALL_LANES if channel == Channel.WGMMA else mask, time, source)
+
+
+@inline
+def is_flag(flags: int, stamp: int) -> int:
+    return flags & Flag.POLLS | stamp & FENCED
+
+
+@outline
+def stores_same_value(m: Machine, op: Op, registers: Array[U32], mask: int, lane: int, host: int) -> bool:
+    """Whether a lane stores what is there already, or what an earlier lane of this request is about to put there."""
+    twin = -1
+    for earlier in lanes(mask & (1 << lane) - 1):
+        if m.addresses[earlier] == m.addresses[lane]:
+            twin = earlier
+    for byte in range(op.width):
+        words, shift = plane(registers, op, 2 + byte // op.item), 8 * (byte % op.item)
+        there = words[twin] >> shift & 255 if twin >= 0 else cast(Array[U8], host)[byte]
+        if words[lane] >> shift & 255 != there:
+            return False
+    return True
+
+
+ORDERED, EXCUSED, RACES, RACES_WITHOUT_FENCE = 0, 1, 2, 3
+
+
+@outline
+def judge(m: Machine, op: Op, is_shared: int, earlier: int, stamp: int) -> int:
+    """How an earlier access stands to the one in hand."""
+    block, warp, lane, time = m.block, m.warp, stamp & 31, time_of(earlier)
+    owner = block.index if is_shared or time >= block.resumed else block_at(m, time)
+    if owner == block.index and not earlier & ASYNC:
+        if time < block.synced or not (earlier ^ stamp) & THREAD:
+            return ORDERED
+        # A shuffle or vote orders no memory, but no lane passes it before the others have done their reads.
+        if (earlier & THREAD) >> 5 == warp.index and time < max(warp.synced, 0 if earlier & WROTE else warp.converged):
+            return ORDERED
+    flags = op_of(m, earlier).flags
+    if flags & op.flags & Flag.ATOMIC:
+        if owner == block.index or not (flags | op.flags) & Flag.BLOCK_SCOPE:
+            return EXCUSED
+    elif flags & STRONG and op.flags & STRONG and (is_flag(flags, earlier) or is_flag(op.flags, stamp)):
+        return EXCUSED
+    if is_known(m, warp.known[lane], earlier, owner):
+        return ORDERED
+    if warp.observed[lane] and is_known(m, join(m, warp.known[lane], warp.observed[lane]), earlier, owner):
+        # A volatile access bypasses the cache, so it sees what the flag announced even with no fence of its own.
+        return EXCUSED if op.flags & STRONG else RACES_WITHOUT_FENCE
+    return RACES
+
+
+@outline
+def report_race(m: Machine, page: Page, cell: int, address: int, earlier: int, stamp: int, kinds: int) -> None:
+    """`kinds` is  verdict << 4 | earlier Access << 2 | this Access."""
+    event = report(m, Happened.RACE, op_of(m, stamp).pc, op_of(m, earlier).pc, address, stamp & THREAD)
+    owner = block_at(m, time_of(earlier))
+    apart = Apart.BLOCKS if owner != m.block.index else Apart.WARPS if (earlier ^ stamp) & THREAD & ~31 else Apart.LANES
+    if event.count == 1 or apart > event.extra:  # the pair furthest apart shows what the fix must cover
+        event.address, event.block, event.thread, event.extra = address, m.block.index, stamp & THREAD, apart
+        event.other_block, event.other_thread = owner, earlier & THREAD
+        event.access, event.other_access = kinds & 3, kinds >> 2 & 3
+        event.detail = kinds >> 4 == RACES_WITHOUT_FENCE
+    if add_plane(m, page, REPORTED) and not stamps(page, REPORTED)[cell]:
+        stamps(page, REPORTED)[cell] = 1
+        event.elements += 1
+
+
+@outline
+def keep_aside(m: Machine, page: Page, which: int, cell: int, stamp: int) -> None:
+    if add_plane(m, page, which):
+        stamps(page, which)[cell] = stamp
+
+
+@inline
+def remember(m: Machine, page: Page, latest: int, cell: int, stamp: int, floor: int, synced: int) -> None:
+    """Record an access. The one that it displaces is kept aside unless a barrier has ordered it."""
+    displaced = stamps(page, latest)[cell]
+    stamps(page, latest)[cell] = stamp
+    if displaced >= synced:
+        if not (displaced ^ stamp) & (THREAD | ASYNC):
+            return
+        peers = stamps(page, latest + PEER)
+        if not peers:
+            keep_aside(m, page, latest + PEER, cell, displaced)
+            return
+        # The peer that is kept is the one most likely to be unordered with a later access: another warp's, if any.
+        peer = peers[cell]
+        is_kept = peer >= synced and (peer ^ stamp) & THREAD and not (displaced ^ stamp) & (THREAD & ~31 | ASYNC)
+        if not is_kept or not (peer ^ stamp) & THREAD & ~31 and peer < m.warp.synced << TIME_SHIFT:
+            peers[cell] = displaced
+    elif 0 < displaced < floor:
+        keep_aside(m, page, latest + FOREIGN, cell, displaced)
+
+
+@inline
+def inner_lanes_of_broadcasts(addresses: Array[int], mask: int) -> int:
+    """Lanes that read what both their neighbours read. The ends of such a run can speak for them."""
+    same = 0
+    for lane in range(32):
+        same |= (addresses[lane] == addresses[lane + 1]) << lane
+    same &= mask & mask >> 1
+    return same & same << 1
+
+
+@inline
+def watch_as(
+    m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int, access: int
+) -> None:
+    block, warp, addresses, owners = m.block, m.warp, m.addresses, m.owners
+    is_shared, origin, width, pages = region.space == Space.SHARED, region.origin, op.width, storage.pages
+    shift, latest = min(lowest(width), 4), 3 * access
+    conflicts = WRITES | ATOMICS if access == Access.READ else READS | WRITES
+    if access == Access.WRITE or m.block_atomics and not is_shared:
+        conflicts |= ATOMICS
+    # Stamps in floor..synced are this block's, from before its last barrier.
+    floor = 1 if is_shared else block.resumed << TIME_SHIFT
+    synced = max(floor, block.synced << TIME_SHIFT)
+    common = m.now << TIME_SHIFT | op.pc << PC_SHIFT | warp.index << 5 | (ASYNC if op.channel else 0)
+    common |= 0 if access == Access.READ else WROTE
+    fenced = 0 if access == Access.READ else warp.fenced
+    needs_value = is_shared and access != Access.WRITE and not op.flags & Flag.OVERWRITES and not m.shadow_full
+    watched = mask & ~inner_lanes_of_broadcasts(addresses, mask) if access == Access.READ else mask
+
+    for lane in lanes(watched):
+        offset, owner = addresses[lane] - origin, owners[lane]
+        page = pages[offset >> PAGE_SHIFT]
+        if (page.shift > shift or not page.used >> latest & 1) and not prepare_page(m, page, shift, latest):
+            continue
+        stamp, history = common | owner | (fenced >> owner & 1) * FENCED, 0
+        first = (offset & PAGE_BYTES - 1) >> page.shift
+        for cell in range(first, first + (width >> page.shift)):
+            if access == Access.ATOMIC:
+                history |= stamps(page, latest)[cell]
+            for which in lanes(page.used & conflicts):
+                earlier = stamps(page, which)[cell]
+                if access == Access.READ or which >= 3:
+                    history |= earlier
+                if not earlier or floor <= earlier < synced:
+                    continue
+                verdict = judge(m, op, is_shared, earlier, stamp)
+                if verdict == ORDERED and access == Access.WRITE and not op.channel:
+                    stamps(page, which)[cell] = 0  # whatever follows this write follows that too
+                if verdict < RACES:
+                    continue
+                if access == Access.WRITE and which // 3 == Access.WRITE:
+                    if stores_same_value(m, op, registers, mask, lane, storage.host + offset):
+                        continue
+                address = addresses[lane] + (cell - first << page.shift)
+                report_race(m, page, cell, address, earlier, stamp, verdict << 4 | which // 3 << 2 | access)
+            remember(m, page, latest, cell, stamp, floor, synced)
+        if needs_value and not history:
+            report(m, Happened.UNINITIALIZED, op.pc, 0, addresses[lane], stamp & THREAD).access = access
+
+
+@outline
+def watch(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int, access: int) -> None:
+    """Check and record the accesses of some lanes to one region, before they happen."""
+    if not storage.pages:
+        storage.pages = cast(Array[Page], allocate_shadow(m, ((storage.end >> PAGE_SHIFT) + 1) * size_of(Page)))
+        if not storage.pages:
+            return
+    if access == Access.READ:
+        watch_as(m, op, registers, region, storage, mask, Access.READ)
+    else:
+        watch_as(m, op, registers, region, storage, mask, access)

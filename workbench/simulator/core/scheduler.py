@@ -1,0 +1,192 @@
+"""Decide which block runs, and recognise a deadlock.
+
+A block runs to its end, its warps taking turns in rounds. Only when it waits on global memory do other blocks start
+beside it, up to as many as a large GPU holds at once.
+"""
+
+from typing import cast
+
+from ..native import Array, inline, lanes, lowest, outline, popcount
+from .basics import report, thread_of
+from .blocks import new_block, start_block
+from .codes import PLANE_BYTES, Do, Happened, Status, Waits
+from .interpreter import lanes_at, retire, run_warp
+from .mbarriers import find_mbarrier, report_byte_counts
+from .ordering import begin_turn, synchronise_lanes
+from .state import Block, Machine, Warp
+
+PATIENT_ROUNDS = 256  # of nothing but endless polling, before a block counts as stuck
+SAMPLED_ROUNDS = 16  # idle rounds between two looks at a block's registers
+ROUNDS_PER_VISIT = 256  # a block that reads flags gives way this often, even while it makes progress
+
+
+@outline
+def switch_to(m: Machine, block: Block) -> None:
+    m.block, block.rounds, block.polled_global = block, 0, 0
+    if m.watching:
+        begin_turn(m, block)
+
+
+@outline
+def admit(m: Machine) -> bool:
+    if m.started == m.block_count or m.resident_count == m.most_resident:
+        return False
+    block = m.spares if m.spares else new_block(m)
+    if not block:
+        m.status = Status.OUT_OF_MEMORY
+        return True
+    m.spares, block.next, m.residents = block.next, m.residents, block
+    start_block(m, block, m.chosen[m.started] if m.chosen else m.started)
+    m.started += 1
+    m.resident_count += 1
+    switch_to(m, block)
+    return True
+
+
+@outline
+def finish(m: Machine, block: Block) -> None:
+    if block.mbarrier_count:
+        report_byte_counts(m, block)
+    if m.residents == block:
+        m.residents = block.next
+    else:
+        before = m.residents
+        while before.next != block:
+            before = before.next
+        before.next = block.next
+    block.next, m.spares, m.block = m.spares, block, cast(Block, 0)
+    m.finished += 1
+    m.resident_count -= 1
+    if m.residents:
+        switch_to(m, m.residents)
+    elif not m.published:
+        m.node_count, m.last_join, m.search_root = 1, 0, 0
+
+
+@inline
+def fingerprint(m: Machine, block: Block) -> int:
+    total = 0
+    for index in range(m.warp_count):
+        warp = block.warps[index]
+        words = cast(Array[int], warp.registers)
+        for word in range(m.plane_count * PLANE_BYTES // 8):
+            total = (total ^ total >> 29) * 0x2545F4914F6CDD1D + words[word]
+        for lane in lanes(warp.alive):
+            total = total * 0x100000001B3 + 2 * warp.pcs[lane] + (warp.parked >> lane & 1)
+    return total
+
+
+@outline
+def review_round(m: Machine, block: Block) -> None:
+    """A block is stuck if memory stays the same, and it only waits or comes back to a state that it was in before."""
+    was_busy, block.busy = block.busy, 0
+    block.rounds += 1
+    if m.changes != block.changes_seen:
+        block.changes_seen, block.idle_rounds, block.waiting_rounds, block.stuck = m.changes, 0, 0, 0
+        return
+    block.idle_rounds += 1
+    block.waiting_rounds = 0 if was_busy else block.waiting_rounds + 1
+    block.stuck |= block.waiting_rounds >= PATIENT_ROUNDS
+    if not block.idle_rounds % SAMPLED_ROUNDS and not block.stuck:
+        state = fingerprint(m, block)
+        block.stuck = block.idle_rounds > PATIENT_ROUNDS and state == block.fingerprint
+        if not block.idle_rounds & block.idle_rounds - 1:  # Brent's way to find a cycle of any length
+            block.fingerprint = state
+
+
+@inline
+def report_waiters(m: Machine, block: Block, warp: Warp, group: int) -> None:
+    lane = lowest(group)
+    pc, waits, address, count = warp.pcs[lane] - 1, Waits.AT_BARRIER, 0, 0
+    if warp.meeting >> lane & 1:
+        waits = Waits.AT_COLLECTIVE
+    elif not warp.parked >> lane & 1:
+        pc, waits = warp.pcs[lane], Waits.SPINNING
+        latch = pc
+        while m.code[latch].kind != Do.LOOP and latch < warp.polled_pc:
+            latch += 1
+        if pc <= warp.polled_pc <= latch or warp.polled_pc and warp.polled_pc < pc:
+            pc, address = warp.polled_pc, warp.polled_address
+        if address and m.code[pc].kind == Do.MBARRIER:
+            waits, count = Waits.ON_MBARRIER, find_mbarrier(m, block, address).pending
+    event = report(m, Happened.DEADLOCK, pc, 0, address, thread_of(warp, lane))
+    if event.count == 1:
+        event.detail, event.extra, event.access = waits, count, block.polled_global
+        if waits == Waits.ON_MBARRIER:
+            event.other_access = find_mbarrier(m, block, address).expected
+    if event.block == block.index:
+        event.elements += popcount(group)
+
+
+@outline
+def end_in_deadlock(m: Machine, block: Block) -> None:
+    m.block = block
+    for index in range(m.warp_count):
+        warp = block.warps[index]
+        left = warp.alive
+        while left:
+            is_parked = warp.parked >> lowest(left) & 1
+            group = left & lanes_at(warp.pcs, warp.pcs[lowest(left)]) & (warp.parked if is_parked else ~warp.parked)
+            report_waiters(m, block, warp, group)
+            left &= ~group
+    finish(m, block)
+
+
+@inline
+def all_are_stuck(m: Machine) -> bool:
+    block = m.residents
+    while block:
+        if not block.stuck or block.changes_seen != m.changes:
+            return False
+        block = block.next
+    return True
+
+
+@inline
+def give_way(m: Machine, block: Block) -> None:
+    """Visit the next resident block; after the last, start one more."""
+    if block.next:
+        switch_to(m, block.next)
+    elif admit(m):
+        return
+    elif all_are_stuck(m):
+        m.starved = m.started < m.block_count
+        while m.residents:
+            m.residents.polled_global = 1
+            end_in_deadlock(m, m.residents)
+        m.block_count = m.started
+    else:
+        switch_to(m, m.residents)
+
+
+def resume(m: Machine) -> int:
+    """Run until the launch ends, needs Python, or reaches `pause_at`."""
+    while not m.status and m.instructions < m.pause_at:
+        block = m.block
+        if not block:
+            if not admit(m):
+                m.status = Status.FINISHED
+        elif not block.live_warps:
+            finish(m, block)
+        elif block.turn < m.warp_count:
+            m.warp = block.warps[block.turn]
+            block.turn += run_warp(m, block, m.warp)
+        else:
+            block.turn = 0
+            m.instructions += 1
+            review_round(m, block)
+            is_waiting = block.stuck or block.idle_rounds > 1 or block.rounds >= ROUNDS_PER_VISIT
+            if block.polled_global and is_waiting:
+                give_way(m, block)
+            elif block.stuck:
+                end_in_deadlock(m, block)
+    return m.status
+
+
+def end_lanes(m: Machine, mask: int) -> None:
+    retire(m, m.block, m.warp, mask)
+
+
+def synchronise_warp(m: Machine) -> None:
+    if m.watching:
+        synchronise_lanes(m, m.block, m.warp, m.op_lanes)

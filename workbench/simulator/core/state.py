@@ -1,0 +1,313 @@
+"""The records that make up a running launch."""
+
+from __future__ import annotations
+
+from ..native import U8, U32, Array, Struct
+
+
+class Op(Struct):
+    """One decoded instruction."""
+
+    kind: int  # a Do
+    guard: int  # the lanes that run it are  registers[guard] ^ invert
+    invert: int
+    handler: int  # the address of an arithmetic function
+    operands: Array[U32]  # byte offsets of planes
+    target: int
+    flags: int
+    mode: int
+    space: int
+    offset: int  # added to the address
+    width: int  # bytes accessed by each lane
+    item: int  # bytes in each register moved: 1, 2 or 4
+    channel: int
+    pc: int  # its own position
+
+
+class Tally(Struct):
+    """What one op did over the launch."""
+
+    runs: int
+    active_lanes: int
+    atomics: int
+
+
+class Traffic(Struct):
+    """The requests of one op to one space in one direction."""
+
+    requests: int
+    units: int  # sectors or wavefronts
+    ideal: int
+    worst_waste: int
+    worst_address: int  # the first lane's, in the most wasteful request
+    worst_stride: int  # bytes between its neighbouring lanes, or 0 if that varies
+
+
+class Logged(Struct):
+    address: int
+    request: int
+    block: int
+    thread: int
+    pc: int
+    phase: int
+    shape: int  # width << 8 | Channel << 2 | Access
+
+
+class Callee(Struct):
+    entry: int  # 0 if the launch cannot reach this function
+    first_plane: int  # the planes to save, for a function that may call itself
+    first_predicate: int
+    end_plane: int
+    saved_at: int  # where in its frame
+
+
+class Page(Struct):
+    """Who last touched each cell of 4 KB of memory."""
+
+    shift: int  # a cell is 1 << shift bytes, as small as the narrowest access so far
+    used: int  # a bit for each plane that exists
+    planes: Array[int]  # each is an array of stamps, one for a cell
+
+
+class Storage(Struct):
+    """Bytes that one or more regions lie in."""
+
+    host: int  # the host address of offset 0
+    first: int  # the bytes that exist are first..end
+    end: int
+    spare: int  # if not 0, `host` is the caller's: the first store copies the bytes here
+    present: Array[U8]  # for lazily fetched bytes, a flag for each chunk
+    writable: int  # not behind const pointers alone
+    written: int
+    pages: Array[Page]
+
+
+class Region(Struct):
+    """What pointers with one tag may touch."""
+
+    space: int
+    low: int  # its first address
+    size: int
+    origin: int  # the address of offset 0 of its storage
+    item: int  # bytes in an element
+    storage: Storage
+
+
+class Node(Struct):
+    """A piece of knowledge: a fact, and all that two earlier nodes know.
+
+    The fact is that what `lanes` of `source` did before the time `before` is complete.
+    """
+
+    source: int
+    lanes: int
+    before: int
+    left: int
+    right: int
+    latest: int  # the greatest `before` here or in any ancestor
+    search: int  # the search that last reached it
+    next: int  # in that search's bucket
+    next_waiting: int  # on that search's frontier
+
+
+class Release(Struct):
+    """What a thread learns by reading a flag."""
+
+    address: int
+    device_wide: int
+    block_wide: int
+    block: int  # the block for which `block_wide` holds
+
+
+class Turn(Struct):
+    """From this time on, this block ran."""
+
+    time: int
+    block: int
+
+
+class Event(Struct):
+    """The first instance of something that went wrong, and how often it did."""
+
+    kind: int
+    pc: int
+    other_pc: int
+    tag: int
+    address: int
+    block: int
+    thread: int
+    other_block: int
+    other_thread: int
+    access: int
+    other_access: int
+    detail: int
+    extra: int
+    count: int
+    elements: int
+    order: int
+    certain: int  # its warp had not yet read anything that another block might write
+
+
+class Barrier(Struct):
+    arrived: int  # threads, in whole warps
+    expected: int  # 0 for the whole block
+    pc: int  # of the first arrival
+    thread: int
+    voters: int
+    votes: int
+    knowledge: int
+
+
+class MBarrier(Struct):
+    address: int
+    expected: int
+    pending: int
+    phase: int
+    bytes_expected: int  # in this phase
+    bytes_delivered: int
+    last_bytes: int  # in the phase before
+    expect_pc: int
+    copy_pc: int
+    gathered: int  # what the arrivals so far knew
+    released: int  # the same, when the last phase ended
+
+
+class Warp(Struct):
+    index: int
+    registers: Array[U32]
+    pcs: Array[U32]  # each lane's next op
+    alive: int
+    existing: int
+    parked: int  # lanes at a barrier or a collective
+    meeting: int  # those at a collective
+    members: Array[U32]  # the mask that each passed
+    gathering: Array[int]  # for each barrier, lanes whose warp has not all arrived
+    waiting: Array[int]  # for each barrier, lanes that are counted
+    yielded: int  # lanes that have given up the rest of this turn
+    loops_left: int
+    long_turns: int
+    changes_seen: int
+    polled_address: int
+    polled_pc: int
+    tainted: int  # it has read something that another block might write
+    fenced: int  # lanes whose next volatile store is a flag
+    synced: int  # the time of the last __syncwarp of all lanes
+    converged: int  # the same, of any collective
+    known: Array[int]  # for each lane, the node of all that happened before it
+    observed: Array[int]  # the same, were it to fence now
+    block_release: Array[int]  # what it knew at its last fence
+    device_release: Array[int]
+    commits: Array[int]  # times of its recent commit_groups
+
+
+class Block(Struct):
+    index: int
+    next: Block  # among the resident or the spare blocks
+    warps: Array[Warp]
+    live_warps: int
+    turn: int  # the warp that is running
+    shared: Storage
+    frames: Array[int]  # local memory, for each call depth
+    barriers: Array[Barrier]
+    mbarriers: Array[MBarrier]
+    mbarrier_count: int
+    phase: int
+    synced: int  # the time of the last __syncthreads
+    resumed: int  # the time since which no other block has run
+    informed: int  # some thread's `known` or `observed` is not empty
+    tainted: int
+    polled_global: int
+    busy: int  # this round, it did something other than wait
+    rounds: int
+    changes_seen: int
+    idle_rounds: int
+    waiting_rounds: int
+    fingerprint: int
+    stuck: int
+
+
+class Allocation(Struct):
+    previous: Allocation
+    next: Allocation
+    size: int
+    padding: int
+
+
+class Machine(Struct):
+    status: int
+    checking: int
+    tracing: int
+    instructions: int
+    pause_at: int
+    slept: int
+    changes: int  # rises whenever memory changes
+
+    code: Array[Op]
+    entry: int
+    callees: Array[Callee]
+    callee_count: int
+    plane_count: int
+    preset: int  # the last planes of each warp: literals, parameters and special registers
+    preset_bytes: int
+    frame_size: int
+    shared_size: int
+    regions: Array[Region]
+    fetch: int  # the address of a function that fills a chunk of a storage
+
+    grid_x: int
+    grid_y: int
+    threads: int
+    warp_count: int
+    chosen: Array[int]  # the blocks to run, or null for all
+    block_count: int
+    started: int
+    finished: int
+    resident_count: int
+    most_resident: int
+    starved: int  # blocks deadlocked while others could not start
+    residents: Block
+    spares: Block
+    block: Block  # what is running
+    warp: Warp
+    op: Op  # what Python is asked to do, and for which lanes
+    op_lanes: int
+
+    addresses: Array[int]  # of the request in hand, for each lane
+    owners: Array[int]  # the lane that each is attributed to
+    scratch: Array[U32]
+    piece_op: Op
+
+    now: int
+    watching: int  # races are still being looked for
+    block_atomics: int  # the kernel has atomics of block scope
+    has_groups: int  # it has commit_groups or wait_groups
+    turns: Array[Turn]
+    turn_count: int
+    turn_capacity: int
+    nodes: Array[Node]
+    node_count: int
+    node_capacity: int
+    last_join: int
+    search: int
+    search_root: int
+    frontier: int
+    buckets: Array[int]
+    releases: Array[Release]
+    release_count: int
+    release_capacity: int
+    published: int  # some node can be reached from global memory
+    shadow_bytes: int
+    most_shadow_bytes: int
+    shadow_full: int
+
+    events: Array[Event]
+    event_count: int
+    tallies: Array[Tally]
+    traffic: Array[Traffic]
+    requests: int
+    log: Array[Logged]
+    log_count: int
+    log_room: int  # in elements
+    log_full: int
+
+    allocations: Allocation

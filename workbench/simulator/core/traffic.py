@@ -1,0 +1,115 @@
+"""Count a request's sectors or wavefronts as Nsight Compute does, and log its accesses."""
+
+from typing import cast
+
+from ..native import Array, inline, lanes, lowest, memset, outline, popcount
+from .basics import tag_of, thread_of
+from .codes import LOW_WORD, Access, Channel, Space
+from .state import Machine, Op
+
+SCRATCH_AT = 8 * 128  # past the planes that `transfer` uses
+
+
+@inline
+def distinct(addresses: Array[int], mask: int, shift: int) -> int:
+    """One lane for each different value of  address >> shift."""
+    firsts, highest = 0, -1
+    for lane in lanes(mask):
+        value, is_new = addresses[lane] >> shift, True
+        if value <= highest:
+            for first in lanes(firsts):
+                if addresses[first] >> shift == value:
+                    is_new = False
+                    break
+        highest = max(highest, value)
+        firsts |= is_new << lane
+    return firsts
+
+
+@inline
+def pairs_agree(addresses: Array[int], mask: int, distance: int) -> bool:
+    for lane in lanes(mask):
+        if mask >> (lane ^ distance) & 1 and addresses[lane] != addresses[lane ^ distance]:
+            return False
+    return True
+
+
+@inline
+def lanes_served_together(addresses: Array[int], mask: int, width: int, access: int) -> int:
+    """Shared memory serves 128 bytes of requests at a time, or twice that if a load's lanes agree in pairs."""
+    if width <= 4:
+        return 32
+    is_paired = access == Access.READ and (pairs_agree(addresses, mask, 1) or pairs_agree(addresses, mask, 2))
+    return (256 if is_paired else 128) // width
+
+
+@inline
+def deepest_bank(m: Machine, mask: int, width: int) -> int:
+    depths = cast(Array[int], cast(int, m.scratch) + SCRATCH_AT)
+    memset(depths, 0, 8 * 32)
+    deepest = 0
+    for lane in lanes(distinct(m.addresses, mask, max(lowest(width), 2))):
+        bank = (m.addresses[lane] & LOW_WORD) >> 2 & 31
+        depths[bank] += 1
+        deepest = max(deepest, depths[bank])
+    return deepest
+
+
+@inline
+def usual_stride(addresses: Array[int], mask: int) -> int:
+    """The distance between neighbouring lanes, if most of them agree on it."""
+    pairs = mask & mask >> 1
+    if not pairs:
+        return 0
+    stride, votes = addresses[lowest(pairs) + 1] - addresses[lowest(pairs)], 0
+    for lane in lanes(pairs):
+        votes += addresses[lane + 1] - addresses[lane] == stride
+    return stride if 2 * votes > popcount(pairs) else 0
+
+
+@outline
+def count_request(m: Machine, op: Op, space: int, mask: int, access: int) -> None:
+    addresses, width = m.addresses, op.width
+    if access == Access.ATOMIC:
+        m.tallies[op.pc].atomics += popcount(mask)
+        return
+    if op.channel > Channel.CP_ASYNC or op.channel and space == Space.SHARED:
+        return  # the copy engine and the tensor cores make no load or store requests
+    units, ideal = 0, 0
+    if space == Space.GLOBAL:
+        units = popcount(distinct(addresses, mask, 5))
+        ideal = popcount(distinct(addresses, mask, 0)) * width + 31 >> 5
+    else:
+        size = lanes_served_together(addresses, mask, width, access)
+        for group in range(32 // size):
+            part = mask & (1 << size) - 1 << group * size
+            units += deepest_bank(m, part, width)
+            ideal += part != 0
+    traffic = m.traffic[op.pc * 4 + (space == Space.SHARED) * 2 + access]
+    traffic.requests += 1
+    traffic.units += units
+    traffic.ideal += ideal
+    if units - ideal > traffic.worst_waste:
+        traffic.worst_waste, traffic.worst_address = units - ideal, addresses[lowest(mask)]
+        traffic.worst_stride = usual_stride(addresses, mask)
+
+
+@outline
+def log_request(m: Machine, op: Op, mask: int, access: int) -> None:
+    m.requests += 1
+    for lane in lanes(mask):
+        address = m.addresses[lane]
+        m.log_room -= (op.width - 1) // max(m.regions[tag_of(address)].item, 1) + 1
+        if m.log_room < 0:
+            m.log_full = 1
+            return
+        row = m.log[m.log_count]
+        row.address, row.request, row.block, row.pc, row.phase = (
+            address,
+            m.requests,
+            m.block.index,
+            op.pc,
+            m.block.phase,
+        )
+        row.thread, row.shape = thread_of(m.warp, m.owners[lane]), op.width << 8 | op.channel << 2 | access
+        m.log_count += 1

@@ -1,0 +1,133 @@
+"""Recognise from data flow what a kernel means by a load or a shuffle, where the checker needs to know."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from ..ptx.syntax import Address, Instruction, Operand, Register, Symbol
+from .core.codes import Flag
+from .flow import BasicBlock
+
+_NO_RESULT = ("bar.sync", "bar.arrive", "bar.warp", "barrier.sync", "barrier.arrive", "brx", "nanosleep", "call")
+_EFFECTS = {"st", "red", "atom", "call", "bar", "barrier", "cp", "mbarrier"}
+_COPIES_BITS = {"mov", "cvt", "and", "or", "shl", "shr", "prmt", "bfi", "bfe"}
+
+
+def registers_in(operands: Iterable[Operand | None]) -> Iterator[Register]:
+    for operand in operands:
+        if isinstance(operand, Register):
+            yield operand
+        elif isinstance(operand, Address):
+            yield from registers_in((operand.base, *operand.coordinates))
+        elif isinstance(operand, tuple):
+            yield from registers_in(operand)
+
+
+def recognise(blocks: Sequence[BasicBlock]) -> dict[int, int]:
+    """Flags for instructions and latches, by their `id`."""
+    flags: dict[int, int] = defaultdict(int)
+    instructions = [instruction for block in blocks for instruction in block.instructions]
+    polling_places = set()
+    for latch in blocks:
+        if any(_is_strong_read(instruction) for block in latch.loop for instruction in block.instructions):
+            polls, flags[id(latch)] = _polls(latch)
+            for poll in polls:
+                flags[id(poll)] |= Flag.POLLS
+                polling_places.add(poll.locations)
+    for instruction in instructions:  # the compiler may have copied a loop's first test to stand before it
+        if instruction.locations and instruction.locations in polling_places and _is_strong_read(instruction):
+            flags[id(instruction)] |= Flag.POLLS
+    for seed in _seeds_of_compare_and_swap(instructions):
+        flags[id(seed)] |= Flag.ATOMIC
+    for block in blocks:
+        for position, instruction in enumerate(block.instructions):
+            if instruction.name == "shfl" and _is_used_untested(instruction, block.instructions[position + 1 :]):
+                flags[id(instruction)] |= Flag.RESULT_USED
+    return flags
+
+
+def _has_result(instruction: Instruction) -> bool:
+    first = instruction.operands[:1]
+    return bool(first) and not isinstance(first[0], Address) and not instruction.opcode.startswith(_NO_RESULT)
+
+
+def _written(instruction: Instruction) -> set[str]:
+    return {register.name for register in registers_in(instruction.operands[: _has_result(instruction)])}
+
+
+def _read(instruction: Instruction) -> set[str]:
+    operands = (instruction.guard, *instruction.operands[_has_result(instruction) :])
+    return {register.name for register in registers_in(operands)}
+
+
+def _is_strong_read(instruction: Instruction) -> bool:
+    if instruction.name == "ld":
+        return not {"volatile", "relaxed", "acquire", "cv"}.isdisjoint(instruction.modifiers)
+    return instruction.opcode.startswith(("atom", "mbarrier.test_wait", "mbarrier.try_wait"))
+
+
+def _sources(
+    names: set[str], instructions: Sequence[Instruction], looks_behind: Callable[[Instruction], bool]
+) -> list[Instruction]:
+    """The instructions from which some registers get their values, in their given order."""
+    writers = defaultdict(list)
+    for instruction in instructions:
+        for name in _written(instruction):
+            writers[name].append(instruction)
+    found, waiting = set(), list(names)
+    while waiting:
+        for writer in writers.pop(waiting.pop(), ()):
+            found.add(id(writer))
+            waiting += _read(writer) if looks_behind(writer) else ()
+    return [instruction for instruction in instructions if id(instruction) in found]
+
+
+def _polls(latch: BasicBlock) -> tuple[list[Instruction], int]:
+    """The strong reads that decide whether a loop goes on, and the loop's flags."""
+    inside = {*latch.loop, latch}
+    instructions = [instruction for block in latch.loop for instruction in block.instructions]
+    exits = [
+        block.instructions[-1]
+        for block in latch.loop
+        if block.instructions and (not inside.issuperset(block.successors) or block.instructions[-1].name == "ret")
+    ]
+    deciding = _sources({name for exit_ in exits for name in _read(exit_)}, instructions, lambda _: True)
+    polls = [instruction for instruction in deciding if _is_strong_read(instruction)]
+    if not polls:
+        return [], 0
+    only_polls = sum(instruction.name in _EFFECTS for instruction in instructions) == sum(
+        poll.name in _EFFECTS for poll in polls
+    )
+    return polls, Flag.POLLS | (Flag.ENDLESS if only_polls and _forgets_each_pass(deciding) else 0)
+
+
+def _forgets_each_pass(deciding: Sequence[Instruction]) -> bool:
+    """Whether a loop's exit depends on memory alone, and not on a count or a clock."""
+    unwritten = {name for instruction in deciding for name in _written(instruction)}
+    for instruction in deciding:
+        reads_clock = any(
+            isinstance(operand, Symbol) and operand.name.startswith(("%clock", "%globaltimer"))
+            for operand in instruction.operands
+        )
+        if reads_clock or instruction.guard or _read(instruction) & unwritten or _written(instruction) - unwritten:
+            return False
+        unwritten -= _written(instruction)
+    return True
+
+
+def _seeds_of_compare_and_swap(instructions: Sequence[Instruction]) -> list[Instruction]:
+    """Plain loads that only make a first guess for atomicCAS, as in the programming guide's loop."""
+    swaps = [each for each in instructions if each.name == "atom" and "cas" in each.modifiers]
+    guesses = {register.name for swap in swaps for register in registers_in(swap.operands[2:3])}
+    sources = _sources(guesses, instructions, lambda each: each.name in _COPIES_BITS) if guesses else []
+    return [source for source in sources if source.name == "ld"]
+
+
+def _is_used_untested(shuffle: Instruction, following: Sequence[Instruction]) -> bool:
+    """Whether a shuffle's result reaches memory or another shuffle, with no test that could set it aside."""
+    derived = _written(shuffle)
+    for instruction in following[:64]:
+        if derived & _read(instruction) and not instruction.guard and instruction.name not in ("selp", "setp"):
+            if instruction.name in ("st", "red", "atom", "shfl"):
+                return True
+            derived |= _written(instruction)
+    return bool(derived & {register.name for register in registers_in(shuffle.operands[1:2])})

@@ -1,0 +1,51 @@
+"""A kernel, decoded for the core."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ..ptx.syntax import Instruction
+from .addresses import Place
+
+if TYPE_CHECKING:
+    from .warp import Warp
+
+
+class Origin(NamedTuple):
+    """Where an op came from."""
+
+    instruction: Instruction
+    lines: tuple[int, ...]  # in the user's source: the line itself, then each call that it was inlined at
+    is_counted: bool  # the first op of its instruction
+
+
+class ParameterPreset(NamedTuple):
+    """A plane that holds one word of a kernel parameter."""
+
+    offset: int
+    size: int
+    signed: bool
+
+
+# What a preset plane holds: a literal word, a special register by name, or part of a parameter.
+Preset = int | str | ParameterPreset
+
+
+@dataclass
+class Program:
+    code: np.ndarray  # of core.state.Op
+    operands: np.ndarray  # what the ops point into
+    origins: list[Origin]
+    python_ops: dict[int, Callable[["Warp"], None]]
+    register_planes: dict[int, dict[str, int]]  # for each Python op, the first plane of each register
+    symbols: dict[int, dict[str, Place]]  # and the variables that it can name
+    entry: int
+    callees: np.ndarray  # of core.state.Callee
+    plane_count: int
+    presets: list[Preset]  # the last planes
+    frame_size: int
+    parameters: list[Place]
+    shared: list[Place]
+    local: list[Place]

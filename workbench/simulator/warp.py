@@ -1,0 +1,211 @@
+"""A warp's registers and memory, for the ops that run in Python."""
+
+import ctypes
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..errors import CompileError
+from ..ptx.syntax import Address, Operand, Register, Symbol
+from .arrays import Memory, bytes_at
+from .assembler import literal_bits, planes_for
+from .core import codes, state
+from .core.codes import ALL_LANES, BIAS, LOW_WORD, SHARED_TAGS, TAG_SHIFT, Channel, Collective, Do, Happened, Space
+from .native.language import as_ctype, size_of
+from .outcome import Description, Luck
+from .program import Origin, Program
+
+MOST_OUTPUT_BYTES = 2**20  # the size of a GPU's printf buffer
+_LANES = np.arange(32, dtype=np.int64)
+
+
+@dataclass
+class Notebook:
+    """What Python ops write down over a launch."""
+
+    output: bytearray = field(default_factory=bytearray)
+    lost_lines: int = 0
+    descriptions: list[Description] = field(default_factory=list)
+    lucks: list[Luck] = field(default_factory=list)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.output) >= MOST_OUTPUT_BYTES
+
+    def text(self) -> str:
+        lost = f"\n[printf is limited to 1 MB a launch; {self.lost_lines:,} more calls were left out]\n"
+        return self.output.decode("utf-8", "replace") + (lost if self.lost_lines else "")
+
+
+class Warp:
+    """Stands for whichever warp has asked for Python."""
+
+    def __init__(self, engine: SimpleNamespace, machine: Any, program: Program, memory: Memory, notebook: Notebook):
+        self.memory, self.notebook = memory, notebook
+        self._engine, self._machine, self._program = engine, machine, program
+        self._at = ctypes.addressof(machine)
+        self._register_files: dict[int, np.ndarray] = {}
+
+    def run_op(self) -> None:
+        machine, program = self._machine, self._program
+        self._pc = (machine.op - machine.code) // size_of(state.Op)
+        warp = as_ctype(state.Warp).from_address(machine.warp)
+        if warp.registers not in self._register_files:
+            file = bytes_at(warp.registers, program.plane_count * codes.PLANE_BYTES)
+            self._register_files[warp.registers] = file.view(np.uint32).reshape(-1, 32)
+        self._planes, self._names = self._register_files[warp.registers], program.register_planes[self._pc]
+        self.index, self._mask = warp.index, machine.op_lanes
+        self.lanes = _LANES if self._mask == ALL_LANES else np.flatnonzero(self._mask >> _LANES & 1)
+        try:
+            program.python_ops[self._pc](self)
+        except (IndexError, KeyError, TypeError, ValueError) as error:
+            instruction = self.origin.instruction
+            problem = f"the operands do not suit {instruction.opcode}"
+            raise CompileError(f"Malformed PTX, line {instruction.ptx_line}: {problem}") from error
+        if as_ctype(state.Op).from_address(machine.op).mode == Collective.PYTHON:
+            self._engine.synchronise_warp(self._at)  # the lanes leave together, as they came
+
+    @property
+    def origin(self) -> Origin:
+        return self._program.origins[self._pc]
+
+    def read(self, operand: Operand) -> np.ndarray:
+        """uint32, uint64 or bool for each lane; a vector gives a row for each of its registers."""
+        if isinstance(operand, tuple):
+            return np.array([self.read(item) for item in operand])
+        if not isinstance(operand, Register):
+            bits = literal_bits(operand, "b64")
+            if bits is None:
+                raise TypeError(operand)
+            return np.full(32, bits % 2**64, np.uint64)
+        plane = self._names[operand.name]
+        if operand.type == "pred":
+            return (int(self._planes[plane, 0]) >> _LANES & 1) != operand.negated
+        if planes_for(operand.type) == 1:
+            return self._planes[plane].copy()
+        return self._planes[plane + 1].astype(np.uint64) << np.uint64(32) | self._planes[plane]
+
+    def write(self, operand: Operand, values: np.ndarray) -> None:
+        if isinstance(operand, tuple):
+            for item, row in zip(operand, values, strict=True):
+                self.write(item, row)
+        elif isinstance(operand, Register):
+            plane, lanes = self._names[operand.name], slice(None) if self._mask == ALL_LANES else self.lanes
+            values = values.reshape(32)
+            self._planes[plane, lanes] = values[lanes]
+            if planes_for(operand.type) > 1:
+                self._planes[plane + 1, lanes] = (values.astype(np.uint64) >> np.uint64(32))[lanes]
+
+    def address(self, operand: Address, space: str) -> np.ndarray:
+        """Generic addresses, for each lane."""
+        offset = np.uint64(operand.offset % 2**64)
+        if isinstance(operand.base, Symbol):
+            return np.full(32, self._program.symbols[self._pc][operand.base.name].address, np.uint64) + offset
+        addresses = self.read(operand.base or 0).astype(np.uint64) + offset
+        if space != "shared":
+            return addresses
+        addresses &= np.uint64(LOW_WORD)
+        return (
+            (addresses >> np.uint64(24)) + np.uint64(SHARED_TAGS) << np.uint64(TAG_SHIFT) | np.uint64(BIAS) | addresses
+        )
+
+    def shared_address(self, offsets: np.ndarray) -> np.ndarray:
+        """Generic addresses for true offsets into shared memory, all in the array that holds the first."""
+        first = int(offsets.min())
+        starts = [place for place in self._program.shared if place.offset <= first] or self._program.shared[:1]
+        origin = max(starts, key=lambda place: place.offset).origin if starts else 0
+        return offsets.astype(np.uint64) + np.uint64(origin)
+
+    def load(
+        self, addresses: np.ndarray, size: int, lanes: Any, channel: Any = None, reduce: bool = False
+    ) -> np.ndarray:
+        """uint8[n, size], checked and counted 32 pieces to a request. `lanes` says whose each piece is."""
+        data = np.zeros((addresses.size, size), np.uint8)
+        self._transfer(Do.LOAD, addresses, data, lanes)
+        return data
+
+    def store(
+        self, addresses: np.ndarray, data: np.ndarray, lanes: Any, channel: Any = None, reduce: bool = False
+    ) -> None:
+        self._transfer(Do.STORE, addresses, np.ascontiguousarray(data, np.uint8), lanes)
+
+    def _transfer(self, kind: Do, addresses: np.ndarray, data: np.ndarray, lanes: Any) -> None:
+        addresses = np.ascontiguousarray(addresses, np.uint64)
+        count, size = data.shape
+        if count != addresses.size or size not in (1, 2, 4, 8, 16):
+            raise ValueError(data.shape)
+        owners = np.empty(count, np.int64)
+        owners[:] = lanes
+        self._engine.transfer(self._at, kind, size, count, addresses.ctypes.data, owners.ctypes.data, data.ctypes.data)
+
+    def peek(self, address: int, size: int) -> bytes | None:
+        """Bytes of global, constant or parameter memory, unchecked."""
+        data = self.memory.peek(address, size)
+        return data if data and len(data) == size else None
+
+    def frame(self, lane: int, depth: int | None = None) -> np.ndarray:
+        """The bytes of one of a lane's call frames: by default, the present one."""
+        present = int(self._planes[codes.FRAME_PLANE + 1, lane]) >> codes.DEPTH_SHIFT - 32
+        depth = present if depth is None else min(depth, present)
+        frames = as_ctype(state.Block).from_address(self._machine.block).frames
+        size = self._program.frame_size
+        return bytes_at(ctypes.c_int64.from_address(frames + 8 * depth).value + (32 * self.index + lane) * size, size)
+
+    def rest_of_array(self, lane: int, address: int, most: int) -> bytes:
+        """From an address in any space to the end of its array, unchecked."""
+        place = self.memory.place_of(address)
+        if not place or place.space not in (Space.LOCAL, Space.SHARED):
+            return self.memory.peek(address, most) or b""
+        depth, offset = divmod(address - place.origin, 1 << codes.DEPTH_SHIFT)
+        if place.space == Space.LOCAL:
+            data = self.frame(lane, max(depth, 0))
+        else:
+            shared = as_ctype(state.Storage).from_address(
+                as_ctype(state.Block).from_address(self._machine.block).shared
+            )
+            data = bytes_at(shared.host, shared.end)
+        return data[offset : min(place.offset + place.size, offset + most)].tobytes() if offset >= place.offset else b""
+
+    def complete_copy(self, lane: int, barrier: int, size: int) -> None:
+        self._engine.complete_copy(self._at, barrier, size)
+
+    def require_alignment(self, lane: int, address: int, alignment: int, what: str) -> bool:
+        place = self.memory.place_of(address)
+        is_shared = place is not None and place.space == Space.SHARED
+        if address % alignment:
+            remedy = "Start it at a multiple of that."
+            if place and is_shared and place.offset % alignment:
+                remedy = f"Declare the array as __shared__ alignas({alignment})."
+            text = (
+                f"is {address % alignment} bytes past a multiple of {alignment}, and needs {alignment}-byte alignment."
+            )
+            self.fault("misaligned", lane, f"{what[0].upper()}{what[1:]} {text} {remedy}", address)
+            return False
+        if (
+            place
+            and is_shared
+            and place.align < alignment
+            and all(luck.tag != place.tag for luck in self.notebook.lucks)
+        ):
+            self.notebook.lucks.append(Luck(self._pc, place.tag, alignment, what))
+        return True
+
+    def fault(self, kind: str, lane: int, text: str, address: int | None = None) -> None:
+        thread = 32 * self.index + lane
+        at = self._engine.report(self._at, Happened.DESCRIBED, self._pc, 0, address or 0, thread)
+        event = as_ctype(state.Event).from_address(at)
+        if event.count == 1:
+            event.detail = len(self.notebook.descriptions)
+            self.notebook.descriptions.append(Description(kind, text))
+
+    def end_lanes(self) -> None:
+        self._engine.end_lanes(self._at, self._mask)
+
+    def abandon_block(self) -> None:
+        block = as_ctype(state.Block).from_address(self._machine.block)
+        block.live_warps = block.mbarrier_count = 0
+
+
+__all__ = ["Channel", "Notebook", "Warp"]
