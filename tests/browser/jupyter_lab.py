@@ -113,7 +113,8 @@ class Lab:
         self.type(source)
         self.command("notebook:run-cell")
         outputs = self.page.evaluate(f"{NOTEBOOK}.content.widgets[0].model.outputs.toJSON()")
-        assert not [f"{output['ename']}: {output['evalue']}" for output in outputs if output["output_type"] == "error"]
+        for output in outputs:
+            assert output["output_type"] != "error", f"{output['ename']}: {output['evalue']}"
 
     def show(self, source):
         """Run a cell that ends in a picture."""

@@ -13,6 +13,7 @@ from .trace_arrays import lane_scale
 from .trace_log import WARP, ArrayLog
 
 WORD, SECTOR, BANKS = 4, 32, 32
+WIDEST_ACCESS = 32
 WORDS_PER_SECTOR = SECTOR // WORD
 
 
@@ -26,11 +27,23 @@ class Placement:
     ideal: int
 
 
+def _rows(log: ArrayLog, number: int) -> np.ndarray:
+    return np.arange(*np.searchsorted(log["request"], [number, number + 1]))
+
+
+def has_lanes(log: ArrayLog, number: int) -> bool:
+    """False for copies, constants and the tiles that tensor cores read: no lanes put those on sectors or banks."""
+    rows = _rows(log, number)
+    if not len(rows) or log.space == "const" or log["copy"][rows[0]]:
+        return False
+    return np.bincount(log["thread"][rows] % WARP, log["size"][rows]).max() <= WIDEST_ACCESS
+
+
 class Request:
     """The accesses of one instruction of one warp to one array, as a row for each lane and 4-byte word."""
 
     def __init__(self, log: ArrayLog, number: int) -> None:
-        rows = np.arange(*np.searchsorted(log["request"], [number, number + 1]))
+        rows = _rows(log, number)
         self.log, self.number = log, number
         self.block, thread, self.line = (int(log[column][rows[0]]) for column in ("block", "thread", "line"))
         self.warp, self.write = thread // WARP, bool(log["write"][rows[0]])
@@ -67,8 +80,13 @@ class Request:
         return Placement(rows, self.words % BANKS, cost, ideal)
 
     def _served_together(self) -> Iterator[np.ndarray]:
-        """Accesses of 8 bytes go half a warp at a time, and those of 16 a quarter."""
-        groups = self.lanes * int(np.bincount(self.lanes).max()) // WARP
+        """Accesses of 8 bytes go half a warp at a time and those of 16 a quarter; loads in equal pairs, twice that."""
+        first_words = dict(zip(self.lanes[::-1].tolist(), self.words[::-1].tolist()))
+        paired = not self.write and any(
+            all(first_words.get(lane ^ distance, word) == word for lane, word in first_words.items())
+            for distance in (1, 2)
+        )
+        groups = self.lanes * int(np.bincount(self.lanes).max()) // (2 * WARP if paired else WARP)
         return (np.flatnonzero(groups == group) for group in np.unique(groups))
 
     def panels(self) -> list[Grid]:

@@ -119,7 +119,7 @@ def _marks(log: ArrayLog, first: int, size: int, shared_block: int) -> list[Mark
 
 def _details(log: ArrayLog, rows: np.ndarray, first: int) -> Details:
     """A line for each element, source line and direction, naming the first thread and, of several, the last."""
-    absent = "not touched" if log.trace.complete and not log.trace.notes else "no access was logged"
+    absent = "not touched" if log.trace.complete and log.trace.log_complete else "no access was logged"
     if not len(rows):
         return Details(rows, {}, "", otherwise=absent)
     verbs = (log["write"][rows] + 2 * log["copy"][rows]).astype(np.int64)

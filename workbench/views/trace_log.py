@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 WARP = 32
 MAX_CELLS = 2**22  # of a larger array, one slice is drawn
+CHUNK = 2**13  # rows split into columns at a time, while they are in the CPU's cache
 COLUMNS = ("index", "block", "thread", "line", "write", "phase", "request", "address", "size", "copy")
 
 
@@ -46,10 +47,14 @@ class ArrayLog:
         self.shape = tuple(storage.shape) or (1,)
         self.size = math.prod(self.shape)
         accesses = np.asarray(trace.accesses)
-        index = accesses["index"][rows]
-        rows = rows[(index >= 0) & (index < self.size)]
-        rows = rows[np.argsort(accesses["request"][rows], kind="stable")]
-        self._columns = {column: accesses[column][rows] for column in COLUMNS}
+        self._columns = {column: np.empty(len(rows), accesses.dtype[column]) for column in COLUMNS}
+        for start in range(0, len(rows), CHUNK):
+            chunk = accesses.take(rows[start : start + CHUNK])
+            for column, values in self._columns.items():
+                values[start : start + CHUNK] = chunk[column]
+        inside = (self["index"] >= 0) & (self["index"] < self.size)
+        if not inside.all():
+            self._columns = {column: values[inside] for column, values in self._columns.items()}
 
     def __getitem__(self, column: str) -> np.ndarray:
         return self._columns[column]

@@ -14,7 +14,7 @@ from ..analysis.phrases import by, counted, position, significant
 from ..display import Displayable
 from ..errors import ArgumentError
 from .model import Box, Button, Categories, Choice, Grid, Note, Picture, Scale, Slider
-from .requests import Request
+from .requests import Request, has_lanes
 from .trace_arrays import array_grid, lane_scale
 from .trace_log import WARP, ArrayLog, Filter, TraceLog, coordinate_fields
 from .trace_source import source_panel, waste
@@ -26,7 +26,7 @@ ALL = "all"
 DIRECTIONS = {ALL: None, "reads": False, "writes": True}
 MAX_STEPS = 4096  # on a slider
 MAX_REMARKS = 3
-CANDIDATE_REQUESTS = 16  # of each array, among which the most wasteful is shown
+CANDIDATE_REQUESTS = 32  # of each array, among which the most wasteful is shown
 HELP = (
     "Hover an element to see who touched it. Click a line to filter by it, a thread or an element to follow that "
     "thread, a finding to go to it."
@@ -244,16 +244,17 @@ def _request(log: TraceLog, selection: Selection) -> Request | None:
     chosen = replace(selection.filter, block=_shared_block(log, selection.filter))
     if selection.request is not None:
         for array in log.arrays.values():
-            if selection.request in _request_numbers(array, Filter()):
+            if has_lanes(array, selection.request):
                 return Request(array, selection.request)
     for line in sorted(log.distinct("line", chosen), key=lambda line: -waste(log.trace.by_line.get(line, {}))):
         candidates = [
             Request(array, int(number))
             for array in log.arrays.values()
             for number in _request_numbers(array, replace(chosen, line=line))[:CANDIDATE_REQUESTS]
+            if has_lanes(array, int(number))
         ]
         if candidates:
-            return max(candidates, key=lambda request: (request.waste, -request.number))
+            return max(candidates, key=lambda request: (request.waste, -request.warp, -request.number))
     return None
 
 
