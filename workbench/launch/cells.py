@@ -15,6 +15,10 @@ from .loading import names_in, recipe_for
 from .module import Module
 
 
+class StaleError(CompileError, AttributeError):
+    """Also an AttributeError, for the variable inspectors that probe every name with `hasattr`."""
+
+
 class Stale:
     """Takes the place of a kernel or module whose cell no longer compiles, so that the old code cannot run."""
 
@@ -22,14 +26,12 @@ class Stale:
         self._message = f"The cell that defines {name} did not compile. Fix it and run it again."
 
     def __getattr__(self, attribute: str) -> NoReturn:
-        if attribute.startswith("_"):
-            raise AttributeError(attribute)
-        self._refuse()
+        raise StaleError(self._message)
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise CompileError(self._message)
 
-    __getitem__ = __call__ = _refuse
+    __getitem__ = __call__
 
     def __repr__(self) -> str:
         return self._message

@@ -45,6 +45,8 @@ class Kernel:
         self._fixed: CompiledKernel | None = None  # once it is known not to depend on the arguments
         self._deduces = build.unit.needs_arguments(name, self._template_arguments)
 
+    __iter__ = None  # or Python would iterate through __getitem__
+
     def __getitem__(self, configuration: Any) -> "Launch":
         """`kernel[grid, block, shared_bytes, stream]`, as between CUDA's `<<<` and `>>>`."""
         try:
@@ -125,7 +127,7 @@ class Kernel:
         names = ", ".join(max((each.template_parameters for each in self._declarations), key=len))
         raise CompileError(
             f"{self._name} is a template, so .{attribute} depends on its arguments ({names}). "
-            f'Give them first, as in {self._name}.specialize("float").{attribute}.'
+            f'Give them first, as in {self._name.rpartition("::")[2]}.specialize("float").{attribute}.'
         )
 
     def _from_cupy_form(self, args: Sequence[Any], by_name: Mapping[str, Any]) -> tuple["Launch", Sequence[Any]]:
@@ -157,7 +159,8 @@ class Kernel:
             packed = binding.pack(compiled, args, by_name)
         except ArgumentError as error:
             raise ArgumentError(f"{self._name}: {error}") from None
-        return Call(self._name, self._build, compiled, plan.geometry, packed, plan.blocks)
+        name = compiled.name if self._name == compiled.entry else self._name
+        return Call(name, self._build, compiled, plan.geometry, packed, plan.blocks)
 
     def _parameter_names(self, args: Sequence[Any]) -> list[str]:
         if (compiled := self._compiled()) is not None:

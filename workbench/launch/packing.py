@@ -205,9 +205,10 @@ def _match_fields(name: str, ctype: Struct, value: Any) -> list[tuple[Field, Any
     fields = {member.name: member for member in ctype.fields}
     needed = [member for member in ctype.fields if not isinstance(member.type, Struct) or member.type.fields]
     listing = ", ".join(member.name for member in needed)
-    parts = _parts(value, fields)
+    is_map = ctype.tensor_map_offset is not None
+    parts = None if is_map and isinstance(value, np.ndarray) and not value.dtype.names else _parts(value, fields)
     if parts is None:
-        if ctype.tensor_map_offset is not None:
+        if is_map:
             remedy = "Pass wb.tensor_map(array, box)"
         else:
             remedy = f"Pass a dict, tuple, dataclass or structured scalar of its fields: {listing}"

@@ -2,8 +2,8 @@
 
 import os
 import sys
-import time
 import warnings
+from time import monotonic
 from typing import Any
 
 _ESTIMATE_AFTER, _BAR_AFTER, _TOO_LONG = 0.3, 2.0, 60.0  # seconds
@@ -19,7 +19,7 @@ class Progress:
         self._has_warned = False
 
     def __call__(self, finished: int, total: int) -> None:
-        now = time.monotonic()
+        now = monotonic()
         self._start = self._start or (now, finished)
         elapsed = now - self._start[0]
         remaining = elapsed * (total - finished - 1) / (finished - self._start[1] + 1)
