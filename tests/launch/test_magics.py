@@ -194,8 +194,8 @@ def test_any_line_works_or_gets_a_workbench_error(shared_shell, magic, pieces):
         result = shared_shell.run_line_magic(magic, "".join(pieces))
     except wb.WorkbenchError as error:
         assert str(error)
-    except TypeError as error:
-        assert "not callable" in str(error)  # `1(2)` is Python, and fails as Python does
+    except (TypeError, NameError) as error:  # `1(2)` and `--tv` are Python, and fail as Python does
+        assert "not callable" in str(error) or "not defined" in str(error)
     else:
         assert repr(result)
 

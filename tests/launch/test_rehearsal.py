@@ -12,6 +12,7 @@ SOURCE = r"""
 #define I (blockIdx.x * blockDim.x + threadIdx.x)
 __global__ void fill(char* x, int n) { if (I < n) x[I] = 1; printf(""); }
 __global__ void gather(const int* index, const int* x, int* y) { y[I] = x[index[I]]; }
+__global__ void far(const long long* index, float* x) { x[index[0]] = 1; }
 __global__ void chatty(int* x) { printf("hello\n"); x[0] = 1; }
 __global__ void follow(const unsigned long long* table) { *(int*)table[0] = 1; }
 __global__ void textured(unsigned long long texture, float* y) { y[0] = tex1Dfetch<float>(texture, 0); }
@@ -52,6 +53,12 @@ def test_a_fault_is_refused_however_often_it_is_tried(module):
         with pytest.raises(wb.KernelError, match=r"(?s)x\[99\].*nothing ran on the GPU"):
             rehearse(launch, *args)
     assert rehearsal.ledger_of(launch._whole_call(args, {})).remaining == rehearsal.BUDGET
+
+
+@pytest.mark.parametrize("index", [2**31, -(2**31), 2**36, 2**40, -(2**40), 2**44])
+def test_a_wild_index_is_not_taken_for_an_unknown_pointer(module, index):
+    with pytest.raises(wb.KernelError):
+        rehearse(module.far[1, 1], np.int64([index]), np.float32([0]))
 
 
 def test_it_works_on_copies_and_prints_nothing(module, capsys):

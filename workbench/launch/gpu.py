@@ -129,7 +129,7 @@ class Staged:
     def _fill_parameters(self) -> tuple[list[Any], Any]:
         """The bytes of each parameter, and the table of their addresses that the driver takes."""
         packed = self._call.packed
-        parameters = [(ctypes.c_char * len(data)).from_buffer_copy(data) for data in packed.parameters]
+        parameters: list[Any] = [(ctypes.c_char * len(data)).from_buffer_copy(data) for data in packed.parameters]
         for reference, address in zip(packed.references, self._addresses):
             tensor_map = reference.tensor_map
             data = tensor_map.driver_bytes(address) if tensor_map else address.to_bytes(8, "little")

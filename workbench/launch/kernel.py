@@ -104,10 +104,13 @@ class Kernel:
         unit = self._build.unit
         return unit.declarations.get(unit.find(self._name) or self._name, [])
 
+    @property
+    def _template_parameters(self) -> tuple[str, ...]:
+        return max((each.template_parameters for each in self._declarations), key=len, default=())
+
     def _checked(self) -> "Kernel":
         """Instantiate now if every template argument is given, so that an error shows where it was made."""
-        count = len(self._template_arguments)
-        if "<" in self._name or all(count >= len(each.template_parameters) for each in self._declarations):
+        if "<" in self._name or len(self._template_arguments) >= len(self._template_parameters):
             self._compiled()
         return self
 
@@ -124,7 +127,7 @@ class Kernel:
             entries = [each.kernel for each in self._declarations if each.kernel]
             choices = "".join(f'\n  module["{each.entry}"]  # {Signature(each).heading}' for each in entries)
             raise CompileError(f"{self._name} is overloaded, so it has no one .{attribute}. Choose:{choices}")
-        names = ", ".join(max((each.template_parameters for each in self._declarations), key=len))
+        names = ", ".join(self._template_parameters)
         raise CompileError(
             f"{self._name} is a template, so .{attribute} depends on its arguments ({names}). "
             f'Give them first, as in {self._name.rpartition("::")[2]}.specialize("float").{attribute}.'
@@ -169,8 +172,7 @@ class Kernel:
 
     def _variant(self, values: Mapping[str, Any]) -> "Kernel":
         """This kernel with other template arguments and, for names that are none of those, other macros."""
-        open_names = max((each.template_parameters for each in self._declarations), key=len)
-        open_names = open_names[len(self._template_arguments) :] if "<" not in self._name else ()
+        open_names = self._template_parameters[len(self._template_arguments) :] if "<" not in self._name else ()
         given = [name for name in open_names if name in values]
         if skipped := [name for name in open_names[: len(given)] if name not in values]:
             raise ArgumentError(
@@ -266,6 +268,10 @@ class Launch:
         if (device := gpu.device_for(call)) is None:
             raise WorkbenchError(f"{call.name} runs in the simulator here, and its time says nothing about a GPU's.")
         return gpu.Staged(call, device, self._plan.stream)
+
+    def _simulate_quietly(self, *args: Any) -> None:
+        with settings.privately():
+            self._run(args, {})
 
 
 def _spelled(template_argument: Any) -> str:

@@ -1,6 +1,5 @@
 """A program loaded onto a GPU."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 from ..compiler import Program
 from ..errors import CompileError
 from ..ptx import syntax
+from ..simulator.addresses import symbols_in
 from . import devices, faults, streams
 from .build import Build
 from .variables import Residence
@@ -22,11 +22,11 @@ _GRID_WORKSPACE = "%envreg2"  # where cooperative groups look for the memory beh
 class LoadedFunction:
     """One kernel on a GPU. It keeps its module loaded."""
 
-    def __init__(self, function: Any, names_used: set[str]) -> None:
+    def __init__(self, function: Any, names: set[str]) -> None:
         self._function = function
         self.handle: int = function.ptr
-        self.prints = "vprintf" in names_used
-        self.is_cooperative = _GRID_WORKSPACE in names_used
+        self.prints = "vprintf" in names
+        self.is_cooperative = _GRID_WORKSPACE in names
         self.static_shared = self._attribute(_STATIC_SHARED)
         self.local_bytes = self._attribute(_LOCAL_BYTES)
         self.registers = self._attribute(_REGISTERS)
@@ -71,8 +71,8 @@ class LoadedProgram(Residence):
 
     def function(self, entry: str) -> LoadedFunction:
         if entry not in self._functions:
-            names_used = _names_used(self.program.syntax, entry)
-            self._functions[entry] = LoadedFunction(self._module.get_function(entry), names_used)
+            names = names_used(self.program.syntax, entry)
+            self._functions[entry] = LoadedFunction(self._module.get_function(entry), names)
         return self._functions[entry]
 
     def read(self, symbol: str) -> bytes | None:
@@ -110,25 +110,15 @@ def _make_room_for_printf() -> None:
         runtime.deviceSetLimit(runtime.cudaLimitPrintfFifoSize, _PRINTF_BYTES)
 
 
-def _names_used(module: syntax.Module, entry: str) -> set[str]:
+def names_used(module: syntax.Module, entry: str) -> set[str]:
     """The symbols that a kernel mentions, through the functions that it calls and the tables that it reads."""
     found, waiting = {entry}, [entry]
     while waiting:
         name = waiting.pop()
-        operands: list[syntax.Operand] = list(module.variables[name].initial) if name in module.variables else []
+        operands = list(module.variables[name].initial) if name in module.variables else []
         if name in module.functions:
             operands += [instruction.operands for instruction in module.functions[name].instructions]
-        new = set(_symbols(tuple(operands))) - found
+        new = set(symbols_in(operands)) - found
         found |= new
         waiting += new
     return found
-
-
-def _symbols(operand: "syntax.Operand | None") -> Iterator[str]:
-    if isinstance(operand, syntax.Symbol):
-        yield operand.name
-    elif isinstance(operand, syntax.Address):
-        yield from _symbols(operand.base)
-    elif isinstance(operand, tuple):
-        for part in operand:
-            yield from _symbols(part)

@@ -6,11 +6,12 @@ The rule above all others: a rehearsal never refuses a correct kernel. When in d
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
 
 from ..analysis.findings import advise, explain
 from ..errors import FATAL_KINDS, Finding, WorkbenchError
+from ..simulator.outcome import Outcome
 from .call import Call
+from .loaded import names_used
 from .occupancy import WARP
 from .simulated import Simulation
 
@@ -96,7 +97,7 @@ class _Attempt:
         is_settled = outcome.status == "finished" or any(finding.kind in FATAL_KINDS for finding in findings)
         return findings if is_settled else from_ends or findings
 
-    def _run(self, simulation: Simulation, blocks: Sequence[int] | None) -> tuple[Any, Sequence[Finding]]:
+    def _run(self, simulation: Simulation, blocks: Sequence[int] | None) -> tuple[Outcome, Sequence[Finding]]:
         """Run some blocks or all, and keep only the findings that hold on the GPU too."""
         fetched = simulation.fetched_bytes
         cap = max(self._allowance - self.spent, _COST_OF_STARTING)
@@ -114,10 +115,14 @@ class _Attempt:
         if blocks is not None:
             holds = outcome.fault_is_certain and bool(fatal & _CERTAIN_IN_PART)
         else:
-            holds = not (fatal == {"deadlock"} and outcome.polled_global and self._others_could_write())
+            # A larger GPU holds more blocks at once than the simulator does.
+            could_end = outcome.starved or (outcome.polled_global and self._others_could_write())
+            holds = not (fatal == {"deadlock"} and could_end)
         return outcome, findings if holds else []
 
     def _others_could_write(self) -> bool:
         """Whether work on another stream could end a spin: it can reach device arrays and device variables."""
-        has_variables = any(each.space == "global" for each in self._call.program.variables.values())
+        program = self._call.program
+        names = names_used(program.syntax, self._call.compiled.entry)
+        has_variables = any(program.variables[name].space == "global" for name in names & program.variables.keys())
         return has_variables or any(view.host is None for view in self._call.packed.views)

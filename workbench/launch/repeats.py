@@ -87,7 +87,7 @@ def repeater(pattern: Pattern, call: Call, staged: Staged) -> Callable[..., bool
         cuda.runtime.getDevice,
         cuda.driver.CUDADriverError,
     )
-    current_stream = cuda.get_current_stream if is_cupy else _torch_stream_getter()
+    current_stream: Any = cuda.get_current_stream if is_cupy else _torch_stream_getter()
     pack_into, handle, table_address = layout.pack_into, function.handle, ctypes.addressof(table)
     latest = faults.Sent(label, -1)
 

@@ -13,6 +13,7 @@ from ..analysis.trace import Trace
 from ..compiler import Program, Variable
 from ..errors import FATAL_KINDS, KernelError, LaunchError
 from ..simulator.job import Buffer, Job, Pointer
+from ..simulator.outcome import Outcome
 from . import settings, transfers
 from .arrays import ALLOCATION_ALIGNMENT, ArrayView, regions
 from .build import Build
@@ -57,7 +58,7 @@ class Simulation:
                 start = reference.offset
                 self._parameters[reference.parameter][start : start + len(descriptor)] = descriptor
 
-    def run(self, **options: Any) -> "simulator.Outcome":
+    def run(self, **options: Any) -> Outcome:
         """The simulator's outcome. `options` are the fields of a Job that say how to run."""
         call = self.call
         references = call.packed.references
@@ -70,7 +71,7 @@ class Simulation:
         job = Job(call.compiled.entry, *call.geometry, parameters, pointers, buffers, **options)
         return simulator.run(self.residence.image, job)
 
-    def commit(self, outcome: "simulator.Outcome") -> None:
+    def commit(self, outcome: Outcome) -> None:
         """Write the results to the user's arrays."""
         outcome.commit()
         for reference, (data, _) in zip(self.call.packed.references, self._data):
@@ -150,7 +151,7 @@ def _prepare(call: Call, stream: int | None) -> Simulation:
     return Simulation(call, stream)
 
 
-def _run(simulation: Simulation, check: bool, trace: bool) -> "simulator.Outcome":
+def _run(simulation: Simulation, check: bool, trace: bool) -> Outcome:
     cap = settings.current.max_instructions
     with Progress(simulation.call.name) as progress:
         blocks = simulation.call.blocks
