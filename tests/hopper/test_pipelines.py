@@ -54,7 +54,12 @@ def staged_copies():
     return module().staged_copies[1, 64], (x, y, STEPS), y, backward_sums(x)
 
 
-@pytest.mark.parametrize("setup", [specialised_gemm, stream, one_buffer, staged_copies])
+def in_place():
+    x = integers(4, 16)
+    return module().in_place[1, 64], (wb.tensor_map(x, (4, 16)), x, STEPS), x, x + STEPS
+
+
+@pytest.mark.parametrize("setup", [specialised_gemm, stream, one_buffer, staged_copies, in_place])
 def test_correct_pipeline(backend, setup):
     launch, arguments, output, expected = setup()
     launch(*arguments, MISTAKES.index("NONE"))
@@ -66,18 +71,20 @@ FOUND = [  # kernel, mistake, the first finding's kind, lines that it names, wor
     (specialised_gemm, "EARLY_RELEASE", "race", ["gemm-load-a", "wgmma"], []),
     (specialised_gemm, "NO_FULL_WAIT", "race", ["gemm-load-a", "wgmma"], []),
     (specialised_gemm, "STALE_PARITY", "race", ["gemm-load-a", "wgmma"], []),
-    (specialised_gemm, "TOO_FEW_BYTES", None, ["gemm-expect"], ["16,?384", "18,?432"]),
+    (specialised_gemm, "TOO_FEW_BYTES", None, [], ["16,384", "18,432"]),
     (specialised_gemm, "NO_BARRIER_BEFORE_STORE", "race", ["gemm-result", "gemm-store"], []),
-    (stream, "NO_FULL_WAIT", "race", ["load", "read"], []),
-    (stream, "STALE_PARITY", "race", ["load", "read"], []),
-    (stream, "TOO_FEW_BYTES", None, ["expect"], ["64", "256"]),
+    (stream, "NO_FULL_WAIT", "race", ["read"], ["before the wait"]),
+    (stream, "STALE_PARITY", None, [], ["parity|before the wait"]),
+    (stream, "TOO_FEW_BYTES", "deadlock", ["wait"], ["64", "256"]),
     (stream, "TOO_MANY_BYTES", "deadlock", ["wait"], ["512", "256"]),
     (stream, "UNPUBLISHED_INIT", "race", ["init", "wait"], []),
     (stream, "NO_ARRIVAL", "deadlock", ["wait"], []),
-    (stream, "EVERY_THREAD_COPIES", None, ["load"], []),
+    (stream, "EVERY_THREAD_COPIES", "deadlock", ["wait"], ["256", "16,384"]),
     (stream, "NO_BARRIER_BEFORE_STORE", "race", ["write", "store"], []),
     (stream, "NO_STORE_WAIT", "race", ["write", "store"], []),
     (one_buffer, "NO_BARRIER_BEFORE_REFILL", "race", ["refill", "sum"], []),
+    (in_place, "WRONG_THREAD_WAITS", "race", ["row", "put-back"], []),
+    (in_place, "ONLY_READ_AWAITED", "race", ["row", "put-back"], []),
     (staged_copies, "ONE_GROUP_SHORT", "race", ["copy", "staged-sum"], []),
     (staged_copies, "NO_BARRIER_AFTER_WAIT", "race", ["copy", "staged-sum"], []),
     (staged_copies, "NO_BARRIER_BEFORE_REFILL", "race", ["copy", "staged-sum"], []),
@@ -103,8 +110,8 @@ BAD_COPIES = [  # kernel, its map, column, kind, words
     ("one_box", np.void(bytes(range(128))), 0, "tensor-map", "corrupt.*default-constructed TiledCopy"),
     ("one_box", box_of((64,), (64,)), 0, "tensor-map", "2D copy, but the tensor map is 1D"),
     ("one_box", box_of(), 3, "misaligned", "must be a multiple of 4"),
-    ("one_box", box_of(box=(8, 32)), 0, "out-of-bounds", "tile"),
-    ("one_box", box_of(swizzle=128), 0, "out-of-bounds", "tile"),
+    ("one_box", box_of(box=(8, 32)), 0, "out-of-bounds", "1,024 bytes .* only 256"),
+    ("one_box", box_of(swizzle=128), 0, "out-of-bounds", "each row takes 128"),
     ("map_by_value", box_of(), 0, "tensor-map", "__grid_constant__"),
 ]
 
@@ -116,6 +123,13 @@ def test_bad_copy_names_its_thread(kernel, tensor_map, column, kind, words):
     first = caught.value.findings[0]
     assert first.kind == kind and LINES["load-once"] in first.lines
     assert re.search(words, " ".join(first.message.split())) and "hread 37" in first.message
+
+
+@pytest.mark.parametrize(("kernel", "lucky"), [("lucky_tile", True), ("rounded_up_tile", False)])
+def test_only_luck_gets_a_note(kernel, lucky):
+    trace = module()[kernel][1, 64, 512].trace(box_of(), np.zeros(64, np.float32))
+    assert not trace.findings
+    assert any("only by luck" in note for note in trace.notes) == lucky
 
 
 def test_copies_appear_in_the_trace():

@@ -6,7 +6,7 @@
 enum Mistake {
     NONE, NO_EMPTY_WAIT, EARLY_RELEASE, NO_FULL_WAIT, STALE_PARITY, TOO_FEW_BYTES, TOO_MANY_BYTES, UNPUBLISHED_INIT,
     NO_BARRIER_BEFORE_STORE, NO_STORE_WAIT, NO_BARRIER_BEFORE_REFILL, ONE_GROUP_SHORT, NO_BARRIER_AFTER_WAIT,
-    EVERY_THREAD_COPIES, NO_ARRIVAL, NO_PROXY_FENCE,
+    EVERY_THREAD_COPIES, NO_ARRIVAL, WRONG_THREAD_WAITS, ONLY_READ_AWAITED,
 };
 
 __device__ uint32_t shared(const void* p) { return __cvta_generic_to_shared(p); }
@@ -41,7 +41,9 @@ __device__ void store_box(const CUtensorMap* map, int column, int row, const voi
 template <int pending> __device__ void stores_have_read() {
     asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
 }
-__device__ uint64_t describe(const __half* first) { return shared(first) >> 4 | 1 << 16 | 64ull << 32 | 1ull << 62; }
+__device__ uint64_t describe(const __half* first) {
+    return (shared(first) & 0x3FFFF) >> 4 | 1 << 16 | 64ull << 32 | 1ull << 62;
+}
 __device__ void wgmma(float (&sum)[8], const __half* a, const __half* b) {
     asm volatile("wgmma.mma_async.sync.aligned.m64n16k16.f32.f16.f16 {%0,%1,%2,%3,%4,%5,%6,%7}, %8, %9, 1, 1, 1, 0, 0;"
                  : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3]), "+f"(sum[4]), "+f"(sum[5]), "+f"(sum[6]),
@@ -74,7 +76,7 @@ __global__ void __launch_bounds__(384, 1) specialised_gemm(
             for (int step = 0; step < steps; ++step) {
                 int s = step % STAGES;
                 if (mistake != NO_EMPTY_WAIT) wait(&empty[s], (step / STAGES & 1) ^ 1);
-                expect(&full[s], mistake == TOO_FEW_BYTES ? sizeof(Stage::a) : sizeof(Stage));  // @gemm-expect
+                expect(&full[s], mistake == TOO_FEW_BYTES ? sizeof(Stage::a) : sizeof(Stage));
                 load_box(ring[s].a, &a, step * 64, blockIdx.x * 128, &full[s]);  // @gemm-load-a
                 load_box(ring[s].b, &bt, step * 64, 0, &full[s]);
             }
@@ -115,8 +117,8 @@ __global__ void stream(const __grid_constant__ CUtensorMap x, const __grid_const
     bool leader = threadIdx.x == 0;
     auto fetch = [&](int step) {
         int bytes = mistake == TOO_FEW_BYTES ? 64 : mistake == TOO_MANY_BYTES ? 512 : 256;
-        if (leader && mistake != NO_ARRIVAL) expect(&full[step % 2], bytes);  // @expect
-        if (leader || mistake == EVERY_THREAD_COPIES) load_box(in[step % 2], &x, 0, step * 4, &full[step % 2]);  // @load
+        if (leader && mistake != NO_ARRIVAL) expect(&full[step % 2], bytes);
+        if (leader || mistake == EVERY_THREAD_COPIES) load_box(in[step % 2], &x, 0, step * 4, &full[step % 2]);
     };
     if (leader) {
         for (int s = 0; s < 2; ++s) init(&full[s], 1);  // @init
@@ -132,7 +134,7 @@ __global__ void stream(const __grid_constant__ CUtensorMap x, const __grid_const
         if (leader && mistake != NO_STORE_WAIT) stores_have_read<1>();
         __syncthreads();
         out[s][threadIdx.x] = 2 * value;  // @write
-        if (mistake != NO_PROXY_FENCE) fence_proxy();
+        fence_proxy();
         if (mistake != NO_BARRIER_BEFORE_STORE) __syncthreads();
         if (leader) store_box(&y, 0, step * 4, out[s]);  // @store
     }
@@ -185,6 +187,33 @@ __global__ void staged_copies(const float* x, float* y, int steps, Mistake mista
     y[threadIdx.x] = sum;
 }
 
+// Adds 1 to x `steps` times, through one tile and through global memory. Four lanes each fetch a row.
+__global__ void in_place(const __grid_constant__ CUtensorMap map, const float* x, int steps, Mistake mistake) {
+    __shared__ alignas(128) float tile[64];
+    __shared__ uint64_t full;
+    if (threadIdx.x == 0) {
+        init(&full, 4);
+        fence_proxy();
+    }
+    for (int step = 0; step < steps; ++step) {
+        __syncthreads();
+        if (threadIdx.x < 4) {
+            asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], 64, [%2];"
+                         ::"r"(shared(tile + 16 * threadIdx.x)), "l"(x + 16 * threadIdx.x), "r"(shared(&full)) : "memory");  // @row
+            expect(&full, 64);
+        }
+        wait(&full, step & 1);
+        tile[threadIdx.x] += 1;
+        fence_proxy();
+        __syncthreads();
+        if (threadIdx.x == 33) store_box(&map, 0, 0, tile);  // @put-back
+        if (threadIdx.x == (mistake == WRONG_THREAD_WAITS ? 32 : 33)) {
+            if (mistake == ONLY_READ_AWAITED) stores_have_read<0>();
+            else asm volatile("cp.async.bulk.wait_group 0;" ::: "memory");
+        }
+    }
+}
+
 // Every block adds the same tile to y, which is no race.
 __global__ void add_tiles(const float* x, float* y) {
     __shared__ alignas(16) float tile[64];
@@ -219,9 +248,17 @@ __global__ void one_box(const __grid_constant__ CUtensorMap x, float* y, int col
     load_once(tile, &x, y, column);
 }
 
-__global__ void lucky_tile(const __grid_constant__ CUtensorMap x, float* y, int column) {
-    extern __shared__ float lucky[];
-    load_once(*reinterpret_cast<float(*)[64]>(lucky + (128 - shared(lucky) % 128) % 128 / 4 * column), &x, y, 0);
+__global__ void lucky_tile(const __grid_constant__ CUtensorMap x, float* y) {
+    __shared__ alignas(1024) float before[256];
+    __shared__ float tile[64];
+    before[threadIdx.x] = 0;
+    load_once(tile, &x, y, 0);
+    y[threadIdx.x] += before[63 - threadIdx.x];
+}
+
+__global__ void rounded_up_tile(const __grid_constant__ CUtensorMap x, float* y) {
+    extern __shared__ char storage[];
+    load_once(*reinterpret_cast<float(*)[64]>((reinterpret_cast<uintptr_t>(storage) + 127) & ~127ull), &x, y, 0);
 }
 
 __global__ void map_by_value(const CUtensorMap x, float* y, int column) {

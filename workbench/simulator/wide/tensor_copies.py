@@ -56,7 +56,12 @@ def copy(form: Form, operation: str | None = None) -> Operation:
         if fault := _misuse(descriptor, corner, route.to_shared, reduction):
             warp.fault(fault[0], lane, fault[1])
             return None
-        if not warp.require_alignment(lane, tile, _TILE_ALIGNMENT, what):
+        # A swizzle repeats every 8 rows. A tile may start part of the way through, but one that does not relies on it.
+        alignment = 8 * descriptor.swizzle if descriptor.swizzle and tile % (8 * descriptor.swizzle) == 0 else 0
+        if not warp.require_alignment(lane, tile, alignment or _TILE_ALIGNMENT, what):
+            return None
+        if text := _overflow(warp, tile, descriptor):
+            warp.fault("out-of-bounds", lane, text, tile)
             return None
 
         start = tile & 0x3FFFF
@@ -120,6 +125,24 @@ def _misuse(
             f"{', '.join(reduction.allowed_dtypes)}."
         )
     return None
+
+
+def _overflow(warp: Warp, tile: int, descriptor: Descriptor) -> str | None:
+    """What to say if the box runs off the end of a static shared array. Any other overrun is left to the access."""
+    place = warp.memory.place_of(tile)
+    if not place or place.is_dynamic or not place.address <= tile < place.address + place.size:
+        return None
+    row_bytes, room = descriptor.box[-1] * descriptor.itemsize, place.address + place.size - tile
+    size = (prod(descriptor.box[:-1]) - 1) * descriptor.row_pitch + row_bytes
+    if size <= room:
+        return None
+    text = (
+        f"The tensor map's box, {descriptor.box} of {descriptor.dtype}, spans {size:,} bytes of shared memory, but "
+        f"there are only {room:,} from here to the array's end. "
+    )
+    if descriptor.row_pitch > row_bytes:
+        return text + f"With a swizzle, each row takes {descriptor.swizzle} bytes, though it holds {row_bytes}."
+    return text + "Give wb.tensor_map the box that the kernel was written for."
 
 
 @lru_cache(maxsize=256)

@@ -102,6 +102,7 @@ def load(form: Form) -> Operation:
     transfer = _Transfer(form, form.one_of(["a", "b", "c"]))
     registers, address = form.vector(transfer.register_count), form.address()
     stride = form.operand() if form.operands else transfer.default_stride
+    repeated = np.arange(len(registers)) % transfer.fragment.register_count
 
     def run(warp: Warp) -> None:
         if (addresses := transfer.addresses(warp, address, stride)) is None:
@@ -109,7 +110,7 @@ def load(form: Form) -> Operation:
         pieces = warp.load(addresses, transfer.size, transfer.lanes)
         by_lane = np.ascontiguousarray(pieces.reshape(-1, 32, transfer.size).swapaxes(0, 1)).reshape(32, -1)
         words = by_lane.view(transfer.fragment.element.word).T
-        warp.write(registers, np.resize(words, (len(registers), 32)))
+        warp.write(registers, words[repeated])
 
     return run
 
