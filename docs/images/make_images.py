@@ -34,8 +34,9 @@ SWIZZLE = 'wb.layout("(16,16):(16,1)", "Sw<4,0,4> o (16,16):(16,1)", color="bank
 
 
 def save(picture, name):
+    picture.page.evaluate("document.activeElement.blur()")
     image = Image.open(io.BytesIO(picture.page.screenshot(clip=picture.root.bounding_box()))).convert("RGB")
-    image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(HERE / name, optimize=True)
+    image.save(HERE / name, optimize=True)
 
 
 def main():

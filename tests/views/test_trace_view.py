@@ -1,7 +1,11 @@
 """What the trace view shows for real kernels, before and after each kind of click."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
+import run_cases
 
 import workbench as wb
 from workbench.views import trace_log
@@ -83,8 +87,8 @@ def test_arrays_have_their_shapes_and_each_colouring(flip):
 
 def test_the_gutter_has_the_counters_and_the_source_is_the_kernels(flip):
     lines = {line.number: line for panel in panels(flip._picture()) if isinstance(panel, Code) for line in panel.lines}
-    assert lines[4].gutter == "ld 4 sec\nst 1 wf" and lines[4].tone == "plain"
-    assert lines[6].gutter == "st 4 sec\nld 8 wf" and lines[6].tone == "warning"
+    assert lines[4].gutter == "ld 4 sectors\nst 1 wf" and lines[4].tone == "plain"
+    assert lines[6].gutter == "st 4 sectors\nld 8 wf" and lines[6].tone == "warning"
     assert sorted(lines) == [1, 2, 3, 4, 5, 6, 7]
 
 
@@ -168,3 +172,15 @@ def test_show_draws_one_array_and_names_the_others(flip):
         flip.show("tiel")
     with pytest.raises(wb.ArgumentError, match="by its name"):
         flip.show(np.zeros(3))
+
+
+def test_tma_boxes_are_outlined():
+    path = Path(__file__).parents[1] / "cases/hopper/tma_load_2d.py"
+    case = runpy.run_path(str(path))
+    launch, arguments, _ = run_cases.prepare(path, case)
+    name, described = next(item for item in case["args"](np.random.default_rng(0)).items() if isinstance(item[1], dict))
+    picture = launch.trace(*arguments)._picture()
+    boxes = grid(picture, name).boxes
+    assert len(boxes) == np.prod(case["GRID"]) and {(box.rows, box.cols) for box in boxes} == {tuple(described["box"])}
+    assert len(grid(change(picture, block=1), name).boxes) == 1
+    assert any("async copy" in line.gutter for line in picture.side[0].lines)

@@ -13,7 +13,7 @@ from .sheet import ACCENT, EMPTY, INK, MONO, MUTED, SANS, TONES, Sheet, text_wid
 
 NARROWEST = 360
 MAX_NOTE_LINES = 40
-MAX_CODE_LINES = 70
+LONG_CODE_LINES, MAX_CODE_LINES = 36, 70
 CODE_SIZE, CODE_LINE, BAR_ROW, HEADING_LINE, LEGEND_ROW = 11, 15, 24, 16, 22
 TINTS = {"good": "#e0f3ee", "warning": "#fdf0d5", "bad": "#fde3ec"}
 
@@ -149,8 +149,9 @@ def _bars(sheet: Sheet, x: float, top: float, width: float, chart: Bars) -> floa
 
 def _code(sheet: Sheet, x: float, top: float, width: float, code: Code) -> float:
     lines = code.lines
-    if len(lines) > MAX_CODE_LINES:  # keep the lines that have something to say
-        lines = [line for line in lines if line.gutter or line.tone != "plain"] or lines
+    if len(lines) > LONG_CODE_LINES:  # keep the lines that have something to say, and their neighbours
+        telling = {line.number for line in lines if line.gutter or line.sets or line.tone != "plain"}
+        lines = [line for line in lines if telling & {line.number - 1, line.number, line.number + 1}] or lines
     lines = lines[:MAX_CODE_LINES]
     digits = max((len(str(line.number)) for line in lines), default=1)
     gutter = max((text_width(part, 9.5, MONO) + 8 for line in lines for part in line.gutter.splitlines()), default=0)
@@ -188,7 +189,10 @@ def _legends(sheet: Sheet, y: float, width: float, legends: Sequence[Legend]) ->
     for legend in legends:
         title = text_width(legend.title, 11) + 6 if legend.title else 0
         if legend.style in ("named", "numbered"):
-            sizes = [text_width(s.text, 10, MONO) + (24 if legend.style == "named" else 7) for s in legend.swatches]
+            sizes = [
+                text_width(s.text, 11) + 24 if legend.style == "named" else text_width(s.text, 10, MONO) + 7
+                for s in legend.swatches
+            ]
             at = reserve(title + sum(sizes))
             x = at + title
             sheet.text(at, y + 1, legend.title, 11, MUTED)
@@ -196,7 +200,7 @@ def _legends(sheet: Sheet, y: float, width: float, legends: Sequence[Legend]) ->
                 at = reserve(size)
                 if legend.style == "named":
                     sheet.rectangle(at, y + 2, 12, 12, swatch.colour)
-                    sheet.text(at + 16, y + 2, swatch.text, 10, INK, MONO)
+                    sheet.text(at + 16, y + 1, swatch.text, 11)
                 else:
                     sheet.rectangle(at, y, size - 1, 16, swatch.colour)
                     sheet.label(at + size / 2, y + 8, swatch.text, ink(swatch.colour))

@@ -178,12 +178,13 @@ class _View:
         codes = self._visible(colouring.layer)
         if self.scene.lit:
             codes = codes * self._visible(self.scene.lit)
-        for (row, col), code in np.ndenumerate(codes):
-            lines = self._label(row, col)
+        labels = {(row, col): self._label(row, col) for row, col in np.ndindex(self.frame.rows, self.frame.cols)}
+        longest = max((len(line) for lines in labels.values() for line in lines), default=0)
+        size = 10 if longest * CHARACTER + 2 <= self.cell_width else 8
+        for (row, col), lines in labels.items():
             x, y = self._x(self.col + col + 0.5), self._y(self.row + row + 0.5)
             for number, line in enumerate(lines):
-                size = 10 if len(line) * CHARACTER <= self.cell_width else 8
-                self.sheet.label(x, y + (number - (len(lines) - 1) / 2) * LINE, line, inks[code], size)
+                self.sheet.label(x, y + (number - (len(lines) - 1) / 2) * LINE, line, inks[codes[row, col]], size)
 
 
 def _shorten(text: str, width: float) -> str:

@@ -143,6 +143,7 @@ class Grid:
     row_names: Sequence[str] = ()
     wrap: int | None = None
     zoom_for_labels: bool = True  # if false, cells too small for their labels go without, and there is no zoom
+    compact: bool = False  # a minor panel: keep it short
     start: int = 0  # if this is a slice of a larger array, where it starts along the first axis
 
     @property

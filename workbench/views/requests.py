@@ -109,16 +109,17 @@ class Request:
         target = self.placement.cols if shared else self._sector_numbers()[self.placement.cols]
         fields = {"target": per_lane(target), "element": per_lane(self.elements), "at": per_lane(self._index_text())}
         verb, unit = "writes" if self.write else "reads", "bank" if shared else "sector"
+        labelled = target.max() < 100  # longer numbers would not fit
         return Grid(
             f"Line {self.line}: warp {self.warp} of block {position(self.block, trace.grid)} {verb} {self.log.name}",
             (1, WARP),
             {"lane": lane_scale(per_lane(self.lanes))},
             fields,
-            label="{target}",
+            label="{target}" if labelled else "",
             hover=f"lane {{col}}\n{verb} {literal(self.log.name)}{{at}}, in {unit} {{target}}",
             key="element",
             marks=[Mark(~np.isin(np.arange(WARP), lanes), "lane switched off", "ring")],
-            x_label=f"lane of this one request, labelled with its {unit}",
+            x_label="lane of this one request" + (f", labelled with its {unit}" if labelled else ""),
             row_names=[""],
             zoom_for_labels=False,
         )
@@ -178,6 +179,7 @@ class Request:
             tilings=[Tiling(shape[0], 1)] if unit == "sector" else [],
             x_label=f"{unit}, each word labelled with its lane" + (" (+ for several)" if sharers.max() > 1 else ""),
             y_label=y_label,
+            compact=shape[0] <= 16,
             column_names=[str(number) for number in numbers],
             row_names=row_names,
             zoom_for_labels=False,

@@ -18,6 +18,7 @@ from .templates import BUILT_IN_FIELDS, field_names, label_lines
 OVERVIEW_PIXELS = 2  # an overview merges cells until each is this wide
 RULE_WEIGHTS = (2.0, 1.0, 0.5)
 SIDE_WIDTH = 450
+SIDE_HEIGHT, BESIDE_HEIGHT, COMPACT_HEIGHT = 420, 260, 192  # the most for a grid in the side, beside it, or compact
 
 
 @dataclass(frozen=True)
@@ -96,9 +97,11 @@ def compose(picture: Picture) -> Scene:
     folder = _Folder()
     side_width = SIDE_WIDTH if picture.side else 0
     width = geometry.WIDTH - (side_width + geometry.GAP if picture.side else 0)
-    side = [placed for panel in picture.side for placed in _place_row([panel], side_width, folder, 420) if placed]
+    side = [
+        placed for panel in picture.side for placed in _place_row([panel], side_width, folder, SIDE_HEIGHT) if placed
+    ]
     table = _place_table(picture.rows, width, folder) if picture.aligned else None
-    height = 260 if picture.side else geometry.MAX_HEIGHT
+    height = BESIDE_HEIGHT if picture.side else geometry.MAX_HEIGHT
     rows = table or [_place_row(row, width, folder, height) for row in picture.rows]
     below = [_place_row(row, geometry.WIDTH, folder) for row in picture.below]
 
@@ -164,7 +167,7 @@ def _place_row(
     needs = [geometry.largest_alike(need, needs) if need else None for need in needs]
     wanted = [max(need.natural_width, _title_width(p)) if need else width for p, need in zip(panels, needs)]
     return [
-        _grid_scene(panel, geometry.fit(need, share, height), share, folder)
+        _grid_scene(panel, geometry.fit(need, share, COMPACT_HEIGHT if panel.compact else height), share, folder)
         if isinstance(panel, Grid) and need
         else Placed(panel, share)  # type: ignore[arg-type]
         for panel, need, share in zip(panels, needs, geometry.share_width(wanted, width))

@@ -13,6 +13,7 @@ from .trace_log import WARP, ArrayLog, Filter, coordinate_fields
 
 USES = ("read", "written", "read and written", "copied from (TMA or cp.async)", "copied to (TMA or cp.async)")
 VERBS = ("read", "written", "read by a copy (TMA or cp.async) issued", "written by a copy (TMA or cp.async) issued")
+MAX_BOXES = 512
 LABELS = {"block": "{block}", "warp": "{warp}", "lane": "{lane}", "count": "{count}"}
 
 
@@ -43,7 +44,7 @@ def array_grid(log: ArrayLog, chosen: Filter, shared_block: int, outlined: int |
     context = Filter(block=shared_block if log.space == "shared" else None)
     in_context = context.keeps(log)
     kept = np.flatnonzero(in_context & chosen.keeps(log))
-    focus = outlined if outlined is not None else int(log["index"][kept[0]]) if len(kept) else 0
+    focus = outlined if outlined is not None else int(log["index"][kept].min()) if len(kept) else 0
     first, shape = log.slice_around(focus)
     size = math.prod(shape)
     drawn = (log["index"] >= first) & (log["index"] < first + size)
@@ -57,7 +58,8 @@ def array_grid(log: ArrayLog, chosen: Filter, shared_block: int, outlined: int |
 
     fills, fields = _colourings(log, touches)
     grid = Grid(
-        log.title + (f", block {position(shared_block, log.trace.grid)}" if log.space == "shared" else ""),
+        log.title
+        + (", " + _unbroken(f"block {position(shared_block, log.trace.grid)}") if log.space == "shared" else ""),
         shape,
         fills,
         fields | _values(log, first, size),
@@ -72,7 +74,24 @@ def array_grid(log: ArrayLog, chosen: Filter, shared_block: int, outlined: int |
     )
     hover = literal(log.name) + "{index}" + (" ends as {value}" if "value" in grid.fields else "")
     boxes = [] if outlined is None else [Box(*divmod(outlined - first, grid.plane[1]), strong=True)]
-    return replace(grid, hover=hover, boxes=boxes)
+    return replace(grid, hover=hover, boxes=_copied_boxes(log, kept, first, grid.plane[1]) + boxes)
+
+
+def _unbroken(text: str) -> str:
+    return text.replace(" ", "\N{NO-BREAK SPACE}")
+
+
+def _copied_boxes(log: ArrayLog, rows: np.ndarray, first: int, columns: int) -> list[Box]:
+    """An outline for each copy that one thread issued and that moved a whole rectangle: a TMA box."""
+    rows = rows[log["copy"][rows]]
+    starts = np.flatnonzero(np.diff(log["request"][rows])) + 1
+    boxes = []
+    for copy in np.split(rows, starts[:MAX_BOXES])[:MAX_BOXES] if len(rows) else ():
+        down, across = np.divmod(np.unique(log["index"][copy]) - first, columns)
+        box = Box(int(down.min()), int(across.min()), int(np.ptp(down)) + 1, int(np.ptp(across)) + 1)
+        if box.rows * box.cols == len(down) and not np.ptp(log["thread"][copy]):
+            boxes.append(box)
+    return list(dict.fromkeys(boxes))
 
 
 def _colourings(log: ArrayLog, touches: Touches) -> tuple[dict[str, Categories | Scale], dict[str, np.ndarray]]:
@@ -92,8 +111,8 @@ def _colourings(log: ArrayLog, touches: Touches) -> tuple[dict[str, Categories |
         "block": Categories(block, "block"),
         "warp": Categories(warp, "warp"),
         "lane": lane_scale(lane),
-        "count": Scale(count, "accesses", 1),
-        "order": Scale(order, "order in its array, %", 0, 100),
+        "count": Scale(count, "accesses", 1, ramp="heat"),
+        "order": Scale(order, "order in its array, %", 0, 100, "heat"),
         "use": Categories(np.ma.array(use, mask=untouched), "", USES),
     }
     return fills, {"block": block, "warp": warp, "lane": lane, "count": count}
@@ -110,10 +129,10 @@ def _marks(log: ArrayLog, first: int, size: int, shared_block: int) -> list[Mark
     marks = []
     for finding in log.trace.findings:
         here = finding.array == log.name and (log.space != "shared" or finding.block in (None, shared_block))
-        if here and finding.index is not None and first <= finding.index < first + size:
+        if here and finding.index is not None and first <= (index := log.nearest(finding.index)) < first + size:
             where = np.zeros(size, bool)
-            where[finding.index - first] = True
-            marks.append(Mark(where, finding.kind))
+            where[index - first] = True
+            marks.append(Mark(where, finding.kind if index == finding.index else "nearest to the access out of bounds"))
     return marks
 
 

@@ -29,6 +29,7 @@ class Filter:
     line: int | None = None
     thread: int | None = None
     write: bool | None = None
+    copy: bool | None = None
 
     def keeps(self, log: ArrayLog) -> np.ndarray:
         kept = np.ones(len(log), bool)
@@ -65,6 +66,9 @@ class ArrayLog:
     @property
     def title(self) -> str:
         return f"{self.name}{''.join(f'[{extent}]' for extent in self.shape)}, {self.space}"
+
+    def nearest(self, index: int) -> int:
+        return min(max(index, 0), self.size - 1)
 
     def slice_around(self, index: int) -> tuple[int, tuple[int, ...]]:
         """The first flat index and the shape of the part that is drawn: all of it, unless it is huge."""

@@ -17,8 +17,8 @@ MAX_LINE_LENGTH = 400
 
 # Each kind of traffic: its counters' prefix, its unit, and how the gutter writes it.
 TRAFFIC = (
-    ("global_load", "sectors", "ld {} sec"),
-    ("global_store", "sectors", "st {} sec"),
+    ("global_load", "sectors", "ld {} sectors"),
+    ("global_store", "sectors", "st {} sectors"),
     ("shared_load", "wavefronts", "ld {} wf"),
     ("shared_store", "wavefronts", "st {} wf"),
 )
@@ -29,7 +29,7 @@ def waste(counters: Mapping[str, int]) -> int:
     return sum(counters.get(f"{kind}_{unit}", 0) - counters.get(f"{kind}_ideal_{unit}", 0) for kind, unit, _ in TRAFFIC)
 
 
-def source_panel(trace: Trace, with_accesses: list[int], selected: int | None) -> Code:
+def source_panel(trace: Trace, with_accesses: list[int], with_copies: list[int], selected: int | None) -> Code:
     texts = trace.source.split("\n")
     faulty = {line for finding in trace.findings for line in finding.lines}
     busy = faulty | set(with_accesses)
@@ -40,6 +40,9 @@ def source_panel(trace: Trace, with_accesses: list[int], selected: int | None) -
     lines = []
     for number in shown:
         gutter, hover = _counters(trace.by_line.get(number, {}))
+        if number in with_copies:
+            gutter.append("async copy")
+            hover.append("starts a TMA or cp.async copy")
         remark = trace.remarks.get(number)
         tone: Tone = "bad" if number in faulty else "warning" if remark else "plain"
         text = texts[number - 1].rstrip().expandtabs(4)
@@ -54,7 +57,7 @@ def source_panel(trace: Trace, with_accesses: list[int], selected: int | None) -
                 sets={"line": None if number == selected else number} if number in with_accesses else None,
             )
         )
-    return Code("Source, with sectors (sec) and wavefronts (wf) per request", lines)
+    return Code("Source, with sectors and wavefronts (wf) per request", lines)
 
 
 def _with_context(numbers: set[int], texts: list[str]) -> list[int]:
@@ -74,7 +77,9 @@ def _counters(counters: Mapping[str, int]) -> tuple[list[str], list[str]]:
     gutter, hover = [], []
     for kind, unit, short in TRAFFIC:
         if requests := counters.get(f"{kind}_requests", 0):
-            each, ideal = (f"{counters.get(f'{kind}_{name}', 0) / requests:.3g}" for name in (unit, f"ideal_{unit}"))
+            each, ideal = (
+                f"{round(counters.get(f'{kind}_{name}', 0) / requests, 1):g}" for name in (unit, f"ideal_{unit}")
+            )
             gutter.append(short.format(each))
             hover.append(
                 f"{counted(requests, kind.replace('_', ' ') + ' request')}, {unit} each: {each} (ideal {ideal})"

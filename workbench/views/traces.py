@@ -131,7 +131,7 @@ def _select_finding(log: TraceLog, number: int) -> Selection:
     if array is None or finding.index is None:
         logged = log.distinct("line", Filter())
         return Selection(Filter(line=next((line for line in finding.lines if line in logged), None)))
-    index = min(max(finding.index, 0), array.size - 1)  # for an access out of bounds, the nearest element
+    index = array.nearest(finding.index)
     block = finding.block if array.space == "shared" and finding.block in log.blocks else None
     rows = np.flatnonzero(
         (array["index"] == index) & np.isin(array["line"], finding.lines) & Filter(block).keeps(array)
@@ -151,10 +151,11 @@ def _draw(log: TraceLog, selection: Selection, direction: str) -> Picture:
     if request and not grids[request.log.name].start:
         grids[request.log.name] = replace(grids[request.log.name], key="cell")
 
-    source = source_panel(trace, log.distinct("line", Filter()), chosen.line)
+    source = source_panel(trace, log.distinct("line", Filter()), log.distinct("line", Filter(copy=True)), chosen.line)
     threads = _threads_panel(log, chosen, block)
     alone = len(grids) == 1
-    arrays = _pair_up(list(grids.values()))
+    spaces = {name: array.space == "shared" for name, array in log.arrays.items()}
+    arrays = [row for shared in (False, True) for row in _pair_up([grids[n] for n in grids if spaces[n] == shared])]
     warp = request.panels() if request else []
     return Picture(
         f"{trace.kernel_name}: {counted(math.prod(trace.grid), 'block')} of {by(significant(trace.block))} threads",
@@ -179,7 +180,7 @@ def _share_counts(grids: dict[str, Grid]) -> None:
     """Put every array's access counts on one scale."""
     most = max((int(np.ma.getdata(grid.fields["count"]).max()) for grid in grids.values()), default=1)
     for name, grid in grids.items():
-        count = Scale(grid.fields["count"], "accesses", 1, max(1, most))
+        count = Scale(grid.fields["count"], "accesses", 1, max(1, most), "heat")
         grids[name] = replace(grid, fills={**grid.fills, "count": count})
 
 
@@ -217,7 +218,8 @@ def _threads_panel(log: TraceLog, chosen: Filter, block: int) -> Grid:
     grid = Grid(
         f"Threads of block {position(block, log.trace.grid)}",
         extents[::-1],
-        {"warp": Categories(warp, "warp"), "block": Categories(blocks, "block"), "lane": lane_scale(lane)},
+        {"block": Categories(blocks, "block"), "warp": Categories(warp, "warp"), "lane": lane_scale(lane)}
+        | dict.fromkeys(("count", "order", "use"), Categories(np.array(-1), "")),
         fields | {"warp": warp, "lane": lane},
         hover=f"thread {name}: warp {{warp}}, lane {{lane}}",
         lit=None if busy.all() else busy,
@@ -226,6 +228,7 @@ def _threads_panel(log: TraceLog, chosen: Filter, block: int) -> Grid:
         x_label="threadIdx.x",
         y_label=("", "threadIdx.y", "threadIdx.z, threadIdx.y")[len(extents) - 1],
         wrap=WARP,
+        compact=True,
         zoom_for_labels=False,
     )
     if chosen.thread is None:

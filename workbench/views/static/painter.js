@@ -205,16 +205,18 @@ export class Painter {
 
   drawLabels() {
     const inks = [this.theme.muted, ...this.colouring.palette.map(inkOn)];
-    for (let i = 0; i < this.frame.rows; i++) {
-      for (let j = 0; j < this.frame.cols; j++) {
-        const lit = !this.grid.lit || this.value(this.grid.lit, i, j);
-        const ink = inks[lit ? this.value(this.colouring.layer, i, j) : 0];
-        this.label(i, j).forEach((line, number, lines) => {
-          const y = this.y(this.row + i + 0.5) + (number - (lines.length - 1) / 2) * LINE;
-          this.write(line, this.x(this.col + j + 0.5), y, ink, line.length * CHARACTER <= this.cellWidth ? 10 : 8);
-        });
-      }
-    }
+    const { rows, cols } = this.frame;
+    const cells = Array.from({ length: rows * cols }, (_, at) => [Math.floor(at / cols), at % cols]);
+    const labels = cells.map((cell) => this.label(...cell));
+    const size = labels.flat().every((line) => line.length * CHARACTER + 2 <= this.cellWidth) ? 10 : 8;
+    cells.forEach(([i, j], at) => {
+      const lit = !this.grid.lit || this.value(this.grid.lit, i, j);
+      const ink = inks[lit ? this.value(this.colouring.layer, i, j) : 0];
+      labels[at].forEach((line, number, lines) => {
+        const y = this.y(this.row + i + 0.5) + (number - (lines.length - 1) / 2) * LINE;
+        this.write(line, this.x(this.col + j + 0.5), y, ink, size);
+      });
+    });
   }
 
   // Outline some cells, and the zoom if there is one, given as [row, col, rows, cols].
