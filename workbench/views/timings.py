@@ -1,0 +1,57 @@
+"""Bar charts of timings and of a tuning's candidates."""
+
+from typing import Any
+
+from .model import Bar, Bars, Note, Picture
+
+_MOST_BARS, _MOST_REJECTIONS = 24, 12
+
+
+def one(timing: Any) -> None:
+    """A single timing is a line of text."""
+
+
+def several(timings: Any) -> Picture:
+    return Picture(timings._heading, [[bars(timings)]])
+
+
+def bars(timings: Any) -> Bars:
+    """Rates, if all the timings have the same kind, and else times. Each bar carries its row of the table."""
+    first = timings[0]
+    if all(each.tflops for each in timings):
+        measure, axis, peak = "tflops", "TFLOP/s (longer is faster)", (f"{first.peak_name} peak", first.peak_tflops)
+    elif all(each.gbps for each in timings):
+        measure, axis, peak = "gbps", "GB/s (longer is faster)", ("copy bandwidth", first.peak_gbps)
+    else:
+        measure, axis, peak = "median_ms", "ms (shorter is faster)", ("", None)
+    fastest = min(timings, key=lambda each: each.median_ms)
+    drawn = [
+        Bar(
+            each.label,
+            value := getattr(each, measure),
+            text=", ".join(cell.partition(" of ")[0] for cell in figures),
+            spread=value * each.spread_ms / each.median_ms,
+            hover="\n".join([*each._figures(), f"median of {each.runs} runs on {each.device}"]),
+            strong=each is fastest,
+        )
+        for each, (_, *figures) in zip(timings, timings._rows)
+    ]
+    return Bars(f"Time, speed beside {first.label}{_rate_columns(first)}", drawn, axis, peak if peak[1] else None)
+
+
+def tuning(result: Any) -> Picture:
+    ranked, rejected = result._ranked, result._rejected
+    drawn = [
+        Bar(each._label, each._cost, ", ".join(each._figures), each._spread, strong=each in (ranked[0], *result._tied))
+        for each in ranked[:_MOST_BARS]
+    ]
+    notes = [Note(result._verdict, "good"), Note(result._method), *map(Note, result._notes)]
+    notes += [Note(repr(each), "bad") for each in rejected[:_MOST_REJECTIONS]]
+    if len(ranked) > _MOST_BARS or len(rejected) > _MOST_REJECTIONS:
+        notes.append(Note("Not all candidates are shown. They are in .results."))
+    axis = "ms (shorter is faster)" if ranked[0].timing else "cost from counters (shorter is better)"
+    return Picture(result._heading, [[Bars("", drawn, axis)]], notes)
+
+
+def _rate_columns(timing: Any) -> str:
+    return ", rate and share of the peak" if timing.share else ""
