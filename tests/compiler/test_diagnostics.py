@@ -58,7 +58,7 @@ def test_common_causes_get_a_sentence(before, statement, sentence):
     [
         (kernel("y[0] = 1\n y[1] = 2;"), "missing at the end of line 3"),
         (kernel("if (i) {") + "int main() {}", "never closed"),
-        (kernel("__shared__ float t[20000]; t[i] = 1; y[0] = t[3];"), "48 KB"),
+        (kernel("__shared__ float t[99999]; t[i] = 1; y[0] = t[3];"), "48 KB"),
         ("this is not CUDA", "line 1"),
         ("stray = 1;\n" + kernel(""), "line 1"),
         ("#include <nowhere.h>", "--header nowhere.h"),

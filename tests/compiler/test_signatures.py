@@ -44,7 +44,7 @@ def unit():
 def test_parameters_have_their_names_types_and_offsets(unit):
     step = unit.resolve("step")
     assert repr(step) == (
-        "void geo::step(char c, geo::Body body, const uint32_t* ids, float (*grid)[4], __nv_bfloat16* h, void* arg5)"
+        "void geo::step(char c, Body body, const uint32_t* ids, float (*grid)[4], __nv_bfloat16* h, void* arg5)"
     )
     assert [(p.offset, p.size) for p in step.parameters] == [(0, 1), (16, 80), (96, 8), (104, 8), (112, 8), (120, 8)]
     _, _, ids, grid, halves, raw = (parameter.type for parameter in step.parameters)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..errors import CompileError
 from ..ptx import parse
-from . import nvrtc, probes
+from . import cute, nvrtc, probes
 from .architectures import NeedsNewerArch, alternatives, arch_demanded_by_cute, choose_arch
 from .diagnostics import CELL, Diagnostic, fold, is_same_file, locate_in_ptx, parse_log, render
 from .dwarf import read_debug_info
@@ -20,6 +20,7 @@ from .outline import Item, parameter_name
 from .program import Program, Variable, untyped_program
 from .supplied import prelude, supplied_headers
 from .tokens import Edit, apply, blank, line_of, texts, words_of
+from .toolchain import header_folders
 
 _PRELUDE = "workbench_prelude.h"
 _MOST_ROUNDS = 8  # of giving up host code that does not compile
@@ -125,6 +126,8 @@ class Builder:
         )
         expressions = (extra.expression,) if instantiation else ()
         headers = supplied_headers() | prepared
+        if self._uses_cute:
+            headers |= cute.mended_headers([*self.options.folders, *header_folders()])
         return nvrtc.Request(self.name, text, options, headers, expressions, self.sources.fingerprint)
 
     def _device_words(self) -> list[str]:

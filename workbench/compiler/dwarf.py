@@ -1,27 +1,36 @@
 """Reads C types out of the DWARF in a cubin that was compiled with -G."""
 
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..c_types import TENSOR_MAP_BYTES, Array, CType, Field, Opaque, Pointer, Scalar, Struct, Void, shape_of
 from .mangling import demangle
 
 _ENCODINGS = {2: "bool", 4: "float{}", 5: "int{}", 6: "int{}", 7: "uint{}", 8: "uint{}", 16: "uint{}"}
-# Structs to C++, numbers to NumPy.
+# Structs to C++, numbers to NumPy. A library's is told from a user's of the same name by its first member.
 _NUMBER_STRUCTS = {
-    "__half": "float16", "float16": "float16", "cutlass::half_t": "float16",
-    "__nv_bfloat16": "bfloat16", "bfloat16": "bfloat16", "cutlass::bfloat16_t": "bfloat16",
-    "__nv_fp8_e4m3": "float8_e4m3fn", "cutlass::float_e4m3_t": "float8_e4m3fn",
-    "__nv_fp8_e5m2": "float8_e5m2", "cutlass::float_e5m2_t": "float8_e5m2", "cutlass::tfloat32_t": "float32",
-    **{f"{space}::complex<{part}>": dtype for space in ("cuda::std", "thrust")
-       for part, dtype in (("float", "complex64"), ("double", "complex128"))},
+    "__half": "float16", "float16": "float16", "half_t": "float16",
+    "__nv_bfloat16": "bfloat16", "bfloat16": "bfloat16", "bfloat16_t": "bfloat16",
+    "__nv_fp8_e4m3": "float8_e4m3fn", "float_e4m3_t": "float8_e4m3fn",
+    "__nv_fp8_e5m2": "float8_e5m2", "float_e5m2_t": "float8_e5m2", "tfloat32_t": "float32",
+    "complex<float>": "complex64", "complex<double>": "complex128",
 }  # fmt: skip
+_NUMBER_MEMBERS = {"__x", "storage", "data_", "__re_", "m_data"}
 _COMPLEX_TYPEDEFS = {"cuFloatComplex": "complex64", "cuDoubleComplex": "complex128"}
 _VOID = Void(name="void", size=0)
 
 Die = Any  # pyelftools' debugging information entry
+
+
+class Probe(NamedTuple):
+    """A pointer that was declared only to show the type that it points to."""
+
+    name: str
+    function: str  # its symbol; empty at namespace scope
+    target: CType
 
 
 @dataclass
@@ -29,14 +38,14 @@ class DebugFunction:
     name: str  # with template arguments, without namespaces
     line: int
     parameters: list[tuple[str, CType]]
-    locals: list[tuple[str, CType]]  # arrays and probes only
+    arrays: list[tuple[str, CType]]
 
 
 @dataclass
 class DebugInfo:
     functions: dict[str, DebugFunction] = field(default_factory=dict)  # by symbol, as are the rest
     variables: dict[str, CType] = field(default_factory=dict)
-    probes: list[tuple[str, CType]] = field(default_factory=list)  # typedefs, in source order
+    probes: list[Probe] = field(default_factory=list)
 
 
 def read_debug_info(cubin: bytes, entries: set[str], symbols: set[str], probe_prefix: str) -> DebugInfo:
@@ -46,28 +55,25 @@ def read_debug_info(cubin: bytes, entries: set[str], symbols: set[str], probe_pr
     elf = ELFFile(io.BytesIO(cubin))
     if not elf.get_section_by_name(".debug_info"):
         return info
-    probes = []
     for unit in elf.get_dwarf_info(relocate_dwarf_sections=False).iter_CUs():
         for die in unit.get_top_DIE().iter_children():
             symbol = _text(die, "MIPS_linkage_name") or _text(die, "linkage_name") or _text(die, "name")
-            if die.tag == "DW_TAG_subprogram" and symbol in entries:
-                info.functions[symbol] = _function(die, types, probe_prefix)
+            is_function = die.tag == "DW_TAG_subprogram"
+            if is_function and symbol in entries:
+                info.functions[symbol] = _function(die, types)
             elif die.tag == "DW_TAG_variable" and symbol in symbols:
                 info.variables[symbol] = types.of(die)
-            elif die.tag == "DW_TAG_typedef" and probe_prefix in symbol:
-                probes.append((_value(die, "decl_line", 0), symbol, types.of(die)))
-    info.probes = [(symbol, ctype) for _, symbol, ctype in sorted(probes, key=lambda probe: probe[:2])]
+            for variable in _variables(die) if is_function else [die]:
+                name = _text(variable, "name")
+                if probe_prefix in name and isinstance(pointer := types.of(variable), Pointer):
+                    info.probes.append(Probe(demangle(name).split("::")[-1], symbol * is_function, pointer.target))
     return info
 
 
-def _function(die: Die, types: "_Types", probe_prefix: str) -> DebugFunction:
+def _function(die: Die, types: "_Types") -> DebugFunction:
     parameters = [(_text(child, "name"), types.of(child)) for child in _children(die, "formal_parameter")]
-    variables = [
-        (_text(child, "name"), types.of(child))
-        for child in _variables(die)
-        if _text(child, "name").startswith(probe_prefix) or _is_array(child)
-    ]
-    return DebugFunction(_text(die, "name"), _value(die, "decl_line", 0), parameters, variables)
+    arrays = [(_text(child, "name"), types.of(child)) for child in _variables(die) if _is_array(child)]
+    return DebugFunction(_text(die, "name"), _value(die, "decl_line", 0), parameters, arrays)
 
 
 def _variables(scope: Die) -> Iterator[Die]:
@@ -89,6 +95,13 @@ def _value(die: Die, attribute: str, default: Any = None) -> Any:
 
 def _text(die: Die, attribute: str) -> str:
     return str(_value(die, attribute, b"").decode(errors="replace"))
+
+
+def _type_name(die: Die) -> str:
+    """Some versions of NVRTC give mangled names, and others plain ones without namespaces. Both read the same here."""
+    name = re.sub(r",\s*", ", ", re.sub(r"\w+::| (?=[*>])", "", demangle(_text(die, "name"))))
+    name = re.sub(r"^.*>::", "", name)
+    return name if name.count("<") < 2 else name.partition("<")[0] + "<...>"
 
 
 def _children(die: Die, tag: str) -> list[Die]:
@@ -128,7 +141,7 @@ class _Types:
         return self.of(die)
 
     def typedef(self, die: Die) -> CType:
-        name, target = demangle(_text(die, "name")), self.of(die)
+        name, target = _type_name(die), self.of(die)
         if name in _COMPLEX_TYPEDEFS:
             return Scalar(name=name, size=target.size, dtype_name=_COMPLEX_TYPEDEFS[name])
         return target if "<" in name else replace(target, name=name)  # `traits<T>::type` says less than its meaning
@@ -164,16 +177,17 @@ class _Types:
         dtype_name = f"{'u' * unsigned}int{8 * size}"
         # DWARF does not give the underlying type, so either sign will do where the values do not tell.
         either = not unsigned and all(value >= 0 for _, value in values)
-        name = demangle(_text(die, "name")) or "enum"
+        name = _type_name(die) or "enum"
         return Scalar(name=name, size=size, dtype_name=dtype_name, any_sign=either, enumerators=values)
 
     def structure_type(self, die: Die) -> CType:
-        name, size = demangle(_text(die, "name")) or "struct", _value(die, "byte_size", 0)
-        if dtype_name := _NUMBER_STRUCTS.get(name):
-            return Scalar(name=name, size=size, dtype_name=dtype_name)
+        name, size = _type_name(die) or "struct", _value(die, "byte_size", 0)
         self._known[die.offset] = Void(name=name, size=0)  # while its members are read
-        if size:
-            fields = tuple(field for member in _children(die, "member") for field in self._fields(member))
+        members = _children(die, "inheritance") + _children(die, "member")
+        fields = tuple(field for member in members for field in self._fields(member))
+        if name in _NUMBER_STRUCTS and fields and fields[0].name in _NUMBER_MEMBERS:
+            self._known[die.offset] = Scalar(name=name, size=size, dtype_name=_NUMBER_STRUCTS[name])
+        elif size:
             self._known[die.offset] = Struct(
                 name=name,
                 size=size,

@@ -4,7 +4,9 @@ import ctypes
 import json
 import os
 import signal
+import sys
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -86,6 +88,7 @@ def _compile_interruptibly(request: Request, options: list[str]) -> Result:
 
 def _compile(nvrtc: Any, request: Request, options: list[str]) -> Result:
     contents, names = ([text.encode() for text in part] for part in (request.headers.values(), request.headers))
+    started = time.monotonic()
     program = nvrtc.createProgram(request.text, request.name, contents, names)
     try:
         for expression in request.expressions:
@@ -100,6 +103,9 @@ def _compile(nvrtc: Any, request: Request, options: list[str]) -> Result:
         return Result(True, _log(nvrtc, program), _text(nvrtc.getPTX(program)), lowered, cubin)
     finally:
         nvrtc.destroyProgram(program)
+        if time.monotonic() - started > 1 and sys.platform == "linux":
+            with suppress(AttributeError):
+                ctypes.CDLL(None).malloc_trim(0)  # or else glibc keeps the 600 MB that CuTe took
         if hasattr(signal, "siginterrupt"):
             signal.siginterrupt(signal.SIGINT, True)  # NVRTC sets SA_RESTART, which defeats Ctrl-C
 

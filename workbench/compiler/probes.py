@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..c_types import Array, Box, CType, Pointer, Struct, shape_of
+from ..c_types import Box, CType, Struct, shape_of
 from ..ptx import syntax as ptx
-from .dwarf import DebugFunction, DebugInfo
+from .dwarf import DebugFunction, DebugInfo, Probe
 from .mangling import demangle, split_local
 from .outline import Item, Outline, declarator_name, items_in, parameter_name
 from .program import CompiledKernel, Program, Variable, with_type
@@ -18,7 +18,7 @@ _DECLARATION_WORDS = {"using", "typedef", "struct", "union", "enum", "namespace"
 
 
 def shared_probes(file: Outline, removed: set[Token]) -> Iterator[Edit]:
-    """DWARF leaves out __shared__ variables, but not a typedef of their type."""
+    """DWARF leaves out __shared__ variables, but not a pointer to their type, nor (inside macros) its typedef."""
     at_top_level = {token for item in file.items if item.kind == "variable" for token in item.head}
     for tokens in (file.tokens, *(macro.body for macro in file.macros.values())):
         for index, token in enumerate(tokens):
@@ -29,9 +29,9 @@ def shared_probes(file: Outline, removed: set[Token]) -> Iterator[Edit]:
                 continue
             for place, part in enumerate(split(tokens[index:end])):
                 if name := declarator_name(part if place == 0 else [token, *part]):
-                    alias = f"{PREFIX}{part[0].start:07}_{name}"
                     space = "__device__" * (token in at_top_level)
-                    probe = f" typedef decltype({name}) {alias}; {space} {alias}* volatile {alias}_ = 0;"
+                    label = f"{PREFIX}{part[0].start:07}_{name}"
+                    probe = f" typedef decltype({name})* __t{label}; {space} __t{label} volatile {label} = 0;"
                     yield Edit(tokens[end].end, tokens[end].end, probe)
 
 
@@ -64,7 +64,8 @@ def drop(file: Outline, tokens: set[Token]) -> list[Edit]:
 
 def add_types(program: Program, info: DebugInfo) -> None:
     for entry, function in info.functions.items():
-        _type_kernel(program.kernels[entry], function)
+        boxes = {probe.name.removeprefix(_BOX): probe.target for probe in info.probes if probe.function == entry}
+        _type_kernel(program.kernels[entry], function, boxes)
     for symbol, ctype in info.variables.items():
         program.variables[symbol] = replace(program.variables[symbol], type=ctype)
     scopes = [program.syntax.variables, *(function.variables for function in program.syntax.functions.values())]
@@ -73,20 +74,18 @@ def add_types(program: Program, info: DebugInfo) -> None:
             program.variables[variable.name] = typed
 
 
-def _type_kernel(kernel: CompiledKernel, function: DebugFunction) -> None:
+def _type_kernel(kernel: CompiledKernel, function: DebugFunction, boxes: dict[str, CType]) -> None:
     kernel.line = function.line
     if "<" in function.name:
         arguments = re.sub(r",\s*", ", ", function.name[function.name.index("<") :])
-        kernel.name = kernel.name.partition("<")[0] + re.sub(r" (?=[*>])", "", arguments)
-    kernel.local_arrays = tuple(
-        Variable(name, name, "local", ctype) for name, ctype in function.locals if isinstance(ctype, Array)
-    )
+        kernel.name = kernel.name.partition("<")[0] + re.sub(r" (?=[*>])|(?<=\d)[UL]+\b", "", arguments)
+    kernel.local_arrays = tuple(Variable(name, name, "local", ctype) for name, ctype in function.arrays)
     if [ctype.size for _, ctype in function.parameters] != [parameter.size for parameter in kernel.parameters]:
         return
     parameters, names = [], [name for name, _ in function.parameters]
     for index, (parameter, (name, ctype)) in enumerate(zip(kernel.parameters, function.parameters)):
         if isinstance(ctype, Struct):
-            ctype = _with_box(ctype, dict(function.locals).get(_BOX + name))
+            ctype = _with_box(ctype, boxes.get(name))
         if name:  # the members of a parameter pack share one
             parameter = parameter._replace(
                 name=name if names.count(name) == 1 else f"{name}{names[:index].count(name)}"
@@ -96,20 +95,23 @@ def _type_kernel(kernel: CompiledKernel, function: DebugFunction) -> None:
 
 
 def _with_box(ctype: Struct, probe: CType | None) -> Struct:
-    extents = [extent or 0 for extent in shape_of(probe.target)[0]] if isinstance(probe, Pointer) else []
+    extents = [extent or 0 for extent in shape_of(probe)[0]] if probe else []
     if not extents or ctype.tensor_map_offset is None:
         return ctype
     rank, bits, swizzle, *sides = extents
     return replace(ctype, box=Box(tuple(reversed(sides[:rank])), bits // 8, 8 << swizzle if swizzle > 1 else 0))
 
 
-def _shared_variable(variable: ptx.Variable, probes: Sequence[tuple[str, CType]]) -> Variable | None:
+def _shared_variable(variable: ptx.Variable, probes: Sequence[Probe]) -> Variable | None:
     function, name, occurrence = split_local(variable.name) or ("", demangle(variable.name).split("::")[-1], 0)
-    named = [(symbol, ctype) for symbol, ctype in probes if re.search(rf"{PREFIX}\d+_{re.escape(name)}E?$", symbol)]
-    here = [ctype for symbol, ctype in named if function and symbol.startswith(f"{function}E")]
-    if variable.is_extern and len({shape_of(ctype)[1].size for _, ctype in named}) > 1:
+    named = [probe for probe in probes if re.fullmatch(rf"(__t)?{PREFIX}\d+_{re.escape(name)}", probe.name)]
+    named.sort(key=lambda probe: probe.name)  # into source order
+    here = [
+        p for p in named if p.function and function in (f"_ZZ{p.function[2:]}", f"_ZZ{len(p.function)}{p.function}")
+    ]
+    if variable.is_extern and len({shape_of(probe.target)[1].size for probe in named}) > 1:
         return None
-    for ctype in [*here[occurrence:], *here, *(ctype for _, ctype in named)]:
-        if ctype.size == variable.size or variable.is_extern:
-            return Variable(name, variable.name, "shared", ctype)
+    for probe in [*here[occurrence:], *here, *named]:
+        if probe.target.size == variable.size or variable.is_extern:
+            return Variable(name, variable.name, "shared", probe.target)
     return None

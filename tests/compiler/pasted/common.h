@@ -15,7 +15,7 @@ void cuda_check(cudaError_t error, const char* file, int line) {
     if (error != cudaSuccess) exit(EXIT_FAILURE);
 }
 
-template <int WARPS> __device__ inline float block_sum(float value) {
+template <int WARPS> __device__ __forceinline__ float block_sum(float value) {
     __shared__ float partial[WARPS][2];
     partial[threadIdx.x / 32][threadIdx.x & 1] = value;
     __syncthreads();
