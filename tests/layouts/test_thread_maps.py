@@ -47,6 +47,7 @@ def test_threads_past_the_end(capfd):
         threads = wb.threads(4, 64, index=LINEAR, shape=250)
     assert threads.hits.tolist() == [1] * 250
     assert "Outside the array: 6 threads, starting with thread 58 of block 3 (index 250)" in repr(threads)
+    assert (wb.threads(1, 4, index="threadIdx.x < 2 ? threadIdx.x : -1").hits == [1, 1]).all()  # NVRTC warns
     assert not traces and capfd.readouterr() == ("", "")
 
 
@@ -74,7 +75,7 @@ def test_constants_and_rows_that_overrun():
 
 def test_the_index_means_what_it_means_in_cuda():
     assert wb.threads(1, 4, index="((int)threadIdx.x - 3) / 2 + 1").hits.tolist() == [2, 2]
-    assert wb.threads(1, 8, index="__brev(threadIdx.x) >> 28 // reversed").hits.tolist() == [1, 0] * 7 + [1]
+    assert wb.threads(1, 8, index="__brev(threadIdx.x) >> 28").hits.tolist() == [1, 0] * 7 + [1]
     assert "(index -1)" in repr(wb.threads(1, 4, index="threadIdx.x - 1;", shape=4))
     assert wb.threads(1, 2, index="(size_t)threadIdx.x << 32", shape=2).hits.tolist() == [1, 0]
 
@@ -103,9 +104,14 @@ def test_gpu_sized_grids():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"index": "threadIdx.x * width"}, wb.CompileError, "width"),
+        (
+            {"index": "threadIdx.x * width"},
+            wb.CompileError,
+            r"undefined\n  threadIdx.x \* width\n {16}\^\n  Give its value",
+        ),
         ({"index": "threadIdx.x / 2.0"}, wb.CompileError, "must be an integer"),
-        ({"index": "(threadIdx.x"}, wb.CompileError, "expected"),
+        ({"index": "(threadIdx.x"}, wb.CompileError, "parentheses"),
+        ({"index": "threadIdx.x // 2"}, wb.ArgumentError, "single /"),
         ({"index": lambda: 0}, wb.ArgumentError, "CUDA expression in a string"),
         ({"index": LINEAR, "n": 0.5}, wb.ArgumentError, "n=0.5"),
         ({"index": "threadIdx.x << 24"}, wb.ArgumentError, "Give the array's shape"),

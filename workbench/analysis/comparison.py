@@ -38,7 +38,7 @@ def compare(
     for name, value in (("rtol", rtol), ("atol", atol)):
         if value is not None and not (isinstance(value, numbers.Real) and float(value) >= 0):
             raise ArgumentError(f"compare: {name} must be a number, 0 or more, not {value!r}.")
-    traces = [] if trace is None else list(trace) if isinstance(trace, list | tuple) else [trace]
+    traces: list[Any] = [] if trace is None else list(trace) if isinstance(trace, list | tuple) else [trace]
     if not all(hasattr(item, "accesses") for item in traces):
         raise ArgumentError("compare: trace must be a Trace, from kernel[grid, block].trace(...).")
     return Comparison(_on_host(actual, "actual"), _on_host(expected, "expected"), rtol, atol, traces)

@@ -109,7 +109,7 @@ class Nest:
         value = _IDENTITIES.get(update["operator"]) if init is None else str(init)
         if value is None:
             raise ArgumentError(
-                f"cuda: the body assigns to {update['target']} with `{update['operator']}`, so its starting value is unknown."
+                f"cuda: with `{update['operator']}`, the starting value of {update['target']} is unknown."
                 ' Use `+=`, or give one, as in init="-INFINITY" for a maximum.'
             )
         return f"{update['target']} = {re.sub(r'^(-?)inf$', lambda sign: sign[1] + 'INFINITY', value)};"

@@ -53,7 +53,7 @@ class Writers:
 
     @property
     def saw_everything(self) -> bool:
-        return self.trace.complete and not self.trace.notes
+        return self.trace.complete and self.trace.log_complete
 
     def describe(self, wrong: np.ndarray) -> str:
         """Name the writer of the first wrong element that has one, and count those that have none."""

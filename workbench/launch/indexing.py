@@ -51,7 +51,9 @@ def threads(grid: Any, block: Any, index: str | None = None, shape: Any = None, 
     if not isinstance(index, str) or not index.strip():
         example = "blockIdx.x * blockDim.x + threadIdx.x"
         raise ArgumentError(f'threads: index is a CUDA expression in a string, such as "{example}".')
-    expression = " ".join(re.sub(r"//.*|/\*.*?\*/", " ", index).split()).rstrip("; ")
+    if "//" in index:
+        raise ArgumentError("threads: in CUDA, // starts a comment. Divide integers with a single /.")
+    expression = " ".join(index.split()).rstrip("; ")
     indexing = Indexing(expression, extents, {name: int(value) for name, value in constants.items()})
     return map_threads(geometry.grid, geometry.block, indexing)
 
@@ -89,7 +91,23 @@ def _kernel(expression: str, constants: tuple[tuple[str, int], ...]) -> "Kernel"
     from .module import compile
 
     declarations = " ".join(f"constexpr auto {name} = {value};" for name, value in constants)
+    source = _SOURCE.format(constants=declarations, expression=expression)
     try:
-        return compile(_SOURCE.format(constants=declarations, expression=expression), arch="sm_90")["index_of"]
+        return compile(source, options=["-w"], arch="sm_90")["index_of"]
     except CompileError as error:
-        raise CompileError(f"threads: the index does not compile.\n{error}") from None
+        raise CompileError(f"threads: {_in_terms_of(expression, str(error))}") from None
+
+
+def _in_terms_of(expression: str, message: str) -> str:
+    """Retell the compiler's first complaint without the kernel that was wrapped round the expression."""
+    first = re.match(r"line (\d+): (.*)((?:\n .*)*)", message)
+    if not first:
+        return message
+    line, problem, excerpt = int(first[1]), first[2], re.sub(r"(?m)^  [2 ] \| ", "  ", first[3])
+    if line > 3:
+        return f"the index must be an integer, and `{expression}` is not."
+    if line == 3:
+        return f"the index is not one whole expression. Check its end, and its parentheses:\n  {expression}"
+    if "is undefined" in problem and "Did you mean" not in excerpt:
+        excerpt += "\n  Give its value as a keyword, as in threads(..., n=8)."
+    return f"{problem}{excerpt}"

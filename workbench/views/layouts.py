@@ -78,15 +78,14 @@ def _nested(shape: Any, names: Iterator[str]) -> str:
 
 
 def _mode_lines(table: Table) -> list[Tiling]:
-    """Lines round the slices of a layout with three modes or more, and round the first part of nested modes."""
+    """Lines round the first part of nested modes."""
     if table.offsets.ndim < 2:
         return []
     whole = table.offsets.shape[-2:]
     rows, columns = (
         math.prod(leaves(mode[0] if isinstance(mode, tuple) and mode else mode)) for mode in modes(table.layout)[-2:]
     )
-    tilings = [Tiling(*whole)] if table.offsets.ndim > 2 else []
-    return tilings + [Tiling(rows, columns)] * ((rows, columns) != whole)
+    return [] if (rows, columns) == whole else [Tiling(rows, columns)]
 
 
 def fragments_picture(fragments: Fragments) -> Picture:

@@ -31,6 +31,8 @@ def picture(threads: ThreadMap, axes: int = 1) -> Picture:
     if drawn != grid:
         notes.append(Note(f"The threads of only the first {by(significant(drawn))} blocks are drawn."))
 
+    is_strip = all(panel.plane[1] >= max(24, 2 * panel.plane[0]) for panel in panels)
+
     def rebuild(**values: Any) -> Picture:
         sizes = ([values.get(f"{name}.{axis}", 1) for axis in "xyz"] for name in ("grid", "block"))
         geometry = configure("threads", *sizes)
@@ -38,7 +40,7 @@ def picture(threads: ThreadMap, axes: int = 1) -> Picture:
 
     return Picture(
         threads._headline(),
-        [panels],
+        [[panel] for panel in panels] if is_strip else [panels],
         notes,
         fill="block" if math.prod(grid) > 1 else "warp" if math.prod(block) > 32 else "lane",
         controls=[*_sliders("grid", grid[:axes], 256), *_sliders("block", block[:axes], 1024)],
@@ -94,7 +96,7 @@ def _folded(values: np.ndarray, width: int) -> np.ndarray:
 def _thread_grid(threads: ThreadMap, drawn: Dim3) -> Grid:
     block, thread, tilings = _arrange(threads._grid, threads._block, drawn)
     fields = _identity(threads, block, thread)
-    hover, marks = [_who(threads)], []
+    hover, marks, outside = [_who(threads)], [], np.zeros(block.shape, bool)
     if threads._indexing:
         place = np.ma.filled(block, 0), np.ma.filled(thread, 0)
         outside = threads._outside[place] & ~np.ma.getmaskarray(block)
@@ -111,7 +113,7 @@ def _thread_grid(threads: ThreadMap, drawn: Dim3) -> Grid:
     return Grid(
         "Threads, each with its index" if threads._indexing else "Threads, each with its number in its block",
         block.shape,
-        _fills(fields),
+        _fills(fields, outside),
         fields,
         label="{flat}" if threads._indexing else "{thread}",
         hover="\n".join(hover),
@@ -144,9 +146,9 @@ def _element_grid(threads: ThreadMap, indexing: Indexing, crop: Crop) -> Grid:
         f"The array of {by(threads._shape) if hits.ndim > 1 else counted(threads.hits.size, 'element')},"
         " each with its thread",
         hits.shape,
-        _fills(fields),
-        fields,
-        label="{thread}",
+        _fills(fields, hits != 1),
+        {**fields, "alone": np.ma.masked_array(fields["thread"], hits != 1)},
+        label="{alone}\n\N{MULTIPLICATION SIGN}{hits}" if hits.max() > 1 else "{alone}",
         hover="\n".join(hover),
         key="flat",
         marks=[mark for mark in marks if mark.where.any()],
@@ -166,8 +168,9 @@ def _rank(threads: ThreadMap) -> int:
     return max(len(significant(threads._grid)), len(significant(threads._block)))
 
 
-def _fills(fields: dict[str, np.ndarray]) -> dict[str, Categories]:
-    return {name: Categories(fields[name], name) for name in ("block", "warp", "lane")}
+def _fills(fields: dict[str, np.ndarray], faulty: np.ndarray) -> dict[str, Categories]:
+    """Cells with a problem are left blank, so that their marks stand out."""
+    return {name: Categories(np.ma.masked_array(fields[name], faulty), name) for name in ("block", "warp", "lane")}
 
 
 def _who(threads: ThreadMap, prefix: str = "") -> str:
