@@ -161,6 +161,7 @@ def _warm_up() -> None:
     """Build the simulator while the user reads. Whatever fails here fails again, in view, at the first launch."""
     with suppress(Exception):
         import_module("workbench.simulator").warm_up()
+        import_module("workbench.launch.cells")
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -93,6 +93,20 @@ def test_signature_gives_offsets_and_padding(module):
     assert module.apply.specialize(np.float64).signature["x"].type.name == "double*"
 
 
+def test_signature_shows_the_padding_inside_arrays_of_structs():
+    kernel = wb.compile("struct P { int i; char c; }; struct S { P p[2]; }; __global__ void k(S s) {}").k
+    assert [part.name for part in kernel.signature.parts()] == ["s.p[0].i", "s.p[0].c", "", "s.p[1].i", "s.p[1].c", ""]
+
+
+def test_an_instantiations_warnings_show_once(capsys):
+    kernel = wb.compile("template <class T> __global__ void k(T* x) { x[0] = x[0] < 0; }").k
+    for _ in range(2):
+        kernel[1, 1](np.zeros(1, np.uint32))
+    assert "".join(capsys.readouterr()).count("pointless comparison") == 1
+    with pytest.raises(wb.CompileError, match="x is a list"):
+        kernel[1, 1]([1])
+
+
 def test_ptx_shows_source_lines_and_loads_again(module, tmp_path, backend):
     assert "// 12 | __syncthreads();" in repr(module.padded.ptx) and ".loc" not in repr(module.padded.ptx)
     (tmp_path / "k.ptx").write_text(module["save"].ptx)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ..compiler import Argument, CompiledKernel, NeedsNewerArch, Program, Unit, compile_cuda, load_ptx
-from . import devices
+from . import devices, settings
 from .variables import Variables
 
 if TYPE_CHECKING:
@@ -63,11 +63,24 @@ class Build:
         self.simulated: dict[Program, SimulatedProgram] = {}
         self.loaded: dict[tuple[Program, int], LoadedProgram] = {}  # the number is the GPU's
         self.ledgers: dict[tuple[Program, str], Ledger] = {}  # by entry
-        self.said: set[str] = set()  # remarks that are made once
+        self._said: set[str] = set()
         self._newer: Unit | None = None
 
     def resolve(
         self, name: str, template_arguments: Sequence[Any], arguments: Sequence[Argument] | None = None
+    ) -> CompiledKernel:
+        compiled = self._resolve(name, template_arguments, arguments)
+        if compiled.program.warnings not in self.unit.warnings:
+            self.say_once(compiled.program.warnings)  # of an instantiation
+        return compiled
+
+    def say_once(self, remark: str) -> None:
+        if remark not in self._said:
+            self._said.add(remark)
+            settings.tell(remark)
+
+    def _resolve(
+        self, name: str, template_arguments: Sequence[Any], arguments: Sequence[Argument] | None
     ) -> CompiledKernel:
         try:
             return self.unit.resolve(name, template_arguments, arguments)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from ..compiler import CompiledKernel, Program
 from ..errors import FATAL_KINDS, Finding, KernelError, KernelWarning
-from . import settings
 from .build import Build
 from .geometry import Geometry
 from .packing import Packed
@@ -35,8 +34,3 @@ class Call:
         # With no registry Python cannot take it for a repeat, and with the kernel as its file it quotes no Python.
         line = min(findings[0].lines, default=0)
         warnings.warn_explicit(KernelWarning(message, findings), KernelWarning, f"<{self.name}>", line, "workbench")
-
-    def say_once(self, remark: str) -> None:
-        if remark not in self.build.said:
-            self.build.said.add(remark)
-            settings.tell(remark)

@@ -56,7 +56,7 @@ def why_no_gpu() -> str | None:
 def cuda() -> Any:
     """The `cupy.cuda` package."""
     if reason := why_no_gpu():
-        raise WorkbenchError(f"This needs a GPU, but {reason}.")
+        raise WorkbenchError(f"The GPU cannot be used: {reason}.")
     return import_module("cupy").cuda
 
 

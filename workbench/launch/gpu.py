@@ -25,7 +25,7 @@ def device_for(call: Call) -> int | None:
         gpu = devices.gpu(streams.common_device(call.name, names, call.packed.views))
     if runs_on(call.program.arch, gpu.arch):
         return gpu.index
-    call.say_once(
+    call.build.say_once(
         f"{call.name} runs in the simulator: it is built for {call.program.arch}, and the {gpu.name} is {gpu.arch}."
     )
     return None

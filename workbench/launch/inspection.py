@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
-from ..c_types import leaves
+from ..c_types import Array, CType, Struct, leaves
 from ..compiler import CompiledKernel, Declaration, Parameter, runs_on
 from ..display import Displayable
 from ..errors import WorkbenchError
@@ -15,6 +15,8 @@ from .build import Build
 from .loaded import LoadedProgram
 from .occupancy import Occupancy, occupancy
 from .simulated import SimulatedProgram
+
+_MOST_UNROLLED = 8  # a longer array of structs shows as one part
 
 
 class Part(NamedTuple):
@@ -55,12 +57,7 @@ class Signature(Displayable):
         fields = []
         for index, parameter in enumerate(self.parameters):
             whole = Part(parameter.offset, parameter.size, parameter.name, str(parameter.type), index)
-            is_tensor_map = getattr(parameter.type, "tensor_map_offset", None) is not None
-            inner = [] if is_tensor_map else list(leaves(parameter.type, parameter.name, parameter.offset))
-            for name, ctype, offset, bits in inner:
-                size, spelling = (-(-sum(bits) // 8), f"{ctype} : {bits[1]}") if bits else (ctype.size, str(ctype))
-                fields.append(Part(offset, size, name, spelling, index))
-            fields += [] if inner else [whole]
+            fields += list(_fields(parameter.type, parameter.name, parameter.offset, index)) or [whole]
         parts, end = [], 0
         for field in sorted(fields, key=lambda part: part.offset):
             parts += [Part(end, field.offset - end), field] if field.offset > end else [field]
@@ -72,6 +69,19 @@ class Signature(Displayable):
         width = max((len(part.name) for part in parts), default=0)
         rows = [f"{p.offset:>8}  {p.size:>5}  {p.name or '(padding)':<{width}}  {p.type}".rstrip() for p in parts]
         return "\n".join([self.heading, "  offset  bytes", *rows] if parts else [self.heading])
+
+
+def _fields(ctype: CType, path: str, start: int, parameter: int) -> Iterator[Part]:
+    if isinstance(ctype, Struct) and ctype.tensor_map_offset is not None:
+        return
+    for name, leaf, offset, bits in leaves(ctype, path, start):
+        if isinstance(leaf, Array) and isinstance(leaf.element, Struct) and (leaf.length or 0) <= _MOST_UNROLLED:
+            for index in range(leaf.length or 0):
+                yield from _fields(leaf.element, f"{name}[{index}]", offset + index * leaf.element.size, parameter)
+        elif bits:
+            yield Part(offset, -(-sum(bits) // 8), name, f"{leaf} : {bits[1]}", parameter)
+        else:
+            yield Part(offset, leaf.size, name, str(leaf), parameter)
 
 
 def heading(declaration: Declaration) -> str:

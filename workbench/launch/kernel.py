@@ -157,13 +157,21 @@ class Kernel:
             compiled = self._compiled()
             if compiled is None:
                 names, args = binding.fit_declaration(self._declarations, args, by_name)
-                deduced = tuple(map(binding.for_deduction, names, args))
-                compiled, by_name = self._build.resolve(self._name, self._template_arguments, deduced), {}
+                compiled, by_name = self._deduce(names, args), {}
             packed = binding.pack(compiled, args, by_name)
         except ArgumentError as error:
             raise ArgumentError(f"{self._name}: {error}") from None
         name = compiled.name if self._name == compiled.entry else self._name
         return Call(name, self._build, compiled, plan.geometry, packed, plan.blocks)
+
+    def _deduce(self, names: Sequence[str], values: Sequence[Any]) -> CompiledKernel:
+        try:
+            arguments = tuple(map(binding.for_deduction, names, values))
+            return self._build.resolve(self._name, self._template_arguments, arguments)
+        except CompileError as error:
+            if lists := [name for name, value in zip(names, values) if isinstance(value, list)]:
+                raise CompileError(f"{error}\n{lists[0]} is a list, which has no dtype. Pass a NumPy array.") from None
+            raise
 
     def _parameter_names(self, args: Sequence[Any]) -> list[str]:
         if (compiled := self._compiled()) is not None:

@@ -12,6 +12,7 @@ from ..ptx import syntax
 from ..simulator.addresses import symbols_in
 from . import devices, faults, streams
 from .build import Build
+from .occupancy import capability
 from .variables import Residence
 
 _STATIC_SHARED, _LOCAL_BYTES, _REGISTERS, _MOST_DYNAMIC_SHARED = 1, 3, 4, 8  # CU_FUNC_ATTRIBUTE_*
@@ -54,12 +55,12 @@ class LoadedProgram(Residence):
         cuda = devices.cuda()
         self._module = cuda.function.Module()
         try:
-            self._module.load(program.cubin or program.ptx.encode())
+            self._module.load(_image_for(program, devices.gpu(device).arch))
         except cuda.driver.CUDADriverError as error:
             if faults.is_fault(error):
                 raise
             raise CompileError(
-                f"The driver refused this {'program' if program.cubin else 'PTX'} ({error}). If it comes from a newer "
+                f"The driver refused this program ({error}). If it comes from a newer "
                 'CUDA than the driver supports, update the driver, or simulate it with wb.use(backend="cpu").'
             ) from None
 
@@ -101,6 +102,12 @@ class LoadedProgram(Residence):
             runtime.deviceSynchronize()  # kernels on any stream may be using it, before or after
             runtime.memcpy(target, source, size, runtime.memcpyDefault)
             runtime.deviceSynchronize()
+
+
+def _image_for(program: Program, arch: str) -> bytes:
+    """Machine code runs only within its own generation of GPUs. For a later one, the driver compiles the PTX."""
+    is_same_generation = capability(program.arch) // 10 == capability(arch) // 10
+    return program.cubin if program.cubin and is_same_generation else program.ptx.encode()
 
 
 @cache

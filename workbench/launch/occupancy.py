@@ -48,9 +48,13 @@ class Occupancy(float):
         return f"{self:.0%} occupancy: {blocks} ({self.warps} warps) per multiprocessor, limited by {self.limited_by}"
 
 
+def capability(arch: str) -> int:
+    """90 for "sm_90a"."""
+    return int(re.sub(r"\D", "", arch) or 0)
+
+
 def limits_of(arch: str) -> Limits:
-    capability = int(re.sub(r"\D", "", arch) or 0)
-    return _LIMITS[max(known for known in _LIMITS if known <= capability)]
+    return _LIMITS[max(known for known in _LIMITS if known <= capability(arch))]
 
 
 def most_threads(registers: int) -> int:

@@ -110,7 +110,7 @@ class _Attempt:
         fatal = {finding.kind for finding in findings} & FATAL_KINDS
         if not fatal:
             for note in advise(outcome, listing):
-                self._call.say_once(note)
+                self._call.build.say_once(note)
             return outcome, findings
         if blocks is not None:
             holds = outcome.fault_is_certain and bool(fatal & _CERTAIN_IN_PART)

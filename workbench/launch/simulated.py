@@ -42,7 +42,10 @@ class SimulatedProgram(Residence):
 
 
 class Simulation:
-    """A call, as the simulator takes it. Device arrays get copies on the host: at once, or if `lazy` when used."""
+    """A call, as the simulator takes it, with device arrays copied to the host.
+
+    If `lazy`, all arrays are copied, a piece at a time as the kernel touches them, and nothing can be committed.
+    """
 
     def __init__(self, call: Call, stream: int | None = None, lazy: bool = False) -> None:
         self.call = call
@@ -50,8 +53,8 @@ class Simulation:
         self.fetched_bytes = 0
         self._stream = stream
         self._parameters = [bytearray(parameter) for parameter in call.packed.parameters]
-        self._data = self._host_arrays(lazy)
         self._lazy = lazy
+        self._data = self._host_arrays()
         for reference in call.packed.references:
             if reference.tensor_map:
                 descriptor = reference.tensor_map.simulator_bytes()
@@ -84,26 +87,26 @@ class Simulation:
         local_arrays = [_declared(variable) for variable in call.program.local_arrays(call.compiled.entry)]
         return Listing(call.name, call.build.unit.source, variables, local_arrays)
 
-    def _host_arrays(self, lazy: bool) -> Sequence[tuple[np.ndarray, int]]:
+    def _host_arrays(self) -> Sequence[tuple[np.ndarray, int]]:
         """The data and misalignment of each reference. Arrays that overlap agree on where a boundary is."""
         views = self.call.packed.views
         found: dict[int, tuple[np.ndarray, int]] = {}
         for on_host in (True, False):
             for region in regions(views, on_host):
-                mirror = np.empty(0 if on_host else region.stop - region.start, np.uint8)
+                is_mirrored = self._lazy or not on_host
+                mirror = np.empty(region.stop - region.start if is_mirrored else 0, np.uint8)
                 for member in region.members:
                     view = views[member]
-                    start = view.address - region.start
-                    data = view.host
-                    if data is None:
+                    start, data = view.address - region.start, view.host
+                    if data is None or is_mirrored:
                         data = mirror[start : start + view.nbytes].view(view.dtype).reshape(view.shape)
-                        if not lazy:
+                        if not self._lazy:
                             self._fetch(view, data, 0, view.nbytes)
                     found[member] = data, (region.misalignment + start) % ALLOCATION_ALIGNMENT
         return [found[position] for position in range(len(views))]
 
     def _fetcher(self, view: ArrayView, data: np.ndarray) -> Callable[[int, int], None] | None:
-        return partial(self._fetch, view, data) if self._lazy and view.host is None else None
+        return partial(self._fetch, view, data) if self._lazy else None
 
     def _fetch(self, view: ArrayView, data: np.ndarray, start: int, stop: int) -> None:
         stop = min(stop, view.nbytes)
@@ -133,7 +136,7 @@ def launch(call: Call, stream: int | None) -> None:
     if outcome.status != "finished":
         raise KernelError(f"{call.name} stopped before its end.", findings)
     for note in advise(outcome, listing) if chosen.check else ():
-        call.say_once(note)
+        call.build.say_once(note)
     simulation.commit(outcome)
 
 

@@ -1,5 +1,7 @@
 """Copying bytes between the host and a GPU."""
 
+import ctypes
+
 import numpy as np
 
 from . import devices, streams
@@ -14,8 +16,12 @@ def copy(target: int, source: int, size: int, stream: int) -> None:
 
 
 def load(view: ArrayView, mirror: np.ndarray, start: int, stop: int, stream: int | None) -> None:
-    """Fill some bytes of `mirror` from the device array that it stands for, once earlier work on that is done."""
-    _copy_now(view, mirror.ctypes.data + start, view.address + start, stop - start, stream)
+    """Fill some bytes of `mirror` from the array that it stands for, once earlier work on that is done."""
+    target, source, size = mirror.ctypes.data + start, view.address + start, max(stop - start, 0)
+    if view.host is None:
+        _copy_now(view, target, source, size, stream)
+    else:
+        ctypes.memmove(target, source, size)
 
 
 def store(view: ArrayView, mirror: np.ndarray, stream: int | None) -> None:
