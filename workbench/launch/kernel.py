@@ -240,6 +240,8 @@ class Launch:
             return
         settings.announce_backend()
         device = gpu.device_for(call)
+        for observer in settings.observers:
+            observer(call, device is None)
         if device is None:
             return simulated.launch(call, self._plan.stream)
         staged = gpu.Staged(call, device, self._plan.stream)

@@ -3,7 +3,7 @@
 import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -14,6 +14,7 @@ from . import devices
 
 if TYPE_CHECKING:
     from ..analysis.trace import Trace
+    from .call import Call
 
 BACKENDS = ("auto", "gpu", "cpu")
 
@@ -30,6 +31,7 @@ class Settings:
 
 current = Settings(os.environ.get("WORKBENCH_BACKEND", "").strip().lower() or "auto")
 collectors: "list[list[Trace]]" = []  # one for each `wb.tracing` block that is open
+observers: "list[Callable[[Call, bool], None]]" = []  # told of each launch, and if it is simulated, before it runs
 _announced = False
 
 
