@@ -19,3 +19,9 @@ def pytest_runtest_setup(item):
 def backend(request):
     with wb.use(backend=request.param):
         yield request.param
+
+
+@pytest.fixture
+def on_cpu():
+    with wb.use(backend="cpu"):
+        yield

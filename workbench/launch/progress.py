@@ -27,10 +27,11 @@ class Progress:
         is_reliable = elapsed > _ESTIMATE_AFTER * (1 if finished - self._start[1] > 10 else 5)
         if is_reliable and remaining > _TOO_LONG and not self._has_warned:
             self._has_warned = True
+            bound = "about" if finished > self._start[1] else "at least"
             print(
-                f"{self._kernel}: simulating these {total:,} blocks on the CPU will take about {_duration(remaining)}. "
-                "Interrupt it (Ctrl-C, or the stop button) and your arrays stay as they were. Then use a smaller "
-                "size, or trace a few blocks with launch.only([0, -1]).trace(...).",
+                f"{self._kernel}: simulating these {total:,} blocks on the CPU will take {bound} "
+                f"{_duration(remaining)}. Interrupt it (Ctrl-C, or the stop button) and your arrays stay as they were. "
+                "Then use a smaller size, or trace a few blocks with launch.only([0, -1]).trace(...).",
                 file=sys.stderr,
                 flush=True,
             )
@@ -43,7 +44,10 @@ class Progress:
     def __enter__(self) -> "Progress":
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: Any, traceback: object) -> None:
+        if isinstance(error, KeyboardInterrupt):  # IPython shows this in place of the simulator's stack
+            lines = [f"KeyboardInterrupt: {self._kernel} was stopped, and its arrays are as they were."]
+            vars(error)["_render_traceback_"] = lambda: lines
         if self._bar is not None:
             self._bar.update(self._bar.total - self._bar.n)  # a notebook keeps a bar that closes unfinished
             self._bar.close()

@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import CompileError, WorkbenchError
 from .build import Build, Recipe
 
-_FLAGS_COMMENT = "// Compile with: "
+_FLAGS_COMMENT = "// Compiler flags, which wb.load applies: "
 _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$')
 
 
@@ -28,7 +28,7 @@ def save(builds: Sequence[Build], path: str | os.PathLike[str]) -> None:
 def saved_flags(text: str) -> str:
     """The flags that `save` noted on a file's last line, as `%%cuda` would take them."""
     last = text.rstrip().rpartition("\n")[2]
-    return last.removeprefix(_FLAGS_COMMENT) if last.startswith(_FLAGS_COMMENT + "-") else ""
+    return last.removeprefix(_FLAGS_COMMENT) if last.startswith(_FLAGS_COMMENT) else ""
 
 
 def _ptx(builds: Sequence[Build]) -> str:
