@@ -36,7 +36,7 @@ SWIZZLE = 'wb.layout("(16,16):(16,1)", "Sw<4,0,4> o (16,16):(16,1)", color="bank
 def save(picture, name):
     picture.page.evaluate("document.activeElement.blur()")
     image = Image.open(io.BytesIO(picture.page.screenshot(clip=picture.root.bounding_box()))).convert("RGB")
-    image.save(HERE / name, optimize=True)
+    image.quantize(256, kmeans=1, dither=Image.Dither.NONE).save(HERE / name, optimize=True)
 
 
 def main():
@@ -49,7 +49,7 @@ def main():
         save(picture, "trace.png")
 
         picture = lab.show(THREADS)
-        picture.grid(1).hover(9, 2)
+        picture.grid(1).hover(3, 2)
         save(picture, "threads.png")
 
         picture = lab.show(SWIZZLE)

@@ -17,9 +17,10 @@ import workbench
 PACKAGE = Path(workbench.__file__).parent
 TIMEOUT_S = 180  # every wait is on a condition; this only bounds a failure on a loaded machine
 SETTINGS = {
-    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    "notebook-extension/tracker": {"windowingMode": "none"},
-    "docmanager-extension/plugin": {"autosave": False},
+    "@jupyter-widgets/jupyterlab-manager/plugin": {"saveState": True},
+    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
+    "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
 }
 NOTEBOOK = "window.jupyterapp.shell.currentWidget"
 
@@ -36,7 +37,7 @@ def _server(folder, python):
     # An editable install may lack the extension, or hold a stale copy, so Lab is given the checkout's.
     shutil.copytree(PACKAGE / "views/highlighting", folder / "extensions/workbench-cuda")
     for name, settings in SETTINGS.items():
-        path = folder / "config/lab/user-settings/@jupyterlab" / f"{name}.jupyterlab-settings"
+        path = folder / "config/lab/user-settings" / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
     kernel = {"name": "python3", "display_name": "Python 3"}
@@ -100,6 +101,11 @@ class Lab:
         self.page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
         )
+
+    def reload(self):
+        self.command("docmanager:save")
+        self.page.reload()
+        self._wait_for_kernel()
 
     def command(self, name, **arguments):
         self.page.evaluate(

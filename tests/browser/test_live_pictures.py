@@ -111,8 +111,19 @@ def test_large_comparison_zooms_together_hovers_alone_and_saves_small(lab):
     assert len(lab.widget_messages) == sent
 
     lab.command("docmanager:save")
-    saved = json.loads(lab.path.read_text())["cells"][0]["outputs"][-1]["data"]
-    assert "image/png" in saved and lab.path.stat().st_size < 300_000
+    notebook = json.loads(lab.path.read_text(encoding="utf-8"))
+    output = notebook["cells"][0]["outputs"][-1]["data"]
+    states = notebook["metadata"]["widgets"]["application/vnd.jupyter.widget-state+json"]["state"]
+    state = states[output["application/vnd.jupyter.widget-view+json"]["model_id"]]
+    assert "image/png" in output and len(json.dumps([output, state], indent=1)) < 300_000
+
+
+def test_a_picture_is_still_live_after_reloading_the_page(lab):
+    picture = lab.show("wb.threads((2, 2), (4, 4))")
+    lab.reload()
+    expect(picture.root).to_have_attribute("data-scenes", "1")
+    picture.slide("grid.x")
+    expect(picture.part("title")).to_contain_text("3 x 2 blocks")
 
 
 def test_a_huge_grid_fetches_the_part_that_is_zoomed_on(lab):
@@ -186,3 +197,15 @@ def test_cuda_cells_are_highlighted_as_cpp(lab):
     assert colour_of("struct") == keyword and colour_of("// it's C++") == comment
     lab.type("def f(): pass # Python again")
     assert colour_of("def") == keyword and colour_of("# Python again") == comment
+
+
+def test_tuning_chart(lab):
+    lab.run("%%cuda\n__global__ void ones(float* y) { y[blockIdx.x * blockDim.x + threadIdx.x] = 1; }")
+    picture = lab.show(
+        "wb.tune(ones, {'BLOCK': [4, 32]}, launch=lambda BLOCK: (64 // BLOCK, BLOCK),\n"
+        "        args=(np.zeros(64, np.float32),), expected={'y': np.ones(64, np.float32)})"
+    )
+    best, worst = picture.part("bar").all()
+    assert best.bounding_box()["width"] < worst.bounding_box()["width"]
+    best.hover()
+    expect(picture.tooltip).to_contain_text("BLOCK=32")

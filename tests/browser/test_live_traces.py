@@ -101,3 +101,15 @@ def test_one_array(lab):
     expect(picture.grid("out").node).to_have_count(0)
     picture.slide("block", 2)
     expect(picture.grid("tile").hover(0, 1)).to_contain_text("written by thread (1, 0) of block 1")
+
+
+def test_source_stays_beside_the_arrays_in_a_narrow_window(lab):
+    size = lab.page.viewport_size
+    lab.page.set_viewport_size({**size, "width": 900})
+    try:
+        picture = lab.show(FLIP)
+        source, array = picture.part("code").bounding_box(), picture.grid("out").node.bounding_box()
+        assert source["y"] == array["y"] and source["x"] + source["width"] <= array["x"]
+        expect(picture.grid("in").hover(31, 15)).to_contain_text("in[31][15]")
+    finally:
+        lab.page.set_viewport_size(size)

@@ -73,7 +73,7 @@ def saved_size(bundle):
 
 
 def unpack(packed):
-    data = zlib.decompress(packed)
+    data = zlib.decompress(packed, -zlib.MAX_WBITS)
     start = 4 + struct.unpack_from("<I", data)[0]
 
     def revive(value):
@@ -276,3 +276,6 @@ def test_old_pictures_let_go_of_their_data(monkeypatch):
     oldest, _, newest = (widget_of(Shown(sized())._repr_mimebundle_()) for _ in range(3))
     assert ask(oldest, values={"size": 3}) == widget.EXPIRED
     assert ask(newest, values={"size": 3})["title"] == "3"
+    monkeypatch.setattr(widget, "MAX_LIVE_PICTURES", 1)
+    Shown(sized())._repr_mimebundle_()
+    assert not newest.packed and ask(newest) == widget.EXPIRED

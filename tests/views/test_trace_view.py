@@ -52,7 +52,7 @@ def flip(module):
 
 
 def panels(picture):
-    return [panel for row in [picture.side, *picture.rows, *picture.below] for panel in row]
+    return [panel for row in [picture.side, *picture.rows] for panel in row]
 
 
 def grid(picture, start):

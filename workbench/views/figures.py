@@ -27,7 +27,6 @@ def draw_scene(scene: Scene) -> Figure:
     left = max((panel.width + GAP for panel in scene.side), default=0)
     columns = _column_widths(scene)
     panels_width = left + max((sum(widths) + GAP * (len(widths) - 1) for widths in columns), default=0)
-    panels_width = max([panels_width, *(sum(p.width + GAP for p in row if p) - GAP for row in scene.below)])
     texts = [text_width(picture.title, 14, bold=True), *(_note_width(note) for note in picture.notes)]
     width = max(panels_width, min(max(texts), WIDTH), NARROWEST)
 
@@ -46,10 +45,7 @@ def draw_scene(scene: Scene) -> Figure:
         side_bottom += _panel(sheet, 0, side_bottom, panel, scene.fill, _heading_height(panel)) + GAP
     for row, widths in zip(scene.rows, columns):
         top = _row(sheet, left, top, row, widths, scene.fill)
-    y = max(top, side_bottom)
-    for row in scene.below:
-        y = _row(sheet, 0, y, row, [panel.width if panel else 0 for panel in row], scene.fill)
-    return sheet.finish(width, _legends(sheet, y, width, scene.legends[scene.fill]))
+    return sheet.finish(width, _legends(sheet, max(top, side_bottom), width, scene.legends[scene.fill]))
 
 
 def _row(sheet: Sheet, x: float, y: float, row: Sequence[PanelScene | None], widths: list[int], fill: str) -> float:

@@ -89,6 +89,7 @@ class _View:
     def _marks(self, pixels: np.ndarray, marks: np.ndarray) -> None:
         height, width = self.frame.height / marks.shape[0], self.frame.width / marks.shape[1]
         side = min(width, height)
+        small = max(4.5, side / 5)
         for number, mark in enumerate(self.scene.grid.marks, 1):
             rows, cols = np.nonzero(marks == number)
             colour = MARK_COLOURS[mark.symbol]
@@ -98,9 +99,9 @@ class _View:
                 # A mark moves to the corner of a cell that has a label.
                 labels = [self._label(row, col) for row, col in zip(rows.tolist(), cols.tolist())]
                 cornered = np.array(["".join(lines).strip() for lines in labels], str) != ""
-                for chosen, size in ((~cornered, max(5, side * 0.5)), (cornered, 4.5)):
-                    xs = self.x + (cols[chosen] + 1) * width - (4.5 if chosen is cornered else width / 2)
-                    ys = self.y + rows[chosen] * height + (4.5 if chosen is cornered else height / 2)
+                for chosen, size in ((~cornered, max(5, side * 0.5)), (cornered, small)):
+                    xs = self.x + (cols[chosen] + 1) * width - (small if chosen is cornered else width / 2)
+                    ys = self.y + rows[chosen] * height + (small if chosen is cornered else height / 2)
                     self.sheet.symbols(xs, ys, mark.symbol, colour, size)
 
     def _segments(self, rows: np.ndarray, cols: np.ndarray) -> list[Segment]:
@@ -145,8 +146,12 @@ class _View:
             if place and box.label and place[3] >= LINE:
                 x, y, width, height = place
                 code = colouring.layer.cells[max(box.row, 0), max(box.col, 0)]
-                colour = ink(colouring.palette[code - 1]) if code else INK
-                self.sheet.label(x + width / 2, y + height / 2, _shorten(box.label, width), colour)
+                behind, text = colouring.palette[code - 1] if code else EMPTY, _shorten(box.label, width)
+                length = len(text) * CHARACTER
+                self.sheet.rectangle(
+                    x + (width - length) / 2, y + (height - LINE) / 2, length, LINE, behind, on_top=True
+                )
+                self.sheet.label(x + width / 2, y + height / 2, text, ink(behind))
 
     def _ticks(self) -> None:
         grid, frame = self.scene.grid, self.frame

@@ -276,7 +276,6 @@ class Picture:
     rows: Sequence[Sequence[Panel | None]]
     notes: Sequence[Note] = ()
     side: Sequence[Panel] = ()  # a column to the left of the rows
-    below: Sequence[Sequence[Panel]] = ()  # rows under both
     aligned: bool = False  # rows form a table with one cell size, None for a gap: [[None, B], [A, C]]
     fill: str | None = None  # the fill shown first
     controls: Sequence[Slider | Choice | Button] = ()

@@ -77,14 +77,13 @@ class Scene:
     picture: Picture
     side: list[PanelScene]
     rows: list[list[PanelScene | None]]
-    below: list[list[PanelScene | None]]
     aligned: bool
     fill: str
     legends: dict[str, list[Legend]]  # for each fill
 
     @property
     def grids(self) -> list[GridScene]:
-        return _grids(self.side, *self.rows, *self.below)
+        return _grids(self.side, *self.rows)
 
     @property
     def values(self) -> dict[str, Any]:
@@ -103,13 +102,12 @@ def compose(picture: Picture) -> Scene:
     table = _place_table(picture.rows, width, folder) if picture.aligned else None
     height = BESIDE_HEIGHT if picture.side else geometry.MAX_HEIGHT
     rows = table or [_place_row(row, width, folder, height) for row in picture.rows]
-    below = [_place_row(row, geometry.WIDTH, folder) for row in picture.below]
 
-    grids = _grids(side, *rows, *below)
+    grids = _grids(side, *rows)
     fills = list(dict.fromkeys(name for grid in grids for name in grid.colourings)) or [""]
     legends = {fill: merge_legends(_legends(grids, fill)) for fill in fills}
     fill = picture.fill if picture.fill in fills else fills[0]
-    return Scene(picture, side, rows, below, bool(table), fill, legends)
+    return Scene(picture, side, rows, bool(table), fill, legends)
 
 
 def _grids(*rows: Sequence[PanelScene | None]) -> list[GridScene]:

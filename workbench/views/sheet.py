@@ -104,9 +104,17 @@ class Sheet:
             self._labels.items.append((x, y, text, colour, size))
 
     def rectangle(
-        self, x: float, y: float, width: float, height: float, fill: str = "none", edge: str = "none", weight: float = 1
+        self,
+        x: float,
+        y: float,
+        width: float,
+        height: float,
+        fill: str = "none",
+        edge: str = "none",
+        weight: float = 1,
+        on_top: bool = False,
     ) -> None:
-        layer = 1 if edge == "none" else 5
+        layer = 5 if on_top or edge != "none" else 1
         self._axes.add_artist(
             Rectangle((x, y), width, height, facecolor=fill, edgecolor=edge, linewidth=weight * POINTS, zorder=layer)
         )

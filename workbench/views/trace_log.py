@@ -82,7 +82,7 @@ class ArrayLog:
 
 class TraceLog:
     def __init__(self, trace: Trace, only: str | None = None) -> None:
-        self.trace = trace
+        self.trace, self.only = trace, only
         names = np.asarray(trace.accesses)["array"]
         order = sorted(trace.storage, key=lambda name: trace.storage[name].space == "shared")
         logs = [ArrayLog(trace, name, np.flatnonzero(names == name)) for name in order if only in (None, name)]

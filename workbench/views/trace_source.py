@@ -63,7 +63,7 @@ def source_panel(trace: Trace, with_accesses: list[int], with_copies: list[int],
 def _with_context(numbers: set[int], texts: list[str]) -> list[int]:
     """These lines, the short gaps between them, and the closing braces that follow."""
     ordered = sorted(number for number in numbers if 1 <= number <= len(texts))
-    shown = []
+    shown: list[int] = []
     for number, following in zip(ordered, [*ordered[1:], len(texts) + MAX_GAP + 2]):
         end = following if following - number <= MAX_GAP else number + 1
         while end < following and end <= len(texts) and texts[end - 1].strip() == "}":

@@ -153,16 +153,14 @@ def _draw(log: TraceLog, selection: Selection, direction: str) -> Picture:
 
     source = source_panel(trace, log.distinct("line", Filter()), log.distinct("line", Filter(copy=True)), chosen.line)
     threads = _threads_panel(log, chosen, block)
-    alone = len(grids) == 1
     spaces = {name: array.space == "shared" for name, array in log.arrays.items()}
     arrays = [row for shared in (False, True) for row in _pair_up([grids[n] for n in grids if spaces[n] == shared])]
     warp = request.panels() if request else []
     return Picture(
         f"{trace.kernel_name}: {counted(math.prod(trace.grid), 'block')} of {by(significant(trace.block))} threads",
-        [[panel] for panel in [threads, *warp]] if alone else arrays,
+        [*arrays, [source, threads], warp] if log.only else arrays,
         _notes(log, chosen),
-        side=[source] if alone else [source, threads, *warp],
-        below=arrays if alone else [],
+        side=[] if log.only else [source, threads, *warp],
         fill=_first_fill(log),
         controls=_controls(log, selection, direction, request),
         state={
@@ -218,8 +216,12 @@ def _threads_panel(log: TraceLog, chosen: Filter, block: int) -> Grid:
     grid = Grid(
         f"Threads of block {position(block, log.trace.grid)}",
         extents[::-1],
-        {"block": Categories(blocks, "block"), "warp": Categories(warp, "warp"), "lane": lane_scale(lane)}
-        | dict.fromkeys(("count", "order", "use"), Categories(np.array(-1), "")),
+        {
+            "block": Categories(blocks, "block"),
+            "warp": Categories(warp, "warp"),
+            "lane": lane_scale(lane),
+            **dict.fromkeys(("count", "order", "use"), Categories(np.array(-1), "")),  # these describe only elements
+        },
         fields | {"warp": warp, "lane": lane},
         hover=f"thread {name}: warp {{warp}}, lane {{lane}}",
         lit=None if busy.all() else busy,

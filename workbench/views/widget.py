@@ -51,8 +51,9 @@ class PictureWidget(anywidget.AnyWidget):
         self._forget_old_pictures()
 
     def _forget_old_pictures(self) -> None:
-        if len(self._live) > MAX_LIVE_PICTURES:
-            self._live.popleft()._scene = None
+        while len(self._live) > MAX_LIVE_PICTURES:
+            oldest = self._live.popleft()  # not closed, which would take it off the page
+            oldest._scene, oldest.packed, oldest.poster = None, b"", b""
         cells = 0
         for widget in reversed(self._live):
             if cells > MAX_LIVE_CELLS:

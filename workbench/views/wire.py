@@ -16,6 +16,7 @@ from .scene import GridScene, Layer, PanelScene, Scene
 
 MAX_CELLS = 2**21  # of a larger grid, the browser has the overview and one window of cells at a time
 WINDOW_CELLS = 2**18
+SAMPLE_BYTES = 2**16
 INTEGER_TYPES = (np.uint8, np.int8, np.uint16, np.int16, np.int32, np.uint32)
 
 
@@ -38,11 +39,20 @@ def pack(scene: Scene, centres: Mapping[str, int] | None = None) -> bytes:
         "legends": {fill: [asdict(legend) for legend in legends] for fill, legends in scene.legends.items()},
         "side": [packer.panel(panel) for panel in scene.side],
         "rows": [[panel and packer.panel(panel) for panel in row] for row in scene.rows],
-        "below": [[panel and packer.panel(panel) for panel in row] for row in scene.below],
     }
     header = json.dumps(description, separators=(",", ":"), default=_plain).encode()
     header += b" " * (-(len(header) + 4) % 8)
-    return zlib.compress(b"".join([struct.pack("<I", len(header)), header, *packer.chunks]), 1)
+    return _deflate([struct.pack("<I", len(header)) + header, *packer.chunks])
+
+
+def _deflate(chunks: list[bytes]) -> bytes:
+    """One raw deflate stream. Large chunks that hardly shrink, as measured floats do not, are merely stored."""
+    parts = []
+    for chunk in filter(None, chunks):
+        is_noise = len(chunk) > SAMPLE_BYTES and len(zlib.compress(chunk[:SAMPLE_BYTES], 1)) > 0.6 * SAMPLE_BYTES
+        stream = zlib.compressobj(0 if is_noise else 1, wbits=-zlib.MAX_WBITS)
+        parts += [stream.compress(chunk), stream.flush(zlib.Z_SYNC_FLUSH)]
+    return b"".join([*parts, zlib.compressobj(wbits=-zlib.MAX_WBITS).flush()])
 
 
 def _plain(value: Any) -> Any:

@@ -112,11 +112,12 @@ export class Painter {
     pen.imageSmoothingEnabled = false;
     pen.drawImage(bitmap, frame.margin, TICKS_HEIGHT, frame.width, frame.height);
 
+    const small = Math.max(4.5, Math.min(width, height) / 5);
     grid.symbols.forEach(({ symbol, colour }, number) => {
       if (tiny && marked[number].length > FEW_MARKS) return;
       for (const [i, j] of marked[number]) {
         const [x, y] = [frame.margin + j * width, TICKS_HEIGHT + i * height];
-        if (this.label(i, j).join("").trim()) drawSymbol(pen, symbol, colour, x + width - 4.5, y + 4.5, 4.5);
+        if (this.label(i, j).join("").trim()) drawSymbol(pen, symbol, colour, x + width - small, y + small, small);
         else drawSymbol(pen, symbol, colour, x + width / 2, y + height / 2, Math.max(5, Math.min(width, height) / 2));
       }
     });
@@ -176,7 +177,10 @@ export class Painter {
       if (height < LINE || (label.length > most && most < 5)) continue;
       const code = this.colouring.layer.cells[slot(this.grid, Math.max(row, 0), Math.max(col, 0))];
       const text = label.length <= most ? label : `${label.slice(0, most - 1)}…`;
-      this.write(text, x + width / 2, y + height / 2, code ? inkOn(this.colouring.palette[code - 1]) : this.theme.ink);
+      const [behind, length] = [this.colouring.palette[code - 1] ?? this.theme.empty, text.length * CHARACTER];
+      this.pen.fillStyle = behind; // hides the lines between cells
+      this.pen.fillRect(x + (width - length) / 2, y + (height - LINE) / 2, length, LINE);
+      this.write(text, x + width / 2, y + height / 2, inkOn(behind));
     }
   }
 

@@ -37,9 +37,10 @@ class LivePicture {
 
   async start(packed, poster) {
     if (packed?.byteLength) return this.show(await unpack(packed));
+    this.channel.ask({});
+    if (!poster?.byteLength) return;
     this.posterUrl = URL.createObjectURL(new Blob([poster], { type: "image/png" }));
     this.body.append(Object.assign(element("img", "poster"), { src: this.posterUrl }));
-    this.channel.ask({});
   }
 
   show(scene) {
@@ -52,9 +53,7 @@ class LivePicture {
     this.title.textContent = scene.title;
     this.notes.replaceChildren(...scene.notes.map((note) => noteElement(note, this)));
     const side = scene.side.length && element("div", "side", ...scene.side.map((panel) => this.panel(panel)));
-    const rows = this.rows(scene.rows, scene.aligned);
-    const below = scene.below.length && styled(this.rows(scene.below, false), { width: "100%" });
-    this.body.replaceChildren(...[side, rows, below].filter(Boolean));
+    this.body.replaceChildren(...[side, this.rows(scene)].filter(Boolean));
     this.scrollSource(scrolled);
     for (const panel of this.grids) panel.continueFrom(old.get(panel.grid.title));
     this.help.textContent = `${scene.help} ${this.grids.some((panel) => panel.overview) ? ZOOM_HELP : ""}`.trim();
@@ -64,7 +63,7 @@ class LivePicture {
     this.root.dataset.scenes = Number(this.root.dataset.scenes ?? 0) + 1;
   }
 
-  rows(rows, aligned) {
+  rows({ rows, aligned }) {
     const nodes = rows.map((row) => element("div", "row", ...row.map((panel) => this.panel(panel))));
     const columns = Math.max(...rows.map((row) => row.length));
     const table = { gridTemplateColumns: `repeat(${columns}, max-content)` };

@@ -7,7 +7,7 @@ const ARRAY_TYPES = {
 const PATIENCE_MS = 2500;
 
 export async function unpack(bytes) {
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate-raw"));
   const buffer = await new Response(stream).arrayBuffer();
   const start = 4 + new DataView(buffer).getUint32(0, true);
   const isArray = (value) => typeof value?.dtype === "string" && "offset" in value;
