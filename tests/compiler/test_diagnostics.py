@@ -75,7 +75,7 @@ def test_a_library_s_templates_fold_to_the_user_s_line():
 
 
 def test_warnings_show_but_not_about_what_only_python_or_the_host_uses():
-    unit = compile_cuda(kernel("int unused;", "const int N = 1; static __global__ void mine() {}"))
+    unit = compile_cuda(kernel("int unused;", "const int M = 2, N = 1; static __global__ void mine() {}"))
     assert unit.warnings == (
         'line 3: warning: variable "unused" was declared but never referenced\n  3 |     int unused;\n    |         ^'
     )

@@ -189,4 +189,4 @@ def test_the_outline_survives_any_damage():
         cell = builder.sources.files[0]
         assert all("[" in launch for launch in python_launches(cell.outline, builder.host.removed(cell)))
         assert builder._request("sm_90", None, ()).text.count("\n") == text.count("\n") + 3
-        assert list(builder._debug_versions())
+        assert list(builder._debug_versions(False))

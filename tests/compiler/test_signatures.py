@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from workbench import c_types
-from workbench.compiler import build, compile_cuda, load_ptx, read_source
+from workbench.compiler import build, compile_cuda, load_ptx, nvrtc, read_source
 from workbench.compiler.mangling import demangle
 
 SOURCE = """\
@@ -112,7 +112,8 @@ def test_foreign_ptx_gives_sizes_and_offsets():
     assert {8, 12} <= {parameter.size for parameter in structs}
     kernel = load_ptx(
         ".version 8.0\n.target sm_80\n.address_size 64\n"
-        ".visible .entry k(.param .u8 k_param_0, .param .u64 .ptr .global .align 1 k_param_1, .param .f32 scale) { ret; }"
+        ".visible .entry k(.param .u8 k_param_0, .param .u64 .ptr .global .align 1 k_param_1,"
+        ".param .f32 scale) { ret; }"
     ).resolve("k")
     assert [(str(p), p.offset) for p in kernel.parameters] == [(".u8 arg0", 0), ("void* arg1", 8), ("float scale", 16)]
     assert (kernel.program.arch, kernel.program.source_name, kernel.program.cubin) == ("sm_80", None, None)
@@ -131,3 +132,32 @@ def test_foreign_ptx_gives_sizes_and_offsets():
 )
 def test_demangling(symbol, name):
     assert demangle(symbol) == name
+
+
+def test_resources_belong_to_their_own_kernel():
+    unit = compile_cuda("__global__ void in_registers(int* y) { *y = 1; }\n__global__ void smem() {}")
+    assert [(k.resources.registers > 0, k.resources.shared_bytes) for k in unit.program.kernels.values()] == [
+        (True, 0)
+    ] * 2
+
+
+def test_an_edit_inside_a_kernel_takes_one_compile(monkeypatch, tmp_path):
+    monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path))
+    source = """static __device__ short hidden[3];
+    __global__ void k(float* y) {
+        constexpr int side = 4, rows = side * 2;
+        using Cell = float;
+        if (y) y[1] = 2;
+        #pragma unroll
+        for (int i = 0; i < 2; ++i) { y[i] = 0; }
+        __shared__ Cell tile[rows][side];
+        tile[0][threadIdx.x] = hidden[0];
+        y[0] = tile[1][1];
+    }
+    __global__ void next(int n) {}"""
+    compile_cuda(source)
+    compiles, original = [], nvrtc._compile
+    monkeypatch.setattr(nvrtc, "_compile", lambda *arguments: compiles.append(1) or original(*arguments))
+    unit = compile_cuda(source.replace("y[0] = tile", "y[2] = 1;\n y[0] = 3 * tile"))
+    assert {v.name: v.shape for v in unit.program.variables.values()} == {"hidden": (3,), "tile": (8, 4)}
+    assert (len(compiles), unit.declarations["next"][0].line) == (1, 13)

@@ -87,3 +87,17 @@ def test_cute_s_tma_on_an_old_gpu_names_the_architecture():
     with pytest.raises(NeedsNewerArch) as caught:
         compile_cuda(TILED_COPY.read_text(), default_arch="sm_75")
     assert caught.value.arch == "sm_90"
+
+
+def test_parts_that_the_wheels_lack_come_from_a_toolkit_of_the_same_version(tmp_path, monkeypatch):
+    files = {
+        "site/nvidia/cu13/include": ["cuda_fp16.h", "cuda_runtime_api.h"],
+        "toolkit/include": ["cuda_fp16.h", "cuda_runtime_api.h", "crt/mma.h", "cccl/cub/cub.cuh"],
+    }
+    for path in (tmp_path / folder / name for folder, names in files.items() for name in names):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("#define CUDART_VERSION 13000")
+    monkeypatch.setattr(toolchain, "_wheel_roots", lambda: [tmp_path / "site" / "nvidia"])
+    monkeypatch.setattr(toolchain.shutil, "which", lambda _: tmp_path / "toolkit" / "bin" / "nvcc")
+    found = toolchain._cuda_headers(tmp_path / "elsewhere" / "lib" / "libnvrtc.so.13", 13)
+    assert [folder.relative_to(tmp_path).as_posix() for folder in found] == [*files, "toolkit/include/cccl"]

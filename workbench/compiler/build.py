@@ -16,10 +16,10 @@ from .hints import Hints
 from .host_code import HostCode
 from .includes import SourceFile, Sources
 from .options import Options
-from .outline import Item, parameter_name
+from .outline import Item, declarator_name
 from .program import Program, Variable, untyped_program
 from .supplied import prelude, supplied_headers
-from .tokens import Edit, apply, blank, line_of, texts, words_of
+from .tokens import Edit, Token, apply, blank, texts, words_of
 from .toolchain import header_folders
 
 _PRELUDE = "workbench_prelude.h"
@@ -68,6 +68,9 @@ class Builder:
         program.cubin = result.cubin if has_cubin else None
         files = program.syntax.files.values()
         program.source_name = next((name for name in files if is_same_file(name, self.name)), self.name)
+        lines = dict(re.findall(r"\.entry (\S+?)\([^{]*\{[^}]*?\.loc\s+\d+ (\d+)", result.ptx))
+        for entry, kernel in program.kernels.items():
+            kernel.line = int(lines.get(entry, 0))
         program.warnings = self._warnings(result)
         self._add_types(program, instantiation)
         return program, result.lowered
@@ -192,7 +195,7 @@ class Builder:
         self._name_parameters(program)
         if not program.kernels and not program.variables:
             return
-        for edits in self._debug_versions():
+        for edits in self._debug_versions("__local_depot" in program.ptx):
             request = self._request(program.arch, instantiation, ("-G", "-w"), edits)
             options = tuple(option for option in request.options if not option.startswith(("-Xptxas", "-maxrreg")))
             result = nvrtc.run(replace(request, options=options))
@@ -208,30 +211,31 @@ class Builder:
         return {s: v for s, v in program.variables.items() if words.issuperset(v.name.split("::"))}
 
     def _name_parameters(self, program: Program) -> None:
-        written: dict[tuple[str, int], list[tuple[SourceFile, Item, Item]]] = {}
-        for found in self.kernels:
-            written.setdefault((found[1].qualified_name, len(found[1].parameters)), []).append(found)
+        written: dict[tuple[str, int], list[Item]] = {}
+        for _, item, _ in self.kernels:
+            written.setdefault((item.qualified_name, len(item.parameters)), []).append(item)
         for kernel in program.kernels.values():
-            if len(matches := written.get((kernel.name.partition("<")[0], len(kernel.parameters)), [])) == 1:
-                file, item, holder = matches[0]
-                kernel.line = line_of(file.outline.text, holder.tokens[0].start)
-                names = map(parameter_name, item.parameters)
+            if len(items := written.get((kernel.name.partition("<")[0], len(kernel.parameters)), [])) == 1:
+                names = map(declarator_name, items[0].parameters)
                 kernel.parameters = tuple(p._replace(name=name or p.name) for p, name in zip(kernel.parameters, names))
 
-    def _debug_versions(self) -> Iterator[dict[SourceFile, list[Edit]]]:
-        """Whole bodies tell the most, but with -G they can be too large to compile, and with CuTe too slow."""
-        if not self._uses_cute:
-            yield {
-                file: list(probes.shared_probes(file.outline, self.host.removed(file))) for file in self.sources.files
-            }
-        for with_probes in (True, False):
-            version = {}
-            for file in self.sources.files:
-                kernels = [kernel for home, kernel, holder in self.kernels if home is file and kernel is holder]
-                dropped = {token for kernel in kernels for token in probes.unneeded_statements(kernel, with_probes)}
-                edits = version[file] = probes.drop(file.outline, dropped)
-                if with_probes:
-                    edits += probes.shared_probes(file.outline, dropped | self.host.removed(file))
-                if with_probes and self._uses_cute:
-                    edits += probes.box_probes(kernels)
-            yield version
+    def _debug_versions(self, has_local_memory: bool) -> Iterator[dict[SourceFile, list[Edit]]]:
+        """Whole bodies tell the most, but with -G they are slow, and can be too large to compile."""
+        in_bodies = sum(
+            texts(item.head).count("__shared__") for _, k, _ in self.kernels for item in probes.statements(k)
+        )
+        hides_arrays = has_local_memory or self._device_words().count("__shared__") > in_bodies
+        order = ("whole", "declarations") if hides_arrays else ("declarations", "whole")
+        for kept in ("declarations", "nothing") if self._uses_cute else (*order, "nothing"):
+            yield {file: list(self._debug_edits(file, kept)) for file in self.sources.files}
+
+    def _debug_edits(self, file: SourceFile, kept: str) -> Iterator[Edit]:
+        kernels = [kernel for home, kernel, holder in self.kernels if home is file and kernel is holder]
+        dropped: set[Token] = set()
+        if kept != "whole":
+            dropped = dropped.union(*(probes.unneeded_statements(k, kept == "declarations") for k in kernels))
+            yield from probes.drop(file.outline, dropped)
+        if kept != "nothing":
+            yield from probes.shared_probes(file.outline, dropped | self.host.removed(file))
+        if kept != "nothing" and self._uses_cute:
+            yield from probes.box_probes(kernels)

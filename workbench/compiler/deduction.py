@@ -8,7 +8,7 @@ import numpy as np
 
 from ..c_types import SPELLINGS, Array, CType, Pointer, Scalar, Struct, Void, shape_of, sole_scalar
 from ..errors import CompileError
-from .outline import Item, parameter_name
+from .outline import Item, declarator_name
 from .program import CompiledKernel
 from .tokens import Token, spell, split, texts
 
@@ -118,7 +118,7 @@ def _array_cost(pointer: Pointer, argument: Argument) -> int:
 def open_parameters(template: Item, given: int) -> list[str]:
     """The names of the template parameters that `given` explicit arguments leave open."""
     parameters = template.template or []
-    return [parameter_name(p) for index, p in enumerate(parameters) if index >= given or "..." in texts(p)]
+    return [declarator_name(p) for index, p in enumerate(parameters) if index >= given or "..." in texts(p)]
 
 
 def mentions(parameter: Sequence[Token], names: Sequence[str]) -> set[str]:
@@ -153,7 +153,7 @@ def _precedence(argument: Argument) -> tuple[int, int, bool]:
 
 
 def _form(parameter: list[Token]) -> tuple[str, ...]:
-    return tuple(word for word in texts(parameter) if word != parameter_name(parameter))
+    return tuple(word for word in texts(parameter) if word != declarator_name(parameter))
 
 
 def twin(template: Item, name: str) -> str:

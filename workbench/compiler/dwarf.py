@@ -36,7 +36,6 @@ class Probe(NamedTuple):
 @dataclass
 class DebugFunction:
     name: str  # with template arguments, without namespaces
-    line: int
     parameters: list[tuple[str, CType]]
     arrays: list[tuple[str, CType]]
 
@@ -73,7 +72,7 @@ def read_debug_info(cubin: bytes, entries: set[str], symbols: set[str], probe_pr
 def _function(die: Die, types: "_Types") -> DebugFunction:
     parameters = [(_text(child, "name"), types.of(child)) for child in _children(die, "formal_parameter")]
     arrays = [(_text(child, "name"), types.of(child)) for child in _variables(die) if _is_array(child)]
-    return DebugFunction(_text(die, "name"), _value(die, "decl_line", 0), parameters, arrays)
+    return DebugFunction(_text(die, "name"), parameters, arrays)
 
 
 def _variables(scope: Die) -> Iterator[Die]:

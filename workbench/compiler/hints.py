@@ -7,9 +7,9 @@ from difflib import get_close_matches
 from .diagnostics import Diagnostic
 from .host_code import HostCode
 from .includes import Sources
-from .outline import Item, parameter_name
+from .outline import Item, declarator_name
 from .tokens import Token, line_of, split, texts, tokenize, words_of
-from .toolchain import INSTALL_CUTE, INSTALL_NVRTC
+from .toolchain import INSTALL_CUTE, install_headers
 
 _HOST_LIBRARY = re.compile(
     r"s?rand|exit|abort|time|puts|putchar|[fs]n?printf|f?scanf|fopen|calloc|realloc|str(len|cmp|cpy)|cuda[A-Z]\w+"
@@ -23,8 +23,8 @@ _INSTALL = {
     r"(cute|cutlass)/.*": f"CuTe's headers are not installed, or lack this file. To install them: {INSTALL_CUTE}",
     r"curand\w+\.h": "cuRAND's headers are not installed: pip install nvidia-curand-cu12 (nvidia-curand for CUDA 13).",
     r"cupy/.*": 'This header comes with CuPy: pip install "kernel-workbench[cuda12]"',
-    r"cuda_(fp|bf)\d+\.h|mma\.h|cooperative_groups\.h|crt/.*|nv/target": f"CUDA's headers are missing: {INSTALL_NVRTC}",
 }
+_CUDA_HEADER = re.compile(r"cuda_(fp16|bf16|fp8)\.h|mma\.h|cooperative_groups\.h|(crt|nv|cub|cuda)/.*")
 _FIXED = {
     r"uses too much shared data": (
         "__shared__ arrays of a fixed size may take 48 KB in all. For more, declare `extern __shared__ float tile[];` "
@@ -72,6 +72,8 @@ class Hints:
         return lines[diagnostic.line - 1] if 0 < diagnostic.line <= len(lines) else ""
 
     def _missing_header(self, _: Diagnostic, header: str) -> str:
+        if _CUDA_HEADER.fullmatch(header):
+            return f"If the name is right, CUDA's headers are missing: {install_headers()}"
         known = (text for pattern, text in _INSTALL.items() if re.fullmatch(pattern, header))
         return next(known, f"Give its folder with -I, or first run a cell that starts with %%cuda --header {header}.")
 
@@ -142,7 +144,7 @@ class Hints:
 
 def conflict(function: Item, argument_types: Sequence[str | None]) -> str | None:
     """If two arguments ask for different values of one template parameter, a sentence that says so."""
-    for parameter in filter(None, map(parameter_name, function.template or ())):
+    for parameter in filter(None, map(declarator_name, function.template or ())):
         deduced = dict(reversed(list(_deductions(parameter, function.parameters, argument_types))))
         if len(deduced) < 2:
             continue
@@ -162,7 +164,7 @@ def conflict(function: Item, argument_types: Sequence[str | None]) -> str | None
 def _deductions(name: str, parameters: list[list[Token]], types: Sequence[str | None]) -> Iterator[tuple[str, str]]:
     """For parameters of the forms `T`, `T*` and `const T*`: what each makes of T, and its name."""
     for index, (parameter, given) in enumerate(zip(parameters, types)):
-        own_name = parameter_name(parameter)
+        own_name = declarator_name(parameter)
         declared = texts(split(parameter, "=")[0])
         form = " ".join(word for word in declared if word not in _IGNORED_IN_TYPES and word != own_name)
         match = re.fullmatch(rf"(const )?{name}( const)?( \*| \[ \])?( const)?", form)

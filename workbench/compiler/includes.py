@@ -17,7 +17,7 @@ from .toolchain import header_folders
 # More files than this are a library, which NVRTC reads as it is. Fewer are treated like the cell.
 _MOST_OWN_FILES = 32
 _INCLUDE_LINE = re.compile(rb'^[ \t]*#[ \t]*include\b[ \t]*(?:[<"]([^>"\n]+)[>"])?', re.M)
-_NEVER_PASSED_OVER = ("cute/", "cutlass/", "cuda/", "cub/", "curand_kernel.h")
+_DEVICE_LIBRARY = re.compile(r"(cute|cutlass|cuda|cub|cupy)/|curand_kernel|cuda_[fb][pf]|mma\.h|cooperative_groups")
 
 
 @dataclass(eq=False)
@@ -68,7 +68,7 @@ class Sources:
             return
         elif is_passed_over(header):
             file.edits.append(removal)
-        elif not _find(header, header_folders()) and not header.startswith(_NEVER_PASSED_OVER):
+        elif not _find(header, header_folders()) and not _DEVICE_LIBRARY.match(header):
             file.missing[header] = removal
 
     def _follow(self, header: str, nearby: list[Path]) -> str | None:

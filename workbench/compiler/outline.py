@@ -48,7 +48,9 @@ class Item:
         if self.kind == "function":
             return {self.name}
         enumerators = split(self.body[1:-1]) if "enum" in texts(self.head) else []
-        return {self.name, *map(declarator_name, split(self.tokens) + enumerators)} - {""}
+        first, *more = split(self.tokens)
+        typed = [[Token("int", 0), *part] for part in more + enumerators]
+        return {self.name, *map(declarator_name, [first, *typed])} - {""}
 
 
 @dataclass
@@ -90,17 +92,12 @@ def declarator_name(tokens: Sequence[Token]) -> str:
         if text == "(" and last > first + 1 and tokens[first + 1].text in ("*", "&"):
             return declarator_name(tokens[first + 1 : last])
         if text.isidentifier() and text not in TYPE_WORDS and text not in _ATTRIBUTES:
-            name, after_type = (text if after_type or first == len(tokens) - 1 == 0 else ""), True
+            name, after_type = (text if after_type else ""), True
         elif text == "::":
             name, after_type = "", False
         elif text in ("*", "&", "&&", "...") or text in TYPE_WORDS - {"const", "volatile", "__grid_constant__"}:
             name, after_type = "", True
     return name
-
-
-def parameter_name(tokens: Sequence[Token]) -> str:
-    """As `declarator_name`, except that one word alone is a type."""
-    return declarator_name(tokens) if len(tokens) > 1 else ""
 
 
 def items_in(tokens: list[Token], macros: Mapping[str, Macro], scope: tuple[str, ...] = ()) -> Iterator[Item]:

@@ -3,22 +3,24 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import count, groupby
 
 from ..c_types import Box, CType, Struct, shape_of
 from ..ptx import syntax as ptx
 from .dwarf import DebugFunction, DebugInfo, Probe
 from .mangling import demangle, split_local
-from .outline import Item, Outline, declarator_name, items_in, parameter_name
+from .outline import Item, Outline, declarator_name, items_in
 from .program import CompiledKernel, Program, Variable, with_type
-from .tokens import Edit, Token, blank, outermost, split, texts
+from .tokens import Edit, Token, outermost, split, texts
 
 PREFIX = "__wb_probe_"
 _BOX = f"{PREFIX}box_"
-_DECLARATION_WORDS = {"using", "typedef", "struct", "union", "enum", "namespace"}
+_DECLARATION_WORDS = {"using", "typedef", "struct", "union", "enum", "namespace", "static"}
 
 
 def shared_probes(file: Outline, removed: set[Token]) -> Iterator[Edit]:
     """DWARF leaves out __shared__ variables, but not a pointer to their type, nor (inside macros) its typedef."""
+    numbers = count()
     at_top_level = {token for item in file.items if item.kind == "variable" for token in item.head}
     for tokens in (file.tokens, *(macro.body for macro in file.macros.values())):
         for index, token in enumerate(tokens):
@@ -30,7 +32,7 @@ def shared_probes(file: Outline, removed: set[Token]) -> Iterator[Edit]:
             for place, part in enumerate(split(tokens[index:end])):
                 if name := declarator_name(part if place == 0 else [token, *part]):
                     space = "__device__" * (token in at_top_level)
-                    label = f"{PREFIX}{part[0].start:07}_{name}"
+                    label = f"{PREFIX}{next(numbers):05}_{name}"
                     probe = f" typedef decltype({name})* __t{label}; {space} __t{label} volatile {label} = 0;"
                     yield Edit(tokens[end].end, tokens[end].end, probe)
 
@@ -39,15 +41,20 @@ def box_probes(kernels: Sequence[Item]) -> Iterator[Edit]:
     """Variables whose types spell the box of each parameter that is a CuTe TiledCopy."""
     yield Edit(0, 0, "#include <workbench_box.h>\n#line 1\n")
     for kernel in kernels:
-        names = [parameter_name(parameter) for parameter in kernel.parameters if "..." not in texts(parameter)]
+        names = [declarator_name(parameter) for parameter in kernel.parameters if "..." not in texts(parameter)]
         probes = (f"typename __wb::__box<decltype({name})>::type* volatile {_BOX}{name} = 0;" for name in names if name)
         yield Edit(kernel.body[0].end, kernel.body[0].end, " ".join(probes))
+
+
+def statements(kernel: Item) -> list[Item]:
+    """Those of the kernel's outermost block. Only its declarations come out with their right kinds and names."""
+    return list(items_in(kernel.body[1:-1], {}))
 
 
 def unneeded_statements(kernel: Item, keep_shared: bool) -> set[Token]:
     """All of a kernel's body but its __shared__ declarations and what those depend on."""
     dropped, needed = set(kernel.body[1:-1]), set[str]()
-    for statement in reversed(list(items_in(kernel.body[1:-1], {}))) if keep_shared else ():
+    for statement in reversed(statements(kernel)) if keep_shared else ():
         head = texts(statement.head)
         is_declaration = statement.kind in ("variable", "type") and statement.declared_names & needed and len(head) > 1
         if "__shared__" in head or _DECLARATION_WORDS.intersection(head[:1]) or (is_declaration and "[" not in head):
@@ -56,10 +63,18 @@ def unneeded_statements(kernel: Item, keep_shared: bool) -> set[Token]:
     return dropped
 
 
-def drop(file: Outline, tokens: set[Token]) -> list[Edit]:
-    """Edits that remove these tokens, and the pragmas that would be left without their loops."""
+def drop(file: Outline, dropped: set[Token]) -> Iterator[Edit]:
+    """Edits that leave no trace of these tokens, so that editing them leaves the compile in the cache."""
     pragmas = [d for d in file.directives if d.name == "pragma" and texts(d.tokens[:1]) == ["unroll"]]
-    return blank([*tokens, *(Token(file.text[d.start : d.end], d.start) for d in pragmas)])
+    pieces = [(token.start, token.end, token in dropped) for token in file.tokens]
+    pieces += [(directive.start, directive.end, directive in pragmas) for directive in file.directives]
+    for is_dropped, run in groupby(sorted(pieces), key=lambda piece: piece[2]):
+        spans = list(run)
+        # Conditions are not among the directives, and must stay.
+        if is_dropped and re.search(r"(?m)^[ \t]*#[ \t]*(if|el|end)", file.text[spans[0][0] : spans[-1][1]]):
+            yield from (Edit(start, end, " ") for start, end, _ in spans)
+        elif is_dropped:
+            yield Edit(spans[0][0], spans[-1][1], " ")
 
 
 def add_types(program: Program, info: DebugInfo) -> None:
@@ -75,7 +90,6 @@ def add_types(program: Program, info: DebugInfo) -> None:
 
 
 def _type_kernel(kernel: CompiledKernel, function: DebugFunction, boxes: dict[str, CType]) -> None:
-    kernel.line = function.line
     if "<" in function.name:
         arguments = re.sub(r",\s*", ", ", function.name[function.name.index("<") :])
         kernel.name = kernel.name.partition("<")[0] + re.sub(r" (?=[*>])|(?<=\d)[UL]+\b", "", arguments)

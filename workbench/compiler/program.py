@@ -136,7 +136,7 @@ def _resources(log: str) -> dict[str, Resources]:
     figures = (r"registers", r"bytes smem", r"bytes stack frame", r"bytes spill stores", r"bytes spill loads")
     found = {}
     for section in log.split("Compiling entry function '")[1:]:
-        own = re.split(r"(?<=registers)(.*)", section, maxsplit=1)[:2]  # called functions follow
+        own = re.split(r"(Used \d+ registers.*)", section, maxsplit=1)[:2]  # called functions follow
         matches = [re.search(rf"(\d+) {figure}", "".join(own)) for figure in figures]
         found[section.partition("'")[0]] = Resources(*(int(match[1]) if match else 0 for match in matches))
     return found

@@ -3,15 +3,7 @@
 from .. import cache
 from ..errors import CompileError
 from .nvrtc import CtypesNvrtc, binding
-from .toolchain import INSTALL_CUTE, INSTALL_NVRTC, header_folders, toolchain
-
-# A label, a file that shows where those headers are, and how to get them.
-_HEADERS = (
-    ("CUDA headers", "cuda_fp16.h", INSTALL_NVRTC),
-    ("CUDA crt headers", "crt/mma.h", INSTALL_NVRTC),
-    ("CUB and libcu++", "cub/block/block_reduce.cuh", INSTALL_NVRTC),
-    ("CuTe", "cute/tensor.hpp", INSTALL_CUTE),
-)
+from .toolchain import HEADER_PARTS, INSTALL_CUTE, header_folders, install_headers, toolchain
 
 
 def describe_toolchain() -> list[tuple[str, str]]:
@@ -21,7 +13,8 @@ def describe_toolchain() -> list[tuple[str, str]]:
         return [("NVRTC", str(error)), ("Cache", str(cache.folder()))]
     through = "ctypes" if isinstance(binding(), CtypesNvrtc) else "CuPy"
     rows = [("NVRTC", f"{tools.version[0]}.{tools.version[1]}, through {through}, from {tools.path}")]
-    for label, header, command in _HEADERS:
+    for label, header in (HEADER_PARTS | {"CuTe": "cute/tensor.hpp"}).items():
+        command = INSTALL_CUTE if label == "CuTe" else install_headers()
         folders = (str(folder) for folder in header_folders() if (folder / header).is_file())
         rows.append((label, next(folders, f"not found: {command}")))
     return [*rows, ("Cache", str(cache.folder()))]

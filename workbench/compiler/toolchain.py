@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,8 +21,8 @@ _NO_COMPILER_ON_MACOS = (
     "PTX that was compiled elsewhere loads with %%ptx or wb.load."
 )
 
-# Where NVIDIA's wheels put things, under site-packages/nvidia. From CUDA 13 on they share one folder.
-_WHEELS_OF_CUDA_12 = ("cuda_runtime", "cuda_cccl", "cuda_nvcc", "curand")
+# The parts of CUDA's headers, and a file that shows where each is.
+HEADER_PARTS = {"CUDA headers": "cuda_fp16.h", "CUDA crt headers": "crt/mma.h", "CUB and libcu++": "cub/cub.cuh"}
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,13 @@ def header_folders() -> list[Path]:
     """CUDA's, then those of CuTe and CuPy, which may be installed while a notebook runs."""
     optional = (package_folder("cutlass_library", "source/include"), package_folder("cupy", "_core/include"))
     return [*toolchain().header_folders, *filter(None, optional)]
+
+
+def install_headers() -> str:
+    """The command that installs the headers of the NVRTC in use."""
+    major = toolchain().version[0]
+    wheels = " ".join(f'"nvidia-cuda-{part}=={major}.*"' for part in ("runtime", "cccl", "crt"))
+    return INSTALL_NVRTC if major == 12 else f"pip install {wheels}"
 
 
 def package_folder(package: str, inside: str) -> Path | None:
@@ -92,23 +100,41 @@ def _wheel_roots() -> list[Path]:
 
 
 def _cuda_headers(library: Path, major: int) -> tuple[Path, ...]:
+    """The first of the library's major version; and more, if those lack a part, as PyTorch's wheels do."""
+    found: list[Path] = []
+    missing = set(HEADER_PARTS.values())
     for folders in _candidate_headers(library, major):
-        if any(_major_version(folder) == major for folder in folders):
-            return tuple(path for folder in folders for path in (folder, folder / "cccl") if path.is_dir())
-    return ()
+        for folder in (path for top in folders for path in (top, top / "cccl")):
+            if held := {header for header in missing if (folder / header).is_file()}:
+                found.append(folder)
+                missing -= held
+        if not missing:
+            break
+    curand = (root / "curand" / "include" for root in _wheel_roots() if major == 12)
+    return (*found, *filter(Path.is_dir, curand))
 
 
 def _candidate_headers(library: Path, major: int) -> Iterator[list[Path]]:
+    for folders in _installations(library, major):
+        if any(_major_version(folder) == major for folder in folders):
+            yield folders
+    yield _wheel_headers("cuda_cccl", "cuda_nvcc")  # CUDA 12's also serve 13, and are always installed with pip
+
+
+def _installations(library: Path, major: int) -> Iterator[list[Path]]:
     """Sets of folders that belong together: wheels, the library's own toolkit or conda prefix, any other toolkit."""
-    wheels = _WHEELS_OF_CUDA_12 if major == 12 else (f"cu{major}",)
-    yield [root / wheel / "include" for root in _wheel_roots() for wheel in wheels]
-    prefix = library.resolve().parent.parent
-    for folder in (prefix / "include", *prefix.glob("targets/*/include")):
-        yield [folder]
+    yield _wheel_headers(*(("cuda_runtime", "cuda_cccl", "cuda_nvcc") if major == 12 else (f"cu{major}",)))
+    programs = [library, *map(Path, filter(None, [shutil.which("nvcc")]))]
+    for prefix in (program.resolve().parent.parent for program in programs):
+        yield from ([folder] for folder in (prefix / "include", *prefix.glob("targets/*/include")))
     from cuda.pathfinder import find_nvidia_header_directory
 
     with suppress(RuntimeError, OSError):
         yield [Path(found) for name in ("cudart", "cccl") if (found := find_nvidia_header_directory(name))]
+
+
+def _wheel_headers(*wheels: str) -> list[Path]:
+    return [root / wheel / "include" for root in _wheel_roots() for wheel in wheels]
 
 
 def _major_version(folder: Path) -> int | None:

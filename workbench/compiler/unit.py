@@ -26,7 +26,7 @@ from .host_code import HostCode
 from .includes import SourceFile
 from .launches import python_launches
 from .options import parse_arch, parse_options
-from .outline import Item, outline, parameter_name
+from .outline import Item, declarator_name, outline
 from .program import CompiledKernel, Program, untyped_program
 from .tokens import Edit, line_of, spell, split, texts, tokenize
 
@@ -69,7 +69,7 @@ class Unit:
                 found.append(Declaration(name, repr(kernel), names, kernel.line, kernel=kernel))
         for name, templates in self._templates.items():
             for file, item, holder in templates:
-                names = tuple(parameter_name(p) or f"arg{index}" for index, p in enumerate(item.parameters))
+                names = tuple(declarator_name(p) or f"arg{index}" for index, p in enumerate(item.parameters))
                 line = line_of(file.outline.text, holder.tokens[0].start)
                 found.append(Declaration(name, _signature(item), names, line, tuple(open_parameters(item, 0))))
         return found
@@ -219,7 +219,7 @@ class Unit:
         for _, item, _ in self._templates.get(key, ()):
             names = open_parameters(item, len(given))
             deduced = {n for p, spelling in zip(item.parameters, types) if spelling for n in mentions(p, names)}
-            required = [parameter_name(p) for p in item.template or () if not {"=", "..."} & set(texts(p))]
+            required = [declarator_name(p) for p in item.template or () if not {"=", "..."} & set(texts(p))]
             if len(self._templates[key]) == 1 and (unknown := [n for n in required if n in names and n not in deduced]):
                 needed = (item.template or [])[: required.index(unknown[-1]) + 1]
                 example = ", ".join('"float"' if p[0].text in ("class", "typename") else "8" for p in needed)
