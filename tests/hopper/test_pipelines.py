@@ -85,8 +85,8 @@ FOUND = [  # kernel, mistake, the first finding's kind, lines that it names, wor
     (one_buffer, "NO_BARRIER_BEFORE_REFILL", "race", ["refill", "sum"], []),
     (in_place, "WRONG_THREAD_WAITS", "race", ["row", "put-back"], []),
     (in_place, "ONLY_READ_AWAITED", "race", ["row", "put-back"], []),
-    (staged_copies, "ONE_GROUP_SHORT", "race", ["copy", "staged-sum"], []),
-    (staged_copies, "NO_BARRIER_AFTER_WAIT", "race", ["copy", "staged-sum"], []),
+    (staged_copies, "ONE_GROUP_SHORT", "race", ["staged-sum"], ["cp.async.wait_group"]),
+    (staged_copies, "NO_BARRIER_AFTER_WAIT", "race", ["staged-sum"], ["__syncthreads"]),
     (staged_copies, "NO_BARRIER_BEFORE_REFILL", "race", ["copy", "staged-sum"], []),
 ]
 

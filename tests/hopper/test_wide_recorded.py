@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from probes import BITS, FAMILIES, HEADER, load_recording
+from probes import BITS, FAMILIES, HEADER, load_recording, tensor_probe
 
 import workbench as wb
+from workbench.ptx.syntax import Address, Instruction
+from workbench.simulator.wide import prepare
 
 RECORDED, _ = load_recording(Path(__file__).with_name("recorded.npz"))
 PROBES = [(family, probe) for family, probes in FAMILIES.items() for probe in probes]
@@ -69,3 +71,38 @@ def test_what_a_gpu_refuses_is_reported(run, family, probe):
         run(family, probe)
     if not needs_a_cluster:
         assert caught.value.findings[0].kind in ("misaligned", "tensor-map", "out-of-bounds")
+
+
+@pytest.mark.parametrize(
+    ("probe", "note"),
+    [
+        (tensor_probe("store", "f32", (50,), (16,), (40,)), "8 bytes past the array's end"),
+        (tensor_probe("store", "f32", (50,), (16,), (32,)), None),
+        (tensor_probe("load", "f32", (8, 32), (8, 32), (0, 0), 128, offset=384), "Align the tile to 1,024 bytes"),
+        (tensor_probe("load", "f32", (8, 32), (1, 32), (3, 0), 128, offset=384), None),
+    ],
+)
+def test_a_legal_surprise_gets_a_note(tmp_path, probe, note):
+    (tmp_path / "probe.ptx").write_text(HEADER + probe.ptx())
+    buffers = probe.buffers()
+    tensor_map = wb.tensor_map(probe.mapped(buffers[2]), *probe.tensor[1:])
+    trace = wb.load(tmp_path / "probe.ptx")[probe.entry][1, 32].trace(*buffers, tensor_map)
+    assert not trace.findings
+    assert [note in text for text in trace.notes] == ([True] if note else [])
+
+
+@pytest.mark.parametrize(
+    "opcode",
+    [
+        "ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8",
+        "mma.sp.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32",
+        "mma.sync.aligned.m16n8k32.row.col.kind::f8f6f4.f32.e4m3.e4m3.f32",
+        "wgmma.mma_async.sp.sync.aligned.m64n8k32.f32.f16.f16",
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster",
+        "cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes",
+    ],
+)
+def test_an_unknown_modifier_is_never_ignored(opcode):
+    place = Address(None, 0, (0, 0, 0))
+    operands = [(0,) * 4, (0,) * 4, (0,) * 2, (0,) * 4] if "mma" in opcode else [place] * 4
+    assert prepare(Instruction(opcode, tuple(operands), None, 1, ())) is None

@@ -80,8 +80,8 @@ def _array_panel(descriptor: Descriptor, outer: list[int], cell: int | None) -> 
         fields={"top": rows - rows % sides[0], "left": columns - columns % sides[1]},
         hover=f"{element}\nin the box at coordinates {{{{{coordinates}}}}}",
         marks=[Mark(outside, "outside the array", "slash")] if outside.any() else [],
-        tilings=[Tiling(*sides, name="one box")],
-        boxes=[Box(top, left, *sides, strong=True)],
+        tilings=[Tiling(sides[0], sides[1], name="one box")],
+        boxes=[Box(top, left, sides[0], sides[1], strong=True)],
         focus=top * shape[1] + left,
         click="clicked",
     )

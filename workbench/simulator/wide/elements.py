@@ -27,7 +27,7 @@ class Element:
 
     def unpack(self, raw: np.ndarray) -> np.ndarray:
         """The numbers in an array of bytes or words, as float64. The last axis changes length."""
-        data = np.ascontiguousarray(raw).view(np.uint8)
+        data: np.ndarray = np.ascontiguousarray(raw).view(np.uint8)
         if self.bits < 8:  # lift each field to the top of its byte, then shift it down with its sign
             lifted = data[..., None] << np.arange(8 - self.bits, -1, -self.bits, dtype=np.uint8)
             data = (lifted.view(self.dtype) >> 8 - self.bits).reshape(*data.shape[:-1], -1)

@@ -37,7 +37,7 @@ class Fragment:
 
     def read(self, warp: Warp, registers: tuple[Operand, ...]) -> np.ndarray:
         matrix = np.empty(self.places.size)
-        words = warp.read(registers[: self.register_count]).astype(self.element.word, copy=False)
+        words: np.ndarray = warp.read(registers[: self.register_count]).astype(self.element.word, copy=False)
         matrix[self.places] = self.element.unpack(words.T)
         return matrix.reshape(self.shape)
 

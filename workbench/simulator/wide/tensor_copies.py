@@ -56,12 +56,7 @@ def copy(form: Form, operation: str | None = None) -> Operation:
         if fault := _misuse(descriptor, corner, route.to_shared, reduction):
             warp.fault(fault[0], lane, fault[1])
             return None
-        # A swizzle repeats every 8 rows. A tile may start part of the way through, but one that does not relies on it.
-        alignment = 8 * descriptor.swizzle if descriptor.swizzle and tile % (8 * descriptor.swizzle) == 0 else 0
-        if not warp.require_alignment(lane, tile, alignment or _TILE_ALIGNMENT, what):
-            return None
-        if text := _overflow(warp, tile, descriptor):
-            warp.fault("out-of-bounds", lane, text, tile)
+        if not _check_tile(warp, lane, tile, descriptor, what):
             return None
 
         start = tile & 0x3FFFF
@@ -72,6 +67,7 @@ def copy(form: Form, operation: str | None = None) -> Operation:
                 data.reshape(-1, size)[pieces] = warp.load(np.uint64(array) + offsets, size, lane, route.channel)
             warp.store(chunks, data.reshape(-1, CHUNK), lane, route.channel)
         else:
+            _note_overrun(warp, array, descriptor, corner)
             for size, pieces, offsets in _pieces_inside(descriptor, corner):
                 sources = chunks[pieces * size // CHUNK] + (pieces * size % CHUNK).astype(np.uint64)
                 data = warp.load(sources, size, lane, route.channel)
@@ -125,6 +121,33 @@ def _misuse(
             f"{', '.join(reduction.allowed_dtypes)}."
         )
     return None
+
+
+def _check_tile(warp: Warp, lane: int, tile: int, descriptor: Descriptor, what: str) -> bool:
+    """Whether the box can lie at this shared address. If not, that has been reported."""
+    period = 8 * descriptor.swizzle or _TILE_ALIGNMENT  # a tile that starts with its swizzle's pattern relies on that
+    if not warp.require_alignment(lane, tile, _TILE_ALIGNMENT if tile % period else period, what):
+        return False
+    if text := _overflow(warp, tile, descriptor):
+        warp.fault("out-of-bounds", lane, text, tile)
+        return False
+    if tile % period and prod(descriptor.box[:-1]) % 8 == 0:
+        text = (
+            f"This tile does not start at a multiple of {period:,} bytes. A swizzle follows the address, so its "
+            f"pattern starts part of the way through. Align the tile to {period:,} bytes."
+        )
+        warp.note(text, tile)
+    return True
+
+
+def _note_overrun(warp: Warp, array: int, descriptor: Descriptor, corner: tuple[int, ...]) -> None:
+    extra = -descriptor.shape[-1] * descriptor.itemsize % CHUNK
+    if extra and corner[-1] < descriptor.shape[-1] < corner[-1] + descriptor.box[-1]:
+        text = (
+            f"A GPU clips this store only at a multiple of {CHUNK} bytes, so it writes {extra} bytes past the array's "
+            "end. Pad the array."
+        )
+        warp.note(text, array)
 
 
 def _overflow(warp: Warp, tile: int, descriptor: Descriptor) -> str | None:

@@ -109,7 +109,7 @@ def load(form: Form) -> Operation:
             return
         pieces = warp.load(addresses, transfer.size, transfer.lanes)
         by_lane = np.ascontiguousarray(pieces.reshape(-1, 32, transfer.size).swapaxes(0, 1)).reshape(32, -1)
-        words = by_lane.view(transfer.fragment.element.word).T
+        words: np.ndarray = by_lane.view(transfer.fragment.element.word).T
         warp.write(registers, words[repeated])
 
     return run
