@@ -73,6 +73,8 @@ def settle(stream: int) -> None:
 
 def record(label: str, stream: int) -> Sent:
     """After a launch: remember it, and have the GPU say when it has finished."""
+    while sent and _has_finished(sent[0]):
+        sent.popleft()
     launch = Sent(label, stream)
     sent.append(launch)
     launch.ticket = _ticket(stream)
@@ -137,11 +139,15 @@ def _suspects() -> list[Sent]:
     by_stream: dict[int, list[Sent]] = {}
     for launch in sent:
         waiting = by_stream.setdefault(launch.stream, [])
-        if launch.ticket is not None and _tickets()[launch.ticket % _REMEMBERED] == launch.ticket:
+        if _has_finished(launch):
             waiting.clear()
         elif not waiting or waiting[-1].ticket is None:
             waiting.append(launch)
     return [launch for waiting in by_stream.values() for launch in waiting]
+
+
+def _has_finished(launch: Sent) -> bool:
+    return launch.ticket is not None and _tickets()[launch.ticket % _REMEMBERED] == launch.ticket
 
 
 def _ticket(stream: int) -> int | None:

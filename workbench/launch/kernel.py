@@ -134,6 +134,8 @@ class Kernel:
         )
 
     def _from_cupy_form(self, args: Sequence[Any], by_name: Mapping[str, Any]) -> tuple["Launch", Sequence[Any]]:
+        if len(args) == 3 and type(args[2]) is tuple and not by_name:  # the usual case, kept quick
+            return self[args[:2]], args[2]
         form = {"shared_mem": 0, "stream": None, **dict(zip(_CUPY_FORM, args)), **by_name}
         if len(args) > 4 or form.keys() != {*_CUPY_FORM} or not isinstance(form["args"], tuple | list):
             raise LaunchError(
