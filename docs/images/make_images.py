@@ -11,9 +11,9 @@ from pathlib import Path
 from PIL import Image
 
 HERE = Path(__file__).parent
-sys.path.insert(0, str(HERE.parents[1] / "tests/browser"))
+sys.path.insert(0, str(HERE.parents[1] / "tests"))
 
-from jupyter_lab import open_lab  # noqa: E402
+from browser.jupyter_lab import open_lab  # noqa: E402
 
 TRANSPOSE = """%%cuda
 __global__ void transpose(float* out,

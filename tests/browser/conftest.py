@@ -3,10 +3,11 @@
 import os
 
 import pytest
-from jupyter_lab import find_chromium, open_lab
+
+from .jupyter_lab import find_chromium, open_lab
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")  # no longer, since Playwright keeps an event loop running in this thread
 def shared_lab(tmp_path_factory):
     if not find_chromium():
         reason = "the browser tests need Chromium on the PATH (apt-get install chromium)"

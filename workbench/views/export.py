@@ -30,16 +30,17 @@ def mimebundle(
     bundle: dict[str, Any] = {"text/plain": text}
     if picture is not None and (wanted("image/png") or wanted(WIDGET_VIEW)):
         scene = compose(picture)
-        bundle["image/png"] = png = small_png(draw_scene(scene))
+        limit = max(PAYLOAD_BYTES - len(text.encode()) // 2, PAYLOAD_BYTES // 4)  # a long text form leaves less room
+        bundle["image/png"] = png = small_png(draw_scene(scene), limit)
         if wanted(WIDGET_VIEW):
             from .widget import PictureWidget
 
-            widget = PictureWidget(scene, png, PAYLOAD_BYTES)
+            widget = PictureWidget(scene, png, limit)
             bundle[WIDGET_VIEW] = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
     return {mime_type: data for mime_type, data in bundle.items() if wanted(mime_type)}
 
 
-def small_png(figure: Figure, limit: int = PAYLOAD_BYTES) -> bytes:
+def small_png(figure: Figure, limit: int) -> bytes:
     """The figure in at most `limit` bytes, giving up colours first and then size."""
     with missing_glyphs_allowed():
         pixels, size = figure.canvas.print_to_buffer()  # type: ignore[attr-defined]
