@@ -11,8 +11,9 @@ from .naming import Names
 SPACES, DIRECTIONS = ("global", "shared"), ("load", "store")
 UNITS = {"global": "sectors", "shared": "wavefronts"}
 WORTH_A_REMARK = 1.2  # times the ideal
+_KINDS = {space: ("requests", unit, f"ideal_{unit}") for space, unit in UNITS.items()}
 NAMES = (
-    *(f"{space}_{way}_{what}" for space in SPACES for way in DIRECTIONS for what in ("requests", UNITS[space], f"ideal_{UNITS[space]}")),
+    *(f"{space}_{direction}_{kind}" for space in SPACES for direction in DIRECTIONS for kind in _KINDS[space]),
     "atomics", "warp_instructions", "thread_instructions",
 )  # fmt: skip
 

@@ -106,6 +106,9 @@ def uninitialized(names: Names, events: Events) -> Explanation:
     event = events[0]
     fix = "Shared memory does not start at zero: give each element a value, then __syncthreads(), before using it."
     problem = f"{who(names, event)} {VERBS[event.access]} it, but no thread of that block has written it."
+    if names.outcome.program.origins[event.pc].instruction.name == "mbarrier":
+        problem = f"{who(names, event)} uses this mbarrier, but no thread of that block has initialised it."
+        fix = "Have one thread call mbarrier.init, then __syncthreads()."
     sentences = [problem, _more_accesses(names, events, "did the same") + fix]
     return Explanation("uninitialized", f"Uninitialized read of {on(names, event)}", sentences, [e.pc for e in events])
 
@@ -141,6 +144,16 @@ def wrong_mask(names: Names, events: Events) -> Explanation:
     return Explanation("barrier-divergence", "Wrong mask on a warp collective", [problem, fix], pcs)
 
 
+def partial_warp(names: Names, events: Events) -> Explanation:
+    event = events[0]
+    name = names.outcome.program.origins[event.pc].instruction.name
+    sentences = [
+        f"{who(names, event)} runs {name} without lane {event.other_thread % 32} of its warp, so the result is undefined.",
+        "All 32 lanes must take part: launch whole warps, and let only conditions that a warp shares guard it.",
+    ]
+    return Explanation("barrier-divergence", "Matrix instruction in part of a warp", sentences, [e.pc for e in events])
+
+
 def byte_count(names: Names, event: Any) -> str:
     array = names.array(event.tag, event.pc)
     barrier = array.element(event.address) if array else "The mbarrier"
@@ -152,7 +165,7 @@ def byte_count(names: Names, event: Any) -> str:
 
 
 def wrong_byte_count(names: Names, events: Events) -> Explanation:
-    event = events[0]
+    event = max(events, key=lambda event: event.extra)
     kind, pcs = "deadlock" if event.detail > event.extra else "race", [event.pc, event.other_pc]
     return Explanation(kind, "Wrong expected byte count", [byte_count(names, event)], pcs)
 
@@ -165,6 +178,8 @@ def deadlock(names: Names, events: Events) -> Explanation:
     sentences = list(dict.fromkeys(_waiter(names, event) for event in waits))[:4]
     if counts:
         sentences.append(byte_count(names, counts[0]))
+    elif names.outcome.program.origins[waits[0].pc].instruction.name == "wgmma":
+        sentences.append("wgmma needs a whole warpgroup: 128 threads, starting at a multiple of 128.")
     elif names.outcome.starved:
         sentences.append(
             "More blocks are waiting to start than a GPU can hold at once, and they cannot start until these end. "
@@ -177,7 +192,7 @@ def deadlock(names: Names, events: Events) -> Explanation:
 
 _DEADLOCK_FIXES = {
     Waits.SPINNING: "No thread that can still run will change that. Check the loop's exit, and who is meant to end it.",
-    Waits.AT_BARRIER: "No other thread can come. Check the barrier's thread count, and that each side reaches it as often.",
+    Waits.AT_BARRIER: "No other thread can come. Check the barrier's thread count, and who reaches it.",
     Waits.AT_COLLECTIVE: "Those lanes can never come. Check the mask.",
     Waits.ON_MBARRIER: "Nothing else will arrive. Check the count given to mbarrier.init, and the parity waited for.",
 }
@@ -188,6 +203,7 @@ def _waiter(names: Names, event: Any) -> str:
     array = names.array(event.tag, event.pc)
     watched = array.element(event.address) if array else ""
     owed = f"has had {event.other_access - event.extra} of its {counted(event.other_access, 'arrival')}"
+    owed = owed if event.extra else "has had its arrivals, but not the bytes that it expects"
     doing = {
         Waits.SPINNING: f"waits for {watched} to change" if array else "loops for ever, changing nothing",
         Waits.AT_BARRIER: "waits at a barrier for other threads",

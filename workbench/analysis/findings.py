@@ -26,9 +26,10 @@ _EXPLAINERS: dict[Happened, Callable[[Names, Events], Explanation]] = {
     Happened.OUTSIDE_MASK: explanations.wrong_mask,
     Happened.NEVER_ARRIVES: explanations.wrong_mask,
     Happened.READS_EXITED_LANE: explanations.wrong_mask,
+    Happened.PARTIAL_WARP: explanations.partial_warp,
     Happened.BYTE_COUNT: explanations.wrong_byte_count,
 }
-_DIVERGENCE = (Happened.SPLIT_BARRIER, Happened.OUTSIDE_MASK, Happened.NEVER_ARRIVES, Happened.READS_EXITED_LANE)
+_DIVERGENCE = range(Happened.SPLIT_BARRIER, Happened.PARTIAL_WARP + 1)
 _ENDS_THREADS = (Happened.DESCRIBED, Happened.STACK_OVERFLOW, Happened.BAD_JUMP)
 
 
@@ -50,11 +51,14 @@ def explain(outcome: Outcome, listing: Listing) -> list[Finding]:
 def advise(outcome: Outcome, listing: Listing) -> list[str]:
     """Remarks that are not findings: what works only by luck, and what went unchecked."""
     names, notes = Names(outcome, listing), []
-    for pc, tag, alignment, what in outcome.lucks:
-        if array := names.array(tag, pc):
+    for (tag, text), pc in outcome.notes.items():
+        array = names.array(tag, pc)
+        notes.append(f"{array.name if array else listing.kernel_name}, line {names.line(pc)}: {text}")
+    for buffer, place in zip(outcome.job.buffers, outcome.memory.buffer_places):
+        storage = outcome.memory.backings[place.tag].storage
+        if storage.written and not storage.writable:
             notes.append(
-                f"{array.name} is aligned only by luck: {what} (line {names.line(pc)}) needs {alignment} bytes, and "
-                f"its declaration guarantees {array.place.align}. Declare it with alignas({alignment})."
+                f"The kernel wrote to {buffer.name}, which is const or read-only, so that was not copied back."
             )
     if outcome.stopped_watching:
         notes.append(
@@ -107,7 +111,8 @@ def _causes(names: Names, events: Events) -> list[list[Any]]:
     def rank(event: Any) -> tuple[bool, bool, int, int]:
         is_race = event.kind == Happened.RACE
         is_update = is_race and race_explanations.is_update(names, event)
-        return event.kind == Happened.BYTE_COUNT, not is_update, -event.extra * is_race, event.order
+        is_mixed = is_race and Access.ATOMIC in (event.access, event.other_access)
+        return event.kind == Happened.BYTE_COUNT, not (is_update or is_mixed), -event.extra * is_race, event.order
 
     distinct = [sorted(group, key=rank) for group in {id(group): group for group in groups.values()}.values()]
     # A barrier left expecting bytes that nobody copied, and that nobody waits for, does no harm.

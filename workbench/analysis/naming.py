@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from ..simulator.outcome import Outcome
 from .listing import Declared, Listing
 
 MOST_LINES = 4
+_ASM = re.compile(r'\basm\b|^\s*[:"]')
 _LENGTH = re.compile(r"\d+")
 
 
-class NamedArray(NamedTuple):
+@dataclass(frozen=True)
+class NamedArray:
     name: str
     shape: tuple[int, ...]
     itemsize: int
@@ -102,12 +104,18 @@ class Names:
 
     def line(self, pc: int) -> int:
         """An op's own line, or 0."""
-        return next(iter(self.outcome.program.origins[pc].lines), 0)
+        return next(iter(self._chain(pc)), 0)
 
-    def lines(self, pcs: Iterable[int]) -> tuple[int, ...]:
+    def _chain(self, pc: int) -> tuple[int, ...]:
+        """An op's line, then the calls that led there. A wrapper around one line of asm is known by its call."""
+        chain = self.outcome.program.origins[pc].lines
+        return chain[1:] if len(chain) > 1 and _ASM.search(self.text(chain[0])) else chain
+
+    def lines(self, pcs: Sequence[int]) -> tuple[int, ...]:
         """The ops' own lines, and as many of the kernel's lines that led to them as there is room for."""
-        chains = [self.outcome.program.origins[pc].lines for pc in pcs]
-        wanted = [*(chain[:1] for chain in chains), *(chain[-1:] for chain in chains), *chains]
+        chains = [self._chain(pc) for pc in pcs]
+        whole = [self.outcome.program.origins[pc].lines for pc in pcs]
+        wanted = [*(chain[:1] for chain in chains), *whole[:2], *(chain[-1:] for chain in chains)]
         return tuple(sorted(list(dict.fromkeys(line for chain in wanted for line in chain))[:MOST_LINES]))
 
     def text(self, line: int) -> str:

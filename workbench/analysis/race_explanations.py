@@ -13,7 +13,7 @@ from .naming import Names, counted
 _WAITS = {
     Channel.CP_ASYNC: "cp.async.wait_group, then __syncthreads() if another thread made the copy",
     Channel.MBARRIER: "a wait on its mbarrier, with the right parity",
-    Channel.BULK_GROUP: "cp.async.bulk.commit_group and wait_group, then a barrier for the other threads",
+    Channel.BULK_GROUP: "cp.async.bulk.commit_group and wait_group (.read covers only its source), then a barrier",
     Channel.WGMMA: "wgmma.commit_group and wait_group, then a barrier or an arrival for the other threads",
 }
 _ATOMICS = {r"\bf?maxf?\b|>": "atomicMax", r"\bf?minf?\b|<": "atomicMin", r"\|=": "atomicOr", r"&=": "atomicAnd"}
@@ -29,17 +29,17 @@ def is_update(names: Names, event: Any) -> bool:
     return (
         first == second
         and {event.access, event.other_access} == {Access.READ, Access.WRITE}
-        and (names.line(event.pc) == names.line(event.other_pc) or not _barrier_between(names, event))
+        and (names.line(event.pc) == names.line(event.other_pc) or not _synchronises_between(names, event))
     )
 
 
-def _barrier_between(names: Names, event: Any) -> bool:
+def _synchronises_between(names: Names, event: Any) -> bool:
     first, last = sorted((event.pc, event.other_pc))
     return bool((names.outcome.program.code["kind"][first:last] >= Do.ATOMIC).any())
 
 
 def race(names: Names, events: Events) -> Explanation:
-    counts = [event for event in events if event.kind == Happened.BYTE_COUNT]
+    counts = sorted((event for event in events if event.kind == Happened.BYTE_COUNT), key=lambda event: -event.extra)
     races = [event for event in events if event.kind == Happened.RACE]
     event = races[0]
     earlier, later = names.thread(event.other_thread, event.other_block), who(names, event)
@@ -73,7 +73,8 @@ def _atomic_fix(names: Names, event: Any) -> str:
     function = next(
         (name for pattern, name in _ATOMICS.items() if not is_sum and re.search(pattern, text)), "atomicAdd"
     )
-    return f"Use {function}({target}, ...)."
+    lock = ", or if a lock guards it, __threadfence() just inside the lock at both ends" * _hands_off(names, event)
+    return f"Use {function}({target}, ...){lock}."
 
 
 def _fix(names: Names, event: Any) -> str:
@@ -83,18 +84,8 @@ def _fix(names: Names, event: Any) -> str:
     accesses = {event.access, event.other_access}
     if Do.MBARRIER in (earlier["kind"], later["kind"]):
         return "Its initialisation was never published: put __syncthreads() between mbarrier.init and the first use."
-    if earlier["channel"]:
-        wait = _WAITS[earlier["channel"]]
-        if event.other_access == Access.READ:
-            return f"The buffer is refilled too early. That read is finished only after {wait}."
-        return f"It is used before the wait. The copy has landed only after {wait}."
-    if later["channel"]:
-        if event.access == Access.READ:
-            return "Put __syncthreads() between the writes and that asynchronous read."
-        return (
-            "The buffer is refilled too early, or read before the wait. Start the copy only when every reader is done "
-            "(__syncthreads(), or an mbarrier that each of them arrives on), and read only after waiting for it."
-        )
+    if earlier["channel"] or later["channel"]:
+        return _asynchronous_fix((earlier["channel"], event.other_access), (later["channel"], event.access))
     aliases = [other for place in program.shared if place.is_dynamic and (other := names.array(place.tag))]
     for other in aliases if array and array.place.is_dynamic else ():
         if array and other.name != array.name and names.mentions(event.other_pc, other.name):
@@ -125,16 +116,36 @@ def _fix(names: Names, event: Any) -> str:
         return "They write different values, and either may win. Give each its own element, or let one thread write."
     if event.extra == Apart.LANES:
         return "The lanes of a warp do not run in lockstep. Put __syncwarp() or __syncthreads() between the two."
-    return "Put __syncthreads() between the two" + (
-        ", also from one pass of the loop to the next."
-        if event.pc <= event.other_pc and _in_loop(names, event.pc, event.other_pc)
-        else "."
+    if _crosses_passes(names, event):
+        return "One pass of the loop runs into the next. Put another __syncthreads() at the end of the loop's body."
+    return "Put __syncthreads() between the two."
+
+
+def _asynchronous_fix(*sides: tuple[Channel, Access]) -> str:
+    """The simulator's order says little here: a missing wait and an early refill can each come out either way."""
+    copies = [channel for channel, access in sides if channel and access != Access.READ]
+    if not copies:
+        wait = _WAITS[max(channel for channel, _ in sides)]
+        return (
+            "Either the buffer is refilled too early, or it is read before it is ready. An asynchronous read needs a "
+            f"barrier before it, and is finished only after {wait}."
+        )
+    if len(copies) == 2:
+        return (
+            "The buffer is refilled too early. Wait until the last copy has landed and been used, then start the next."
+        )
+    return (
+        f"Either it is used before the wait: a copy has landed only after {_WAITS[copies[0]]}. Or the buffer is "
+        "refilled too early: start a copy only when every reader is done, after a barrier that each of them reaches."
     )
 
 
-def _in_loop(names: Names, first: int, last: int) -> bool:
-    code = names.outcome.program.code[last:]
-    return bool(((code["kind"] == Do.LOOP) & (code["target"] <= first)).any())
+def _crosses_passes(names: Names, event: Any) -> bool:
+    """Whether a barrier parts the two lines within one pass of their loop, which may have been unrolled."""
+    first, last = sorted((names.line(event.pc), names.line(event.other_pc)))
+    barriers = np.flatnonzero(names.outcome.program.code["kind"] == Do.BARRIER).tolist()
+    in_loop = any(re.search(r"\b(for|while|do)\b", names.text(line)) for line in range(1, first + 1))
+    return in_loop and any(first < names.line(pc) < last for pc in barriers)
 
 
 def _hands_off(names: Names, event: Any) -> bool:

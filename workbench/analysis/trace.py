@@ -1,6 +1,7 @@
 """The record of one simulated launch."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -76,7 +77,7 @@ class Trace(Displayable):
             "size": (np.minimum((offset + width)[row], (index + 1) * itemsize[row]) - start).astype(np.int32),
             "copy": ~np.isin(log["shape"] >> 2 & 63, (Channel.PLAIN, Channel.WGMMA))[row],
         }
-        return np.rec.fromarrays(list(columns.values()), names=list(columns))
+        return np.rec.fromarrays(list(columns.values()), dtype=[(name, each.dtype) for name, each in columns.items()])
 
     def show(self, array: str) -> Any:
         """The picture of one array."""
@@ -97,13 +98,14 @@ def _kept(outcome: Outcome, buffer: int) -> np.ndarray:
 
 def _arrays_by_tag(names: Names, log: np.ndarray) -> dict[int, NamedArray]:
     """The arguments, the shared arrays and whatever else was touched, each under a name of its own."""
-    outcome, arrays, taken = names.outcome, {}, set()
+    outcome, taken = names.outcome, set()
+    arrays: dict[int, NamedArray] = {}
     tags = [place.tag for place in (*outcome.memory.buffer_places, *outcome.program.shared)]
     for tag in dict.fromkeys(tags + np.unique(_tags(log)).tolist()):
         if (array := names.array(tag)) and array.place.space != Space.LOCAL:
             name = array.name if array.name not in taken else f"{array.name} ({len(arrays)})"
             taken.add(name)
-            arrays[tag] = array._replace(name=name)
+            arrays[tag] = replace(array, name=name)
     return arrays
 
 

@@ -232,10 +232,10 @@ class _Parser:
         tokens, reader = self.tokens, self.reader
         line, guard = tokens.line, None
         if opcode == "@":
-            guard = reader.operand()
-            if not (isinstance(guard, Register) and guard.type == "pred"):
+            predicate = reader.operand()
+            if not (isinstance(predicate, Register) and predicate.type == "pred"):
                 tokens.fail("`@` must be followed by a declared .pred register")
-            opcode = tokens.take()
+            guard, opcode = predicate, tokens.take()
         while tokens.peek().startswith(".") and tokens.peek()[1:2].isalpha() and len(opcode) < 300:
             opcode += tokens.take()  # modifiers may be set apart by spaces
         if not _OPCODE.fullmatch(opcode):

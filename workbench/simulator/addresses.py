@@ -1,7 +1,8 @@
 """Where each variable of a module lives in the simulator's tagged address space (see `core.codes`)."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import itertools
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from ..errors import Unsupported
 from ..ptx.syntax import Address, Function, Module, Operand, Symbol, Variable
@@ -28,12 +29,14 @@ class Place:
     offset: int  # in its storage
     size: int
     align: int = 256  # what its declaration guarantees
-    is_dynamic: bool = False  # `extern __shared__`: the launch gives its size
+    is_dynamic: bool = False  # `extern __shared__`: the launch adds to its size
+    is_bare: bool = False  # shared memory whose addresses are true offsets, with no tag
 
     @property
     def origin(self) -> int:
         """The generic address of offset 0 of its storage."""
-        shared_part = (self.tag - SHARED_TAGS) << 24 | SHARED_BIAS if self.space == Space.SHARED else 0
+        is_tagged_shared = self.space == Space.SHARED and not self.is_bare
+        shared_part = (self.tag - SHARED_TAGS) << 24 | SHARED_BIAS if is_tagged_shared else 0
         return self.tag << TAG_SHIFT | BIAS | shared_part
 
     @property
@@ -53,12 +56,15 @@ def tag(space: Space, number: int) -> int:
     return _TAGS[space][number]
 
 
-def pack(variables: Iterable[Variable], space: Space, start: int = 0, least_align: int = 1) -> dict[str, Place]:
-    """Lay variables out one after another, as ptxas does."""
-    places = {}
-    for number, variable in enumerate(variables):
-        start = round_up(start, max(variable.align, least_align))
-        places[variable.name] = Place(variable.name, space, tag(space, number), start, variable.size, variable.align)
+def pack(
+    variables: Iterable[Variable], space: Space, start: int = 0, used: Container[str] | None = None
+) -> dict[str, Place]:
+    """Lay variables out one after another, as ptxas does. Those not `used` get no tag: CuTe declares thousands."""
+    places, numbers = {}, itertools.count()
+    for variable in variables:
+        start = round_up(start, variable.align if used is None else max(variable.align, 16))
+        own_tag = tag(space, next(numbers)) if used is None or variable.name in used else 0
+        places[variable.name] = Place(variable.name, space, own_tag, start, variable.size, variable.align)
         start += variable.size
     return places
 
@@ -94,3 +100,10 @@ def shared_places(module: Module, functions: Iterable[Function]) -> dict[str, Pl
             variable.name, Space.SHARED, tag(Space.SHARED, len(places)), start, 0, align, True
         )
     return places
+
+
+def as_one_array(places: dict[str, Place]) -> tuple[dict[str, Place], Place]:
+    """The same shared variables with bare addresses, and the one region that they then lie in."""
+    size = end_of(places.values(), RESERVED_SHARED_BYTES) - RESERVED_SHARED_BYTES
+    whole = Place("shared memory", Space.SHARED, SHARED_TAGS, RESERVED_SHARED_BYTES, size, 1024, True, True)
+    return {name: replace(place, tag=SHARED_TAGS, is_bare=True) for name, place in places.items()}, whole

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,9 @@ HEAP_BYTES = 8 * 2**20  # a GPU's default for device `malloc`
 
 
 def bytes_at(address: int, size: int) -> np.ndarray:
-    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8) if size else np.zeros(0, np.uint8)
+    """A view of memory that something else keeps alive."""
+    interface = {"data": (address, False), "shape": (size,), "typestr": "|u1", "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=interface)) if size else np.zeros(0, np.uint8)
 
 
 @dataclass
@@ -67,7 +70,7 @@ class Memory:
         self.variables = {space: Backing(data, writable=space == Space.GLOBAL) for space, data in held.items()}
         for place in variables.values():
             self.add(place, self.variables[place.space])
-        shared = [replace(place, size=job.shared_bytes) if place.is_dynamic else place for place in program.shared]
+        shared = [replace(place, size=place.size + job.shared_bytes * place.is_dynamic) for place in program.shared]
         self.shared_size = end_of(shared, RESERVED_SHARED_BYTES)
         for place in shared + program.local:
             self.add(place, None)

@@ -8,13 +8,13 @@ import numpy as np
 from ..errors import CompileError, Unsupported
 from ..ptx.syntax import Function, Instruction, Module, Operand, Register, Symbol
 from . import arithmetic, runtime
-from .addresses import Place, pack, round_up, shared_places, symbols_in
+from .addresses import Place, as_one_array, pack, round_up, shared_places, symbols_in
 from .assembler import Assembler, NotImplementedHere
 from .core.codes import FIXED_PLANES, MOST_OPS, Do, Space
 from .core.state import Callee, Op
 from .flow import BasicBlock, lay_out
 from .frames import Frame, frame_of, passed_offsets, with_own_bounds
-from .idioms import recognise
+from .idioms import leaks_shared_address, recognise
 from .instructions import assemble
 from .native.language import as_dtype
 from .program import Program
@@ -92,11 +92,17 @@ class _Decoder:
         module, out = self.module, self.out
         if any(size > 1 for size in self.kernel.directives.get("reqnctapercluster", ())):
             raise Unsupported("This kernel asks for thread block clusters, which the simulator does not have.")
-        shared = shared_places(module, (module.functions[name] for name in self.graph))
+        functions = [module.functions[name] for name in self.graph]
+        shared = shared_places(module, functions)
+        shared_regions = list(shared.values())
+        if any(leaks_shared_address(function.instructions, shared) for function in functions):
+            shared, whole = as_one_array(shared)
+            shared_regions = [whole]
         parameters = pack(self.kernel.parameters, Space.PARAMETER)
         out.emit(Do.EXIT)  # so that no real op has the position 0
         callees: dict[str, tuple[int, ...]] = {}
-        registers, symbols = {}, {}
+        registers: dict[int, dict[str, int]] = {}
+        symbols: dict[int, dict[str, Place]] = {}
         for name, frame in self.frames.items():
             function, first_op = module.functions[name], len(out.ops)
             out.is_kernel, out.registers = function.is_entry, frame.registers
@@ -110,14 +116,14 @@ class _Decoder:
         if self.frame_size > MOST_FRAME_BYTES:
             raise CompileError(f"A thread needs {self.frame_size:,} bytes of local memory, and the limit is 512 KB.")
         operands = np.array(out.operands + [0], np.uint32)
-        absent = (0,) * len(as_dtype(Callee))
+        absent = (0,) * len(Callee.__annotations__)
         table = [absent if each.is_entry else callees.get(each.name, absent) for each in module.functions.values()]
         return Program(
             self.link(operands), operands, out.origins, out.python_ops, registers, symbols,
             entry=callees[self.kernel.name][0], callees=np.array(table, as_dtype(Callee)),
             plane_count=self.plane_count + len(out.presets), presets=out.presets,
             frame_size=round_up(self.frame_size, 16), parameters=list(parameters.values()),
-            shared=list(shared.values()), local=self.local,
+            shared=shared_regions, local=self.local,
         )  # fmt: skip
 
     def link(self, operands: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
 """Recognise from data flow what a kernel means by a load or a shuffle, where the checker needs to know."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 from ..ptx.syntax import Address, Instruction, Operand, Register, Symbol
+from .addresses import symbols_in
 from .core.codes import Flag
 from .flow import BasicBlock
 
@@ -38,11 +39,32 @@ def recognise(blocks: Sequence[BasicBlock]) -> dict[int, int]:
             flags[id(instruction)] |= Flag.POLLS
     for seed in _seeds_of_compare_and_swap(instructions):
         flags[id(seed)] |= Flag.ATOMIC
+    atomics = [instruction for instruction in instructions if instruction.name in ("atom", "red")]
+    read = {name for instruction in instructions for name in _read(instruction)} if atomics else set()
+    for atomic in atomics:
+        flags[id(atomic)] |= Flag.RESULT_UNUSED if read.isdisjoint(_written(atomic)) else 0
     for block in blocks:
         for position, instruction in enumerate(block.instructions):
             if instruction.name == "shfl" and _is_used_untested(instruction, block.instructions[position + 1 :]):
                 flags[id(instruction)] |= Flag.RESULT_USED
     return flags
+
+
+def leaks_shared_address(instructions: Sequence[Instruction], shared: Container[str]) -> bool:
+    """Whether a wgmma descriptor takes in a shared address unmasked, so that a tag would spoil its other fields."""
+
+    def keeps_high_bits(instruction: Instruction) -> bool:
+        masks = instruction.name == "and" and any(isinstance(x, int) and 0 <= x < 2**19 for x in instruction.operands)
+        return not masks and instruction.name not in ("bfe", "ld") and not instruction.opcode.startswith("cvt.u16")
+
+    operands = (each.operands for each in instructions if each.opcode.startswith("wgmma.mma_async"))
+    descriptors = {register.name for register in registers_in(operands) if register.type.endswith("64")}
+    sources = _sources(descriptors, instructions, keeps_high_bits) if descriptors else []
+    return any(
+        source.opcode.startswith("cvta.to.shared") or any(name in shared for name in symbols_in(source.operands))
+        for source in sources
+        if keeps_high_bits(source)
+    )
 
 
 def _has_result(instruction: Instruction) -> bool:

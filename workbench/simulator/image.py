@@ -4,7 +4,7 @@ import numpy as np
 
 from ..errors import CompileError, LaunchError
 from ..ptx.syntax import TYPE_BITS, Module, Operand, Symbol, Variable
-from .addresses import RESERVED_SHARED_BYTES, end_of, pack, shared_places
+from .addresses import RESERVED_SHARED_BYTES, Place, end_of, pack, shared_places, symbols_in
 from .assembler import literal_bits
 from .core.codes import FUNCTION_BASE, Space
 from .decoding import decode, reachable_functions
@@ -19,10 +19,12 @@ class Image:
         self.module, self.source_name = module, source_name
         functions = module.functions.values()
         declared = [*module.variables.values(), *(v for function in functions for v in function.variables.values())]
-        self.places = {}
+        self.places: dict[str, Place] = {}
         self.memory: dict[Space, np.ndarray] = {}
+        used = {*symbols_in(v.initial for v in declared)}
+        used.update(symbols_in(each.operands for function in functions for each in function.instructions))
         for space in (Space.GLOBAL, Space.CONST):
-            places = pack((v for v in declared if v.space == space.name.lower()), space, least_align=16)
+            places = pack((v for v in declared if v.space == space.name.lower()), space, used=used)
             if (size := end_of(places.values())) > MOST_VARIABLE_BYTES:
                 raise LaunchError(f"The device variables take {size >> 20:,} MB; the simulator holds up to 4,096 MB.")
             self.places |= places
@@ -31,6 +33,7 @@ class Image:
         for variable in declared:
             if variable.initial and variable.name in self.places:
                 self._initialise(variable)
+        self.tagged = {name: place for name, place in self.places.items() if place.tag}
         self._programs: dict[str, Program] = {}
 
     def variable(self, name: str) -> np.ndarray:
@@ -45,7 +48,7 @@ class Image:
 
     def program(self, entry: str) -> Program:
         if entry not in self._programs:
-            self._programs[entry] = decode(self.module, entry, self.source_name, self.places, self.function_addresses)
+            self._programs[entry] = decode(self.module, entry, self.source_name, self.tagged, self.function_addresses)
         return self._programs[entry]
 
     def _initialise(self, variable: Variable) -> None:

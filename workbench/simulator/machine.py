@@ -40,7 +40,7 @@ def run(image: Image, job: Job) -> Outcome:
 class _Simulation:
     def __init__(self, image: Image, job: Job) -> None:
         self.engine, self.job, self.program = warm_up(), job, image.program(job.entry)
-        self.memory = Memory(self.program, job, image.places, image.memory)
+        self.memory = Memory(self.program, job, image.tagged, image.memory)
         self.failures: list[BaseException] = []
         self.fetcher = self.memory.fetcher(self.failures)
         self.tables = self._tables()
@@ -76,7 +76,7 @@ class _Simulation:
         job, program, code = self.job, self.program, self.program.code
         threads, checks = math.prod(job.block), job.check or job.trace
         warps = -(-threads // 32)
-        is_global = code["space"] != Space.SHARED
+        may_be_global = (code["space"] != Space.SHARED) & (code["kind"] != Do.FENCE)
         return as_ctype(state.Machine)(
             **{name: table.ctypes.data for name, table in self.tables.items()},
             checking=checks, watching=checks, tracing=job.trace,
@@ -86,7 +86,7 @@ class _Simulation:
             grid_x=job.grid[0], grid_y=job.grid[1], threads=threads, warp_count=warps,
             block_count=math.prod(job.grid) if job.blocks is None else len(job.blocks),
             most_resident=MULTIPROCESSORS * min(32, 64 // warps),
-            block_atomics=bool((is_global & (code["flags"] & Flag.BLOCK_SCOPE != 0) & (code["kind"] != Do.FENCE)).any()),
+            block_atomics=bool((code["flags"][may_be_global] & Flag.BLOCK_SCOPE).any()),
             has_groups=bool(np.isin(code["kind"], (Do.COMMIT, Do.WAIT)).any()),
             node_count=1, most_shadow_bytes=MOST_SHADOW_BYTES, log_room=MOST_LOGGED_ELEMENTS,
         )  # fmt: skip
@@ -120,7 +120,7 @@ class _Simulation:
         events = events[events["kind"] != 0]
         return Outcome(
             status, self.job, self.program, self.memory, self.notebook.text(), machine.instructions, machine.finished,
-            events[np.argsort(events["order"])].view(np.recarray), self.notebook.descriptions, self.notebook.lucks,
+            events[np.argsort(events["order"])].view(np.recarray), self.notebook.descriptions, self.notebook.notes,
             tables["tallies"], tables["traffic"], tables["log"][: machine.log_count], bool(machine.log_full),
             log_limit=MOST_LOGGED_ELEMENTS,
             stopped_watching=bool(machine.checking and (machine.shadow_full or not machine.watching)),

@@ -20,15 +20,6 @@ class Description(NamedTuple):
     text: str
 
 
-class Luck(NamedTuple):
-    """A shared array that had the alignment an op needs, though its declaration does not promise it."""
-
-    pc: int
-    tag: int
-    alignment: int
-    what: str
-
-
 @dataclass
 class Outcome:
     status: Literal["finished", "faulted", "budget"]
@@ -40,7 +31,7 @@ class Outcome:
     blocks_finished: int
     events: np.recarray  # of core.state.Event, in the order of their first instances
     descriptions: list[Description]  # a DESCRIBED event's `detail` indexes this
-    lucks: list[Luck]
+    notes: dict[tuple[int, str], int]  # from an array's tag and a remark on it, to the op that made it
     tallies: np.ndarray  # of core.state.Tally, by op; this and the next two are empty unless traced
     traffic: np.ndarray  # of core.state.Traffic, by op, space (global, shared) and direction (load, store)
     log: np.ndarray  # of core.state.Logged

@@ -2,22 +2,25 @@
 
 import ctypes
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..errors import CompileError
-from ..ptx.syntax import Address, Operand, Register, Symbol
+from ..ptx.syntax import TYPE_BITS, Address, Operand, Register, Symbol
 from .arrays import Memory, bytes_at
 from .assembler import literal_bits, planes_for
 from .core import codes, state
 from .core.codes import ALL_LANES, BIAS, LOW_WORD, SHARED_TAGS, TAG_SHIFT, Channel, Collective, Do, Happened, Space
 from .native.language import as_ctype, size_of
-from .outcome import Description, Luck
+from .outcome import Description
 from .program import Origin, Program
 
 MOST_OUTPUT_BYTES = 2**20  # the size of a GPU's printf buffer
+PYTHON_OP_COST = 4000  # against an instruction budget: about as long as that many ops of the core take
+_ROUNDING_MASKS = {2**32 - 2**power for power in range(7, 11)}
 _LANES = np.arange(32, dtype=np.int64)
 
 
@@ -28,7 +31,7 @@ class Notebook:
     output: bytearray = field(default_factory=bytearray)
     lost_lines: int = 0
     descriptions: list[Description] = field(default_factory=list)
-    lucks: list[Luck] = field(default_factory=list)
+    notes: dict[tuple[int, str], int] = field(default_factory=dict)
 
     @property
     def is_full(self) -> bool:
@@ -47,6 +50,7 @@ class Warp:
         self._engine, self._machine, self._program = engine, machine, program
         self._at = ctypes.addressof(machine)
         self._register_files: dict[int, np.ndarray] = {}
+        self._vectors: dict[int, tuple[Operand, np.ndarray | None]] = {}
 
     def run_op(self) -> None:
         machine, program = self._machine, self._program
@@ -58,6 +62,7 @@ class Warp:
         self._planes, self._names = self._register_files[warp.registers], program.register_planes[self._pc]
         self.index, self._mask = warp.index, machine.op_lanes
         self.lanes = _LANES if self._mask == ALL_LANES else np.flatnonzero(self._mask >> _LANES & 1)
+        machine.instructions += PYTHON_OP_COST
         try:
             program.python_ops[self._pc](self)
         except (IndexError, KeyError, TypeError, ValueError) as error:
@@ -74,6 +79,8 @@ class Warp:
     def read(self, operand: Operand) -> np.ndarray:
         """uint32, uint64 or bool for each lane; a vector gives a row for each of its registers."""
         if isinstance(operand, tuple):
+            if (rows := self._rows(operand)) is not None:
+                return self._planes[rows]
             return np.array([self.read(item) for item in operand])
         if not isinstance(operand, Register):
             bits = literal_bits(operand, "b64")
@@ -88,7 +95,9 @@ class Warp:
         return self._planes[plane + 1].astype(np.uint64) << np.uint64(32) | self._planes[plane]
 
     def write(self, operand: Operand, values: np.ndarray) -> None:
-        if isinstance(operand, tuple):
+        if isinstance(operand, tuple) and self._mask == ALL_LANES and (rows := self._rows(operand)) is not None:
+            self._planes[rows] = values
+        elif isinstance(operand, tuple):
             for item, row in zip(operand, values, strict=True):
                 self.write(item, row)
         elif isinstance(operand, Register):
@@ -97,6 +106,14 @@ class Warp:
             self._planes[plane, lanes] = values[lanes]
             if planes_for(operand.type) > 1:
                 self._planes[plane + 1, lanes] = (values.astype(np.uint64) >> np.uint64(32))[lanes]
+
+    def _rows(self, vector: tuple[Operand, ...]) -> np.ndarray | None:
+        """The planes of a vector of 32-bit registers, which can be moved at once."""
+        if id(vector) not in self._vectors:
+            names = [item.name for item in vector if isinstance(item, Register) and TYPE_BITS[item.type] == 32]
+            rows = np.array([self._names[name] for name in names], np.intp) if len(names) == len(vector) else None
+            self._vectors[id(vector)] = vector, rows
+        return self._vectors[id(vector)][1]
 
     def address(self, operand: Address, space: str) -> np.ndarray:
         """Generic addresses, for each lane."""
@@ -134,6 +151,7 @@ class Warp:
     def _transfer(self, kind: Do, addresses: np.ndarray, data: np.ndarray, lanes: Any) -> None:
         addresses = np.ascontiguousarray(addresses, np.uint64)
         count, size = data.shape
+        self._machine.instructions += 2 * count
         if count != addresses.size or size not in (1, 2, 4, 8, 16):
             raise ValueError(data.shape)
         owners = np.empty(count, np.int64)
@@ -173,24 +191,29 @@ class Warp:
 
     def require_alignment(self, lane: int, address: int, alignment: int, what: str) -> bool:
         place = self.memory.place_of(address)
-        is_shared = place is not None and place.space == Space.SHARED
-        if address % alignment:
-            remedy = "Start it at a multiple of that."
-            if place and is_shared and place.offset % alignment:
-                remedy = f"Declare the array as __shared__ alignas({alignment})."
-            text = (
-                f"is {address % alignment} bytes past a multiple of {alignment}, and needs {alignment}-byte alignment."
-            )
-            self.fault("misaligned", lane, f"{what[0].upper()}{what[1:]} {text} {remedy}", address)
-            return False
-        if (
-            place
-            and is_shared
-            and place.align < alignment
-            and all(luck.tag != place.tag for luck in self.notebook.lucks)
-        ):
-            self.notebook.lucks.append(Luck(self._pc, place.tag, alignment, what))
-        return True
+        shared = place if place and place.space == Space.SHARED else None
+        declaration = "extern __shared__ __align__" if shared and shared.is_dynamic else "__shared__ alignas"
+        declare = f"Declare the array as {declaration}({alignment})."
+        if past := address % alignment:
+            remedy = declare if shared and shared.offset % alignment else "Start it at a multiple of that."
+            problem = f"is {past} bytes past a multiple of {alignment}, and needs {alignment}-byte alignment."
+            self.fault("misaligned", lane, f"{what[0].upper()}{what[1:]} {problem} {remedy}", address)
+        elif shared and shared.align < alignment and not shared.offset % alignment and not self._rounds_addresses:
+            needs = f"{what} needs {alignment} bytes, and the declaration guarantees {shared.align}"
+            self.note(f"It is aligned only by luck: {needs}. {declare}", address)
+        return not past
+
+    @cached_property
+    def _rounds_addresses(self) -> bool:
+        """Whether the kernel aligns a pointer for itself, as with `(p + 1023) & ~1023`."""
+        masks = {mask % 2**32 for origin in self._program.origins if origin.instruction.name == "and"
+                 for mask in origin.instruction.operands if isinstance(mask, int)}  # fmt: skip
+        return any(place.is_dynamic for place in self._program.shared) and not masks.isdisjoint(_ROUNDING_MASKS)
+
+    def note(self, text: str, address: int = 0) -> None:
+        """Remark on something that works here but is fragile, once for each array."""
+        place = self.memory.place_of(address)
+        self.notebook.notes.setdefault((place.tag if place else 0, text), self._pc)
 
     def fault(self, kind: str, lane: int, text: str, address: int | None = None) -> None:
         thread = 32 * self.index + lane

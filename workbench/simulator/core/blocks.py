@@ -32,7 +32,8 @@ def new_block(m: Machine) -> Block:
     block.frames = cast(Array[int], at + records)
     block.frames[0] = at + records + 8 * MOST_DEPTH
     shared = block.shared
-    shared.host, shared.end, shared.writable = block.frames[0] + local_bytes + 63 & ~63, m.shared_size, 1
+    shared.host, shared.end = block.frames[0] + local_bytes + 63 & ~63, m.shared_size
+    shared.writable = shared.written = 1
     at = shared.host + m.shared_size + 63 & ~63
     for index in range(m.warp_count):
         warp = block.warps[index]

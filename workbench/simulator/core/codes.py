@@ -66,6 +66,8 @@ class Flag(IntFlag):
     OVERWRITES = auto()  # an atomic that does not depend on the old value
     COMPARES = auto()  # compare-and-swap
     RESULT_USED = auto()  # a shuffle whose result is used without a test
+    USUAL = auto()  # a plain load or store of whole words, in global or shared memory
+    RESULT_UNUSED = auto()  # an atomic whose thread cannot tell who came before it
     QUIET = auto()  # no traffic to count or log
 
 
@@ -162,6 +164,7 @@ class Happened(IntEnum):
     OUTSIDE_MASK = auto()
     NEVER_ARRIVES = auto()
     READS_EXITED_LANE = auto()
+    PARTIAL_WARP = auto()
     BYTE_COUNT = auto()
 
 

@@ -4,7 +4,7 @@ from typing import cast
 
 from ..native import U32, Array, inline, invoke, lanes, lowest, outline
 from .basics import plane, report, set_predicate, thread_of
-from .codes import Collective, Flag, Happened, Status
+from .codes import ALL_LANES, Collective, Flag, Happened, Status
 from .ordering import synchronise_lanes, tick
 from .state import Block, Machine, Op, Warp
 
@@ -106,6 +106,8 @@ def perform(m: Machine, block: Block, warp: Warp, group: int) -> None:
             warp.converged = tick(m)
     if mode == Collective.PYTHON:
         m.status, m.op, m.op_lanes = Status.NEEDS_PYTHON, op, group
+        if ALL_LANES & ~warp.alive:
+            report_mask(m, warp, Happened.PARTIAL_WARP, lowest(group), lowest(~warp.alive), 0)
     elif mode == Collective.ELECT:
         for lane in lanes(group):
             operand(m, warp, lane, RESULT)[lane] = lowest(group)

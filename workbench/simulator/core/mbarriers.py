@@ -35,7 +35,7 @@ def find_mbarrier(m: Machine, block: Block, address: int) -> MBarrier:
 @inline
 def reset(barrier: MBarrier, arrivals: int) -> None:
     barrier.expected = barrier.pending = arrivals
-    barrier.phase = barrier.bytes_expected = barrier.bytes_delivered = barrier.last_bytes = 0
+    barrier.phase = barrier.bytes_expected = barrier.bytes_delivered = barrier.unseen_bytes = 0
     barrier.gathered = barrier.released = barrier.expect_pc = barrier.copy_pc = 0
 
 
@@ -44,12 +44,9 @@ def advance(m: Machine, barrier: MBarrier) -> None:
     m.changes += 1
     if barrier.expected and not barrier.pending and barrier.bytes_expected == barrier.bytes_delivered:
         barrier.phase += 1
-        barrier.pending, barrier.released, barrier.last_bytes = (
-            barrier.expected,
-            barrier.gathered,
-            barrier.bytes_expected,
-        )
-        barrier.bytes_expected = barrier.bytes_delivered = 0
+        barrier.pending, barrier.released = barrier.expected, barrier.gathered
+        barrier.unseen_bytes = barrier.bytes_expected
+        barrier.bytes_expected = barrier.bytes_delivered = barrier.spilled_bytes = 0
 
 
 def complete_copy(m: Machine, address: int, size: int) -> None:
@@ -58,9 +55,14 @@ def complete_copy(m: Machine, address: int, size: int) -> None:
     if m.watching:
         source = m.now * 8 + Channel.MBARRIER
         barrier.gathered = add_fact(m, source, ALL_LANES, tick(m), barrier.gathered, 0)
-    barrier.bytes_delivered += size
     barrier.copy_pc = m.op.pc
-    advance(m, barrier)
+    if barrier.unseen_bytes and not barrier.bytes_expected:  # the phase that it was meant for has ended without it
+        barrier.spilled_bytes += size
+        event = report(m, Happened.BYTE_COUNT, barrier.expect_pc, barrier.copy_pc, address, 0)
+        event.detail, event.extra = barrier.unseen_bytes, barrier.unseen_bytes + barrier.spilled_bytes
+    else:
+        barrier.bytes_delivered += size
+        advance(m, barrier)
 
 
 @inline
@@ -70,6 +72,8 @@ def test(m: Machine, block: Block, warp: Warp, op: Op, barrier: MBarrier, mask: 
         differs = plane(warp.registers, op, COUNT)[lane] ^ barrier.phase
         done |= (differs & (1 if op.mode == Signal.TEST_PARITY else LOW_WORD) != 0) << lane
     set_predicate(plane(warp.registers, op, RESULT), mask, done)
+    if done:
+        barrier.unseen_bytes = 0
     warp.polled_address, warp.polled_pc = barrier.address, op.pc
     warp.tainted |= block.tainted
     if m.watching:
@@ -137,5 +141,4 @@ def report_byte_counts(m: Machine, block: Block) -> None:
         if expected != delivered:
             event = report(m, Happened.BYTE_COUNT, barrier.expect_pc, barrier.copy_pc, barrier.address, 0)
             if event.count == 1:
-                spilled = 0 if expected else barrier.last_bytes  # the phase before ended before all had arrived
-                event.detail, event.extra = expected + spilled, delivered + spilled
+                event.detail, event.extra = expected, delivered

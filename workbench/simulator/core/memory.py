@@ -158,7 +158,7 @@ def update(m: Machine, op: Op, registers: Array[U32], region: Region, storage: S
         offset = m.addresses[lane] - region.origin
         host, flag = storage.host + offset, cast(int, storage) * 0x2545F4914F6CDD1D + offset
         if m.watching:
-            if op.kind != Do.STORE:
+            if op.kind != Do.STORE and not op.flags & Flag.RESULT_UNUSED:
                 read_flag(m, block, warp, op, m.owners[lane], flag)
             watch(m, op, registers, region, storage, 1 << lane, access)
         changed = move_lane(m, op, registers, lane, host, DATA, op.kind == Do.STORE)
@@ -258,8 +258,65 @@ def serve_store(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
     serve(m, op, registers, mask, 1)
 
 
+@inline
+def serve_usual(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
+    """Serve the usual request quickly, or do nothing: a whole warp moves plain words, all inside one array."""
+    low, high, is_shared = plane(registers, op, 0), plane(registers, op, 1), op.space == Space.SHARED
+    first = generic(low[0] + op.offset & LOW_WORD) if is_shared else (high[0] << 32 | low[0]) + op.offset
+    region, width, offsets = m.regions[tag_of(first)], op.width, m.scratch
+    storage = m.block.shared if is_shared else region.storage
+    if region.space != op.space or not below(first - region.low, min(region.size, 1 << 30)):
+        return False
+    if storage.present or stores and not storage.written:
+        return False
+    # In 32 bits, which doubles the lanes in a vector: each lane's offset from the array's aligned start.
+    skew = region.low & width - 1
+    shift, wrong, irregular, least, most = first - region.low + skew - low[0], 0, 0, LOW_WORD, 0
+    for lane in range(32):
+        offsets[lane] = low[lane] + shift
+    for lane in range(32):
+        wrong |= offsets[lane] & width - 1
+        irregular |= offsets[lane] - offsets[0] - 4 * lane & LOW_WORD
+        least, most = min(least, offsets[lane]), max(most, offsets[lane])
+    if not is_shared:
+        for lane in range(32):
+            wrong |= high[lane] ^ high[0] | (low[lane] ^ low[0]) >> 31
+    if wrong or least < skew or most + width > min(region.size, 1 << 30) + skew:
+        return False
+
+    is_watched = storage.writable or storage.written
+    if m.watching and is_watched:
+        for lane in range(32):
+            m.addresses[lane] = region.low - skew + offsets[lane]
+        watch(m, op, registers, region, storage, ALL_LANES, Access.WRITE if stores else Access.READ)
+    if not stores:
+        m.block.tainted |= is_watched and not is_shared
+        m.warp.tainted |= m.block.tainted & is_watched
+    start, changed = storage.host + region.low - skew - region.origin, 0
+    for position in range(width >> 2):
+        words, run = plane(registers, op, DATA + position), cast(Array[U32], start + offsets[0])
+        if irregular:
+            for lane in range(32):
+                if stores:
+                    changed |= write_item(start + offsets[lane], 4, words[lane])
+                else:
+                    words[lane] = read_item(start + offsets[lane], 4, 0)
+        elif stores:
+            for lane in range(32):
+                changed |= run[lane] ^ words[lane]
+            memcpy(run, words, PLANE_BYTES)
+        else:
+            memcpy(words, run, PLANE_BYTES)
+        start += 4
+    m.changes += changed != 0
+    return True
+
+
 @outline
 def access_memory(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
+    if mask == ALL_LANES and op.flags & Flag.USUAL and not m.tracing:
+        if serve_usual(m, op, registers, 0) if op.kind == Do.LOAD else serve_usual(m, op, registers, 1):
+            return
     compute_addresses(m, op, registers)
     if op.kind == Do.LOAD:
         serve_load(m, op, registers, mask)

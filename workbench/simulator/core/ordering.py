@@ -314,7 +314,7 @@ def reach(m: Machine, index: int) -> None:
 def knows(m: Machine, root: int, source: int, mask: int, time: int, other_source: int) -> bool:
     """Whether `root` holds a fact, from either source, that covers an access.
 
-    The search stays open for the next question about the same root, and never looks behind a node older than the access.
+    The search stays open for the next question about the same root, and never looks behind a node that is too old.
     """
     if not root or m.nodes[root].latest <= time:
         return False

@@ -6,11 +6,11 @@ another block.
 
 from typing import cast
 
-from ..native import U8, U32, Array, inline, lanes, lowest, memset, outline, size_of
+from ..native import U8, U32, Array, below, inline, lanes, lowest, memset, outline, size_of
 from .basics import allocate_shadow, plane, release_shadow, report
-from .codes import ALL_LANES, Access, Apart, Channel, Flag, Happened, Space
+from .codes import ALL_LANES, Access, Apart, Channel, Do, Flag, Happened, Space
 from .ordering import block_at, join, knows, source_of
-from .state import Machine, Op, Page, Region, Storage, Warp
+from .state import Machine, Op, Page, Region, Storage
 
 # A stamp is  ASYNC | time << 31 | pc << 12 | WROTE | FENCED | thread.  ASYNC is on top so that no barrier is later.
 THREAD, FENCED, WROTE, PC_SHIFT, TIME_SHIFT, ASYNC = 1023, 1 << 10, 1 << 11, 12, 31, 1 << 62
@@ -18,7 +18,7 @@ PAGE_SHIFT = 12
 PAGE_BYTES = 1 << PAGE_SHIFT
 PEER, FOREIGN = 1, 2  # plane  3 * Access  holds the latest; these follow it
 REPORTED, PLANE_COUNT = 9, 10
-READS, WRITES, ATOMICS = 0o7, 0o70, 0o700
+READS, WRITES, ATOMICS, LATEST_WRITE = 0o7, 0o70, 0o700, 0o10
 STRONG = Flag.VOLATILE | Flag.ATOMIC
 
 
@@ -149,7 +149,8 @@ def report_race(m: Machine, page: Page, cell: int, address: int, earlier: int, s
         event.other_block, event.other_thread = owner, earlier & THREAD
         event.access, event.other_access = kinds & 3, kinds >> 2 & 3
         event.detail = kinds >> 4 == RACES_WITHOUT_FENCE
-    if add_plane(m, page, REPORTED) and not stamps(page, REPORTED)[cell]:
+    is_another_tile = m.regions[event.tag].space == Space.SHARED and event.block != m.block.index
+    if not is_another_tile and add_plane(m, page, REPORTED) and not stamps(page, REPORTED)[cell]:
         stamps(page, REPORTED)[cell] = 1
         event.elements += 1
 
@@ -192,6 +193,24 @@ def inner_lanes_of_broadcasts(addresses: Array[int], mask: int) -> int:
 
 
 @inline
+def skim(
+    m: Machine, page: Page, origin: int, mask: int, latest: int, common: int, floor: int, synced: int, needs_value: int
+) -> int:
+    """Record the lanes that plainly race with nothing, on a page where only the latest write could. Returns the rest."""
+    addresses, owners, shift, writes, rest = m.addresses, m.owners, page.shift, stamps(page, 3 * Access.WRITE), 0
+    start = origin + (addresses[lowest(mask)] - origin & -PAGE_BYTES)
+    for lane in lanes(mask):
+        if below(addresses[lane] - start, PAGE_BYTES):
+            cell = addresses[lane] - start >> shift
+            written = writes[cell] if writes else 0
+            if floor <= written < synced or not (written or needs_value):
+                remember(m, page, latest, cell, common | owners[lane], floor, synced)
+                continue
+        rest |= 1 << lane
+    return rest
+
+
+@inline
 def watch_as(
     m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int, access: int
 ) -> None:
@@ -207,8 +226,13 @@ def watch_as(
     common = m.now << TIME_SHIFT | op.pc << PC_SHIFT | warp.index << 5 | (ASYNC if op.channel else 0)
     common |= 0 if access == Access.READ else WROTE
     fenced = 0 if access == Access.READ else warp.fenced
-    needs_value = is_shared and access != Access.WRITE and not op.flags & Flag.OVERWRITES and not m.shadow_full
+    needs_value = is_shared and op.kind != Do.STORE and not op.flags & Flag.OVERWRITES and not m.shadow_full
     watched = mask & ~inner_lanes_of_broadcasts(addresses, mask) if access == Access.READ else mask
+
+    page = pages[addresses[lowest(mask)] - origin >> PAGE_SHIFT]
+    if page.shift == shift and width <= 16 and page.used >> latest & 1 and not page.used & conflicts & ~LATEST_WRITE:
+        if access != Access.ATOMIC and not fenced:
+            watched = skim(m, page, origin, watched, latest, common, floor, synced, needs_value)
 
     for lane in lanes(watched):
         offset, owner = addresses[lane] - origin, owners[lane]

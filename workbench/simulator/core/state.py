@@ -165,7 +165,8 @@ class MBarrier(Struct):
     phase: int
     bytes_expected: int  # in this phase
     bytes_delivered: int
-    last_bytes: int  # in the phase before
+    unseen_bytes: int  # what the last phase expected, until a thread sees that it has ended
+    spilled_bytes: int  # what then came on top
     expect_pc: int
     copy_pc: int
     gathered: int  # what the arrivals so far knew

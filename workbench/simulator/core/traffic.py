@@ -57,14 +57,15 @@ def deepest_bank(m: Machine, mask: int, width: int) -> int:
 
 @inline
 def usual_stride(addresses: Array[int], mask: int) -> int:
-    """The distance between neighbouring lanes, if most of them agree on it."""
-    pairs = mask & mask >> 1
-    if not pairs:
+    """The distance between neighbouring active lanes, if most of them agree on it."""
+    others = mask & mask - 1
+    if not others:
         return 0
-    stride, votes = addresses[lowest(pairs) + 1] - addresses[lowest(pairs)], 0
-    for lane in lanes(pairs):
-        votes += addresses[lane + 1] - addresses[lane] == stride
-    return stride if 2 * votes > popcount(pairs) else 0
+    previous = addresses[lowest(mask)]
+    stride, votes = addresses[lowest(others)] - previous, 0
+    for lane in lanes(others):
+        votes, previous = votes + (addresses[lane] - previous == stride), addresses[lane]
+    return stride if 2 * votes > popcount(others) else 0
 
 
 @outline

@@ -45,6 +45,8 @@ class _Shape:
         base, offset = self.out.address(address, self.space)
         sizes = {"width": self.count * self.size, "item": min(self.size, 4)}
         flags |= self.flags | (Flag.SIGNED if self.type[0] == "s" else 0)
+        is_plain = not flags & (Flag.VOLATILE | Flag.ATOMIC) and self.space in (Space.GLOBAL, Space.SHARED)
+        flags |= Flag.USUAL if is_plain and self.size >= 4 else 0
         return self.out.emit(kind, base + planes, (), space=self.space, offset=offset, flags=flags, mode=mode, **sizes)
 
 

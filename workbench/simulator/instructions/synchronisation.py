@@ -85,7 +85,9 @@ class _MBarrier:
     def emit(self, signal: Signal, count: int = ZERO_PLANE, size: int = ZERO_PLANE, result: int = SINK_PLANE) -> None:
         planes = (*self.base, count, size, result, result + 1)
         fields = {"space": self.space, "offset": self.offset, "width": 8, "item": 4, "mode": signal}
-        self.out.emit(Do.MBARRIER, planes, (), flags=0 if signal == Signal.INIT else Flag.ATOMIC, **fields)
+        self.out.emit(
+            Do.MBARRIER, planes, (), flags=Flag.OVERWRITES if signal == Signal.INIT else Flag.ATOMIC, **fields
+        )
 
 
 @instruction("mbarrier.init")

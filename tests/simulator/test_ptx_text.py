@@ -1,0 +1,128 @@
+"""The PTX parser, and mutated PTX all the way through the simulator.
+
+A longer fuzzing run:  python tests/simulator/test_ptx_text.py ROUNDS
+"""
+
+import random
+import re
+import runpy
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import workbench as wb
+from workbench import simulator
+from workbench.analysis.listing import Listing
+from workbench.analysis.trace import Trace
+from workbench.ptx import parse
+from workbench.ptx.syntax import Address, FloatBits, Register, Symbol
+from workbench.simulator.job import Buffer, Job, Pointer
+
+HEAD = ".version 8.0\n.target sm_90\n.address_size 64\n"
+CASES = Path(__file__).parents[1] / "cases"
+SEEDS = [
+    "conformance/function_pointer_table", "conformance/recursion_binomial_and_gcd", "conformance/atomics_32_bit",
+    "conformance/warp_vote_match_reduce", "conformance/switch_bytecode_interpreter", "faults/label_assert_bug",
+    "conformance/local_array_median_filter", "conformance/device_variable_initialisers", "hopper/cp_async_groups",
+    "hopper/bulk_copy_round_trip", "hopper/mma_f16_ldmatrix", "hopper/named_barriers", "hopper/wmma_half",
+]  # fmt: skip
+
+
+def body(text):
+    return parse(f"{HEAD}.entry k() {{\n.reg .b32 %r<4>; .reg .pred p;\n{text}\n}}").functions["k"]
+
+
+@pytest.mark.parametrize(
+    "text, operand",
+    [
+        ("0x1F", 31), ("017", 15), ("0b101", 5), ("7U", 7), ("-(2 + 3) * 4", -20), ("1 << 4 | 1", 17), ("WARP_SZ", 32),
+        ("0f3F800000", FloatBits(0x3F800000, 32)), ("-1.5", FloatBits(0xBFF8 << 48, 64)),
+        ("[%r1+-4]", Address(Register("%r1", "b32"), -4)), ("[table + 8]", Address(Symbol("table"), 8)),
+        ("!p", Register("p", "pred", negated=True)), ("{%r0, _}", (Register("%r0", "b32"), Symbol("_"))),
+    ],
+)  # fmt: skip
+def test_operands(text, operand):
+    assert body(f"mov.b32 %r0, {text};").instructions[0].operands[1] == operand
+
+
+def test_braces_scope_registers_and_labels():
+    function = body("{ .reg .b32 %r1; bra L; L: mov.b32 %r1, 1; } { L: bra L; } mov.b32 %r1, 2;")
+    first, inner, second, outer = function.instructions
+    assert inner.operands[0] != outer.operands[0]
+    assert [function.labels[jump.operands[0].name] for jump in (first, second)] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "text, problem",
+    [
+        ("bra nowhere;", "not defined"),
+        ("mov.b32 %r0 1;", "expected `,`"),
+        ("@%r0 ret;", ".pred"),
+        (".reg .q7 x;", "type"),
+    ],
+)
+def test_malformed_text_is_refused_with_its_line(text, problem):
+    with pytest.raises(wb.CompileError, match="line 6") as caught:
+        body(text)
+    assert problem in str(caught.value) and text in str(caught.value)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(st.sampled_from(["\n", " ", "\t", "\r\n", " /* } \n */ ", " // ;\n"]), min_size=12, max_size=12))
+def test_spacing_and_comments_change_nothing(gaps):
+    tokens = "@ ! p ld.global.u32 %r1 , [ %r2 + 4 ] ;".split()
+    (spaced,) = body("".join(gap + token for gap, token in zip(gaps, tokens))).instructions
+    (plain,) = body(" ".join(tokens)).instructions
+    assert (spaced.opcode, spaced.operands, spaced.guard) == (plain.opcode, plain.operands, plain.guard)
+
+
+def mutated(text, rng):
+    tokens = re.findall(r"[%$\w]+|\s+|.", re.sub(r"//.*|\.loc\b.*", "", text))
+    for _ in range(rng.randint(1, 3)):
+        at = rng.choice([index for index, token in enumerate(tokens) if token.strip()])
+        alike = [token for token in tokens if token[:1] == tokens[at][0] or token.isdigit() and tokens[at].isdigit()]
+        odd = ["", "-1", "4294967296", "999999", "0", "_", "{", "}", ";", rng.choice(tokens)]
+        tokens[at] = rng.choice(alike if rng.random() < 0.8 else odd)
+    return "".join(tokens)
+
+
+def simulate(text):
+    module = parse(text)
+    image = simulator.Image(module)
+    for name, entry in module.entries.items():
+        wide = [number for number, parameter in enumerate(entry.parameters) if parameter.size == 8]
+        buffers = [Buffer(f"x{number}", np.arange(4096, dtype=np.int32) % 7) for number in wide]
+        pointers = [Pointer(number, 0, index) for index, number in enumerate(wide)]
+        values = [b"\5"] * len(entry.parameters)
+        job = Job(name, (2, 1, 1), (64, 1, 1), 64, values, pointers, buffers, trace=True, max_instructions=50_000)
+        traced = Trace(simulator.run(image, job), Listing(name, text))
+        assert repr(traced).startswith("Trace of") and len(traced.accesses) >= 0
+
+
+def fuzz(rounds):
+    texts = []
+    for seed in SEEDS:
+        case = runpy.run_path(str(CASES / f"{seed}.py"))
+        texts.append(wb.compile((CASES / f"{seed}.cu").read_text(), arch="sm_90")[case["KERNEL"]].ptx[:])
+    endings = Counter()
+    for number in range(rounds):
+        try:
+            simulate(mutated(texts[number % len(texts)], random.Random(number)))
+            endings["ran"] += 1
+        except wb.WorkbenchError as error:
+            endings[type(error).__name__] += 1
+    return endings
+
+
+def test_mutated_ptx_runs_or_is_refused():
+    endings = fuzz(150)
+    assert endings["ran"] > 10 and endings["CompileError"] > 10
+
+
+if __name__ == "__main__":
+    print(fuzz(int(sys.argv[1])))

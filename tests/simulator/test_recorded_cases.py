@@ -1,0 +1,28 @@
+"""Every recorded case, judged as tests/run_cases.py judges it."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+import run_cases
+
+CASES = sorted((Path(__file__).parents[1] / "cases").glob("*/*.py"))
+
+
+def each(paths):
+    return pytest.mark.parametrize("path", list(paths), ids=lambda path: f"{path.parent.name}/{path.stem}")
+
+
+@each(path for path in CASES if not path.stem.endswith("_bug"))
+def test_outputs(path, backend):
+    assert run_cases.outputs(path, runpy.run_path(str(path))) is None
+
+
+@each(CASES)
+def test_findings(path):
+    assert run_cases.findings(path, runpy.run_path(str(path))) is None
+
+
+@each(path for path in CASES if path.parent.name == "access")
+def test_counters(path):
+    assert run_cases.counters(path, runpy.run_path(str(path))) == ""
