@@ -174,13 +174,14 @@ def test_show_draws_one_array_and_names_the_others(flip):
         flip.show(np.zeros(3))
 
 
-def test_tma_boxes_are_outlined():
-    path = Path(__file__).parents[1] / "cases/hopper/tma_load_2d.py"
+@pytest.mark.parametrize("case_name", ["tma_load_2d", "tma_swizzle_128", "wgmma_tma_swizzle_128"])
+def test_tma_boxes_are_outlined(case_name):
+    path = Path(__file__).parents[1] / f"cases/hopper/{case_name}.py"
     case = runpy.run_path(str(path))
     launch, arguments, _ = run_cases.prepare(path, case)
     name, described = next(item for item in case["args"](np.random.default_rng(0)).items() if isinstance(item[1], dict))
     picture = launch.trace(*arguments)._picture()
     boxes = grid(picture, name).boxes
     assert len(boxes) == np.prod(case["GRID"]) and {(box.rows, box.cols) for box in boxes} == {tuple(described["box"])}
-    assert len(grid(change(picture, block=1), name).boxes) == 1
+    assert len(grid(change(picture, block=0), name).boxes) == 1
     assert any("async copy" in line.gutter for line in picture.side[0].lines)

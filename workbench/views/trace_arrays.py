@@ -84,7 +84,7 @@ def _unbroken(text: str) -> str:
 def _copied_boxes(log: ArrayLog, rows: np.ndarray, first: int, columns: int) -> list[Box]:
     """An outline for each copy that one thread issued and that moved a whole rectangle: a TMA box."""
     rows = rows[log["copy"][rows]]
-    starts = np.flatnonzero(np.diff(log["request"][rows])) + 1
+    starts = np.flatnonzero(np.diff(log["request"][rows]) > 1) + 1  # a large copy is logged as a run of requests
     boxes = []
     for copy in np.split(rows, starts[:MAX_BOXES])[:MAX_BOXES] if len(rows) else ():
         down, across = np.divmod(np.unique(log["index"][copy]) - first, columns)

@@ -220,7 +220,7 @@ def _threads_panel(log: TraceLog, chosen: Filter, block: int) -> Grid:
             "block": Categories(blocks, "block"),
             "warp": Categories(warp, "warp"),
             "lane": lane_scale(lane),
-            **dict.fromkeys(("count", "order", "use"), Categories(np.array(-1), "")),  # these describe only elements
+            **dict.fromkeys(("count", "order", "use"), lane_scale(lane)),  # these have no meaning for a thread
         },
         fields | {"warp": warp, "lane": lane},
         hover=f"thread {name}: warp {{warp}}, lane {{lane}}",
