@@ -189,4 +189,45 @@ def test_the_outline_survives_any_damage():
         cell = builder.sources.files[0]
         assert all("[" in launch for launch in python_launches(cell.outline, builder.host.removed(cell)))
         assert builder._request("sm_90", None, ()).text.count("\n") == text.count("\n") + 3
-        assert list(builder._debug_versions(False))
+        assert all(list(builder._debug_edits(cell, kept)) for kept in ("whole", "declarations"))
+
+
+def test_device_code_of_every_shape_is_kept():
+    unit = compile_cuda("""
+        #include <algorithm>
+        #include <vector>
+        using namespace std; using std::vector;
+        #ifdef __CUDACC__
+        #define HD __host__ __device__
+        #else
+        #define HD
+        #endif
+        typedef float (*Function)(float);
+        HD float same(float x) { return x; }
+        __device__ Function table[2] = {same, same};
+        float __device__ late(float x) { return x; }
+        __device__ bool operator<(float2 a, float2 b) { return a.x < b.x; }
+        struct V {
+            float x = 0;
+            V() = default;
+            __device__ V(float a) : x{a} {}
+            __device__ operator float() const { return x; }
+            static __device__ V one();
+        };
+        V V::one() { return V(1); }
+        template <class T, bool B = (sizeof(T) > 2)> constexpr bool wide = B;
+        static const float weights[3] = {1, 2, 3};
+        enum { TILE = 16, PAD };
+        typedef struct { int a, b; } Pair;
+        extern "C" { __global__ void k(Pair, float*); }
+        extern "C" __global__ void __launch_bounds__(TILE * 2) k(Pair p, float* y) {
+            y[0] = table[p.a](1) + late(2) + V::one() + wide<int> + weights[p.b] + PAD + (float2{} < float2{});
+            swap(y[0], y[1]);
+        }
+        int main() {}""")
+    assert repr(unit.resolve("k")) == "void k(Pair p, float* y)"
+
+
+def test_host_declarations_without_any_host_function():
+    unit = compile_cuda("#include <vector>\nusing std::vector;\nvector<int> sizes(3);\n__global__ void k() {}")
+    assert list(unit.declarations) == ["k"]

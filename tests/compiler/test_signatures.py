@@ -161,3 +161,15 @@ def test_an_edit_inside_a_kernel_takes_one_compile(monkeypatch, tmp_path):
     unit = compile_cuda(source.replace("y[0] = tile", "y[2] = 1;\n y[0] = 3 * tile"))
     assert {v.name: v.shape for v in unit.program.variables.values()} == {"hidden": (3,), "tile": (8, 4)}
     assert (len(compiles), unit.declarations["next"][0].line) == (1, 13)
+
+
+def test_structs_behind_pointers_have_their_fields():
+    kernel = compile_cuda("""
+        struct Inner { short a, b; };
+        struct Outer { const Inner* inner; };
+        struct Handle;
+        __global__ void k(const int4* unused, Outer outer, Handle* handle, void (*f)(), int* y) { *y = outer.inner->b; }
+    """).resolve("k")
+    unused, outer, handle, _, _ = (parameter.type for parameter in kernel.parameters)
+    assert [field.name for field in unused.target.fields] == ["x", "y", "z", "w"]
+    assert outer.fields[0].type.target.size == 4 and isinstance(handle.target, c_types.Void)

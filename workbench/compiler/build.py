@@ -84,14 +84,18 @@ class Builder:
 
     def _give_up_host_code(self, result: nvrtc.Result) -> bool:
         """Types and constants that only the host code used may well need what has been passed over."""
-        if not self.host.is_program:
+        if not self.host.is_program and not any(name.isidentifier() for name in self.sources.included):  # <vector>
             return False
         given_up = False
+        errors = [diagnostic for diagnostic in self._diagnostics(result) if diagnostic.is_error]
         for file in self.sources.files:
             starts = [0, *(match.end() for match in re.finditer(r"\n|\Z", file.outline.text))]
-            for line in {d.line for d in self._diagnostics(result) if d.is_error and d.file == file.name}:
-                if 0 < line < len(starts):
-                    given_up |= self.host.give_up(file, starts[line - 1], starts[line])
+            for error in errors:
+                if error.file == file.name and 0 < error.line < len(starts):
+                    start, end = starts[error.line - 1 : error.line + 1]
+                    if error.column is not None and file.outline.text[start:end].isascii():
+                        start, end = start + error.column, start + error.column + 1
+                    given_up |= self.host.give_up(file, start, end)
         return given_up
 
     def _other_arch(self, result: nvrtc.Result, arch: str, instantiation: Instantiation | None) -> str | None:
@@ -195,15 +199,19 @@ class Builder:
         self._name_parameters(program)
         if not program.kernels and not program.variables:
             return
-        for edits in self._debug_versions("__local_depot" in program.ptx):
+        typed = False
+        for kept in self._debug_versions("__local_depot" in program.ptx):
+            edits = {file: list(self._debug_edits(file, kept)) for file in self.sources.files}
             request = self._request(program.arch, instantiation, ("-G", "-w"), edits)
             options = tuple(option for option in request.options if not option.startswith(("-Xptxas", "-maxrreg")))
             result = nvrtc.run(replace(request, options=options))
             with suppress(Exception):
-                if result.ok:
+                if result.ok and not (typed and kept == "nothing"):
                     info = read_debug_info(result.cubin, set(program.kernels), set(program.variables), probes.PREFIX)
                     probes.add_types(program, info)
-                    return
+                    typed = True
+                    if info.is_complete or kept != "declarations" or self._uses_cute:
+                        return
 
     def _own_variables(self, program: Program) -> dict[str, Variable]:
         """Libraries bring thousands of constants, and the user's plain `const int` is no variable to read or assign."""
@@ -219,15 +227,14 @@ class Builder:
                 names = map(declarator_name, items[0].parameters)
                 kernel.parameters = tuple(p._replace(name=name or p.name) for p, name in zip(kernel.parameters, names))
 
-    def _debug_versions(self, has_local_memory: bool) -> Iterator[dict[SourceFile, list[Edit]]]:
-        """Whole bodies tell the most, but with -G they are slow, and can be too large to compile."""
+    def _debug_versions(self, has_local_memory: bool) -> Sequence[str]:
+        """What to keep of kernels' bodies, in the order to try. Whole, they tell the most, but are slow with -G."""
         in_bodies = sum(
             texts(item.head).count("__shared__") for _, k, _ in self.kernels for item in probes.statements(k)
         )
         hides_arrays = has_local_memory or self._device_words().count("__shared__") > in_bodies
         order = ("whole", "declarations") if hides_arrays else ("declarations", "whole")
-        for kept in ("declarations", "nothing") if self._uses_cute else (*order, "nothing"):
-            yield {file: list(self._debug_edits(file, kept)) for file in self.sources.files}
+        return ("declarations", "nothing") if self._uses_cute else (*order, "nothing")
 
     def _debug_edits(self, file: SourceFile, kept: str) -> Iterator[Edit]:
         kernels = [kernel for home, kernel, holder in self.kernels if home is file and kernel is holder]
@@ -237,5 +244,4 @@ class Builder:
             yield from probes.drop(file.outline, dropped)
         if kept != "nothing":
             yield from probes.shared_probes(file.outline, dropped | self.host.removed(file))
-        if kept != "nothing" and self._uses_cute:
-            yield from probes.box_probes(kernels)
+            yield from probes.parameter_probes(kernels, self._uses_cute)

@@ -45,6 +45,7 @@ class DebugInfo:
     functions: dict[str, DebugFunction] = field(default_factory=dict)  # by symbol, as are the rest
     variables: dict[str, CType] = field(default_factory=dict)
     probes: list[Probe] = field(default_factory=list)
+    is_complete: bool = True  # no struct is known only by its name
 
 
 def read_debug_info(cubin: bytes, entries: set[str], symbols: set[str], probe_prefix: str) -> DebugInfo:
@@ -66,6 +67,7 @@ def read_debug_info(cubin: bytes, entries: set[str], symbols: set[str], probe_pr
                 name = _text(variable, "name")
                 if probe_prefix in name and isinstance(pointer := types.of(variable), Pointer):
                     info.probes.append(Probe(demangle(name).split("::")[-1], symbol * is_function, pointer.target))
+    info.is_complete = types.is_complete
     return info
 
 
@@ -112,6 +114,7 @@ class _Types:
 
     def __init__(self) -> None:
         self._known: dict[int, CType] = {}
+        self.is_complete = True
 
     def of(self, owner: Die) -> CType:
         if "DW_AT_type" not in owner.attributes:
@@ -125,7 +128,8 @@ class _Types:
     def base_type(self, die: Die) -> CType:
         name, size = _text(die, "name"), _value(die, "byte_size", 0)
         if size > 8 or _value(die, "encoding") not in _ENCODINGS:
-            return Opaque(name="unsigned __int128" if "UNSIGNED" in name else "__int128", size=size, is_array=True)
+            name = "unsigned " * ("UNSIGNED" in name) + "__int128" if "128-BIT" in name else name
+            return Opaque(name=name, size=size, is_array=True)
         dtype_name = _ENCODINGS[_value(die, "encoding")].format(8 * size)
         return Scalar(name=name, size=size, dtype_name=dtype_name, any_sign=name == "char")
 
@@ -182,6 +186,7 @@ class _Types:
     def structure_type(self, die: Die) -> CType:
         name, size = _type_name(die) or "struct", _value(die, "byte_size", 0)
         self._known[die.offset] = Void(name=name, size=0)  # while its members are read
+        self.is_complete &= size > 0
         members = _children(die, "inheritance") + _children(die, "member")
         fields = tuple(field for member in members for field in self._fields(member))
         if name in _NUMBER_STRUCTS and fields and fields[0].name in _NUMBER_MEMBERS:

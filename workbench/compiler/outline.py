@@ -64,7 +64,10 @@ class Outline:
 
 def outline(text: str, known_macros: Mapping[str, Macro]) -> Outline:
     tokens, directives = tokenize(text)
-    macros = {d.tokens[0].text: _macro(d.tokens) for d in directives if d.name == "define" and d.tokens}
+    definitions = [directive.tokens for directive in directives if directive.name == "define" and directive.tokens]
+    # Of `#define HD __host__ __device__` and the empty HD for other compilers, the first is the one in force.
+    definitions.sort(key=lambda words: not {"__device__", "__global__"}.isdisjoint(texts(words[1:])))
+    macros = {words[0].text: _macro(words) for words in definitions}
     return Outline(text, tokens, directives, macros, list(items_in(tokens, {**known_macros, **macros})))
 
 

@@ -37,13 +37,14 @@ def shared_probes(file: Outline, removed: set[Token]) -> Iterator[Edit]:
                     yield Edit(tokens[end].end, tokens[end].end, probe)
 
 
-def box_probes(kernels: Sequence[Item]) -> Iterator[Edit]:
-    """Variables whose types spell the box of each parameter that is a CuTe TiledCopy."""
-    yield Edit(0, 0, "#include <workbench_box.h>\n#line 1\n")
+def parameter_probes(kernels: Sequence[Item], uses_cute: bool) -> Iterator[Edit]:
+    """Uses of what each parameter points to, and variables whose types spell the box of each CuTe TiledCopy."""
+    yield Edit(0, 0, "#include <workbench_pointee.h>\n" + "#include <workbench_box.h>\n" * uses_cute)
     for kernel in kernels:
         names = [declarator_name(parameter) for parameter in kernel.parameters if "..." not in texts(parameter)]
-        probes = (f"typename __wb::__box<decltype({name})>::type* volatile {_BOX}{name} = 0;" for name in names if name)
-        yield Edit(kernel.body[0].end, kernel.body[0].end, " ".join(probes))
+        for name in filter(None, names):
+            box = f" typename __wb::__box<decltype({name})>::type* volatile {_BOX}{name} = 0;" * uses_cute
+            yield Edit(kernel.body[0].end, kernel.body[0].end, f" __wb::__describe({name}, 0);{box}")
 
 
 def statements(kernel: Item) -> list[Item]:
