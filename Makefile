@@ -1,0 +1,46 @@
+# `make lab` opens the first tutorial and `make test` runs the tests. Each first installs what it needs into .venv.
+
+# The first Python that is new enough.
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
+
+# CuPy's flavour: 13 if the NVIDIA driver supports CUDA 13, and otherwise 12.
+ASK_DRIVER := import ctypes as c; v = c.c_int(); c.CDLL("libcuda.so.1").cuDriverGetVersion(c.byref(v)); assert v.value >= 13000
+ifndef CUDA_MAJOR
+CUDA_MAJOR := $(shell $(PYTHON) -c '$(ASK_DRIVER)' 2>/dev/null && echo 13 || echo 12)
+endif
+
+BIN := .venv/bin
+STAMP := .venv/installed-cuda$(CUDA_MAJOR)
+
+.PHONY: lab test lint benchmark test-setup
+
+lab: $(STAMP)-lab
+	$(BIN)/jupyter lab --allow-root $(ARGS) --ServerApp.root_dir=. notebooks/01_first_kernel.ipynb
+
+# The workers share one cache, which is not the user's.
+test: export WORKBENCH_CACHE ?= $(CURDIR)/.venv/test-cache
+test: test-setup
+	$(BIN)/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+lint: test-setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+benchmark: test-setup
+	$(BIN)/python -m pip install --quiet numba
+	$(BIN)/python tests/benchmarks/speed.py
+
+test-setup: $(STAMP)-test
+
+# pip copies the highlighting extension even in an editable install, so a change to it installs again.
+$(STAMP)-%: pyproject.toml $(wildcard workbench/views/highlighting/*.json workbench/views/highlighting/static/*) $(STAMP)
+	$(BIN)/python -m pip install --no-compile --editable ".[cuda$(CUDA_MAJOR),cute,$*]"
+	@touch $@
+
+# CuPy's flavours overwrite each other, so another flavour starts from an empty venv.
+$(STAMP):
+	$(if $(PYTHON),,$(error Python 3.11 or newer was not found. Install it, or name it: make PYTHON=/path/to/python))
+	$(PYTHON) -m venv $(if $(wildcard .venv/installed-cuda*),--clear) .venv
+	@touch $@
