@@ -10,9 +10,10 @@ import pytest
 
 from workbench import CompileError
 from workbench.compiler import Argument, compile_cuda, kernel_names, read_source
-from workbench.compiler.build import Builder
+from workbench.compiler.cell import Cell
 from workbench.compiler.launches import python_launches
 from workbench.compiler.options import Options, parse_options
+from workbench.compiler.type_compile import debug_edits
 
 PASTED = Path(__file__).with_name("pasted")
 
@@ -185,11 +186,11 @@ def test_the_outline_survives_any_damage():
         for _ in range(rng.randrange(1, 12)):
             pieces[rng.randrange(len(pieces))] = rng.choice([*"(){}<>;,#\"'=", "", "template", "<<<", "operator"])
         text = "".join(pieces[: rng.randrange(len(pieces) * 2)])
-        builder = Builder(text, Options(), {}, None)
-        cell = builder.sources.files[0]
-        assert all("[" in launch for launch in python_launches(cell.outline, builder.host.removed(cell)))
-        assert builder._request("sm_90", None, ()).text.count("\n") == text.count("\n") + 3
-        assert all(list(builder._debug_edits(cell, kept)) for kept in ("whole", "declarations"))
+        cell = Cell(text, Options(), {}, None)
+        main = cell.sources.files[0]
+        assert all("[" in launch for launch in python_launches(main.outline, cell.host.removed(main)))
+        assert cell.request("sm_90", None, ()).text.count("\n") == text.count("\n") + 3
+        assert all(list(debug_edits(cell, main, kept)) for kept in ("whole", "declarations"))
 
 
 def test_device_code_of_every_shape_is_kept():

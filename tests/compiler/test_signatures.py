@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from workbench import c_types
-from workbench.compiler import build, compile_cuda, load_ptx, nvrtc, read_source
+from workbench.compiler import compile_cuda, dwarf, load_ptx, nvrtc, read_source
 from workbench.compiler.mangling import demangle
 
 SOURCE = """\
@@ -93,7 +93,7 @@ def test_tensor_map_and_resources(unit):
 
 
 def test_names_and_sizes_survive_a_failure_to_read_the_types(monkeypatch):
-    monkeypatch.setattr(build, "read_debug_info", lambda *_: 1 / 0)
+    monkeypatch.setattr(dwarf, "read_debug_info", lambda *_: 1 / 0)
     kernel = compile_cuda("__global__ void k(float a, int* y) { *y = a; }").resolve("k")
     assert [(p.name, p.size, type(p.type).__name__) for p in kernel.parameters] == [
         ("a", 4, "Scalar"),

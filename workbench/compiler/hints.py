@@ -39,6 +39,7 @@ _FIXED = {
     ),
     r"unrecognized option|Unknown option": "NVRTC, the compiler here, takes fewer flags than nvcc. Leave it out.",
 }
+_DROPS_CONST = "That would allow writes to const data. Make the receiving pointer const too, or the data not const."
 _IGNORED_IN_TYPES = {"__restrict__", "__restrict", "__grid_constant__", "&", "volatile"}
 
 
@@ -51,7 +52,9 @@ class Hints:
     def __call__(self, diagnostic: Diagnostic) -> str | None:
         rules: dict[str, Callable[[Diagnostic, str], str | None]] = {
             r'(?:cannot|could not) open source file "(.*?)"': self._missing_header,
-            r"(must be a modifiable lvalue)": self._write_through_const,
+            r'(must be a modifiable lvalue|no operator "[-+*/]?=" matches)': self._write_through_const,
+            r'type "const ([\w ]+ \*)[^"]*" .* type "\1': lambda *_: _DROPS_CONST,
+            r'no instance of overloaded function "(atomic\w+)': self._atomic_on_const,
             r'(?:identifier|no member) "(?:\w+::)*(\w+)': self._undefined,
             r'constructor[^"]*(?:"[^"]*" to )?"(?:\w+::)*(\w+)': self._undefined,
             r'no instance of (?:function template|overloaded function) "(?:\w+::)*(\w+)': self._no_match,
@@ -78,7 +81,10 @@ class Hints:
         return next(known, f"Give its folder with -I, or first run a cell that starts with %%cuda --header {header}.")
 
     def _write_through_const(self, diagnostic: Diagnostic, _: str) -> str | None:
-        target = re.match(r"[\s(*+-]*([A-Za-z_]\w*)", self._line(diagnostic)[diagnostic.column or 0 :])
+        line, column = self._line(diagnostic), diagnostic.column or 0
+        if "operator" in diagnostic.message:  # the caret is under the operator, and the target starts the statement
+            column = max(line.rfind(mark, 0, column) for mark in (";", "{", ") ")) + 1
+        target = re.match(r"[\s(*+-]*([A-Za-z_]\w*)", line[column:])
         if not target or diagnostic.file not in self._files:
             return None
         name, text = target[1], self._files[diagnostic.file].text
@@ -94,6 +100,10 @@ class Hints:
                 "read-only. Pass a writable array, or give the output a template parameter of its own."
             )
         return None
+
+    def _atomic_on_const(self, diagnostic: Diagnostic, name: str) -> str | None:
+        is_const = any(detail.startswith("argument types are: (const ") for detail in diagnostic.details)
+        return f"{name} writes through its first argument, which points to const data here." if is_const else None
 
     def _undefined(self, diagnostic: Diagnostic, name: str) -> str | None:
         if name in self._host:

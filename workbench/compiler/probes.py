@@ -78,7 +78,7 @@ def drop(file: Outline, dropped: set[Token]) -> Iterator[Edit]:
             yield Edit(spans[0][0], spans[-1][1], " ")
 
 
-def add_types(program: Program, info: DebugInfo) -> None:
+def apply_types(program: Program, info: DebugInfo) -> None:
     for entry, function in info.functions.items():
         boxes = {probe.name.removeprefix(_BOX): probe.target for probe in info.probes if probe.function == entry}
         _type_kernel(program.kernels[entry], function, boxes)

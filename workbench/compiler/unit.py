@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ..errors import ArgumentError, CompileError
 from ..ptx import parse
-from .build import Builder, Instantiation, InstantiationError
+from .build import InstantiationError, build
+from .cell import Cell, Instantiation
 from .deduction import (
     ADJUSTED,
     Argument,
@@ -48,11 +49,11 @@ class Declaration:
 
 
 class Unit:
-    def __init__(self, source: str, program: Program, builder: Builder | None = None) -> None:
-        self.source, self.program, self._builder = source, program, builder
+    def __init__(self, source: str, program: Program, cell: Cell | None = None) -> None:
+        self.source, self.program, self._cell = source, program, cell
         self.arch, self.warnings = program.arch, program.warnings
         self._templates: dict[str, list[tuple[SourceFile, Item, Item]]] = {}
-        for file, kernel, holder in builder.kernels if builder else ():
+        for file, kernel, holder in cell.kernels if cell else ():
             if kernel.template:
                 self._templates.setdefault(kernel.qualified_name, []).append((file, kernel, holder))
         self.declarations: dict[str, list[Declaration]] = {}
@@ -78,30 +79,31 @@ class Unit:
     def notice(self) -> str:
         """What a user should know about the parts of the source that did not become kernels."""
         lines = []
-        if self._builder:
-            host, cell = self._builder.host, self._builder.sources.files[0]
-            functions = [item for item in host.items[cell] if item.kind == "function" and item.body]
-            outermost = set(cell.outline.items)
+        if self._cell:
+            host, main = self._cell.host, self._cell.sources.files[0]
+            functions = [item for item in host.items[main] if item.kind == "function" and item.body]
+            outermost = set(main.outline.items)
             names = [item.name for item in functions if item in outermost and item.name != "operator"]
             if names := list(dict.fromkeys(sorted(names, key=lambda name: name != "main"))):
                 listed = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
                 lines.append(f"The host code ({listed}) did not run: here, Python takes its place.")
             if unmarked := [item.name for item in functions if "threadIdx" in texts(item.body)]:
                 lines.append(f"{unmarked[0]} uses threadIdx, but is marked neither __global__ nor __device__.")
-            if self._builder.missing:
-                lines.append(f"Not found, and passed over: {', '.join(self._builder.missing)}.")
-            if functions and (launches := list(python_launches(cell.outline, host.removed(cell)))):
+            if self._cell.missing:
+                lines.append(f"Not found, and passed over: {', '.join(self._cell.missing)}.")
+            if functions and (launches := list(python_launches(main.outline, host.removed(main)))):
                 lines.append("To launch from Python, with NumPy arrays for the pointers:")
                 lines += [f"  {launch}" for launch in launches[:_MOST_LISTED]]
                 lines += [f"  ... and {len(launches) - _MOST_LISTED} more."] * (len(launches) > _MOST_LISTED)
         if not self.declarations:
-            mark = "a function marked __global__" if self._builder else "an .entry"
-            lines.append(f"There is no kernel here: a kernel is {mark}.")
+            mark = "a function marked __global__" if self._cell else "an .entry"
+            is_ptx = self._cell and re.search(r"(?m)^\s*\.target sm_", self.source)
+            lines.append(f"There is no kernel here: a kernel is {mark}." + " For PTX, use %%ptx." * bool(is_ptx))
         return "\n".join(lines)
 
     def retarget(self, arch: str) -> "Unit":
         """The same source, as compiled for a GPU of this architecture."""
-        return Unit(self.source, self._builder.build(arch)[0], self._builder) if self._builder else self
+        return Unit(self.source, build(self._cell, arch)[0], self._cell) if self._cell else self
 
     def find(self, name: str) -> str | None:
         """The key of `declarations` that a name means; namespaces may be left out where that leaves no doubt."""
@@ -145,7 +147,7 @@ class Unit:
         inside = re.fullmatch(r"[^<]*<(.*)>\s*", name, re.S)
         given = [*map(spell, split(tokenize(inside[1])[0]) if inside else ()), *map(spell_template_argument, more)]
         key = self.find(name)
-        if key is None and not (given and self._builder):
+        if key is None and not (given and self._cell):
             raise CompileError(f"There is no kernel named {name}. There is: {', '.join(self.declarations) or 'none'}.")
         key = key or name.partition("<")[0]
         plain = [declaration.kernel for declaration in self.declarations.get(key, ()) if declaration.kernel]
@@ -198,11 +200,11 @@ class Unit:
     def _instantiate(
         self, key: str, given: list[str], instantiation: Instantiation, types: list[str | None]
     ) -> CompiledKernel:
-        assert self._builder
+        assert self._cell
         wanted = instantiation.expression + instantiation.ending
         if wanted not in self._instances:
             try:
-                program, (entry,) = self._builder.build(self.arch, instantiation)
+                program, (entry,) = build(self._cell, self.arch, instantiation)
             except InstantiationError as error:
                 raise InstantiationError(self._why_not(key, given, types, str(error))) from None
             if entry not in program.kernels:
@@ -259,8 +261,8 @@ def compile_cuda(
 ) -> Unit:
     """`arch` is the user's choice, and `default_arch` the attached GPU's. `headers` are held in memory, by name."""
     source = clean(source)
-    builder = Builder(source, parse_options(options, defines, arch), headers or {}, Path(path) if path else None)
-    return Unit(source, builder.build(default_arch)[0], builder)
+    cell = Cell(source, parse_options(options, defines, arch), headers or {}, Path(path) if path else None)
+    return Unit(source, build(cell, default_arch)[0], cell)
 
 
 def load_ptx(text: str, *, arch: str | int | None = None) -> Unit:
