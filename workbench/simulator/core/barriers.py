@@ -62,6 +62,7 @@ def arrive(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
     if op.mode == Meet.WARPGROUP:
         identity = 16 + warp.index // 4
     barrier = block.barriers[identity]
+    block.barriers_in_use |= 1 << identity
     barrier.expected = plane(warp.registers, op, COUNT)[lane]
     if not barrier.pc:
         barrier.pc, barrier.thread = op.pc, thread_of(warp, lane)

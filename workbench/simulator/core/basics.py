@@ -64,12 +64,6 @@ def set_predicate(predicate: Array[U32], mask: int, value: int) -> None:
 
 
 @inline
-def fill(words: Array[U32], mask: int, value: int) -> None:
-    for lane in range(32):
-        words[lane] = value if mask >> lane & 1 else words[lane]
-
-
-@inline
 def tag_of(address: int) -> int:
     return address >> TAG_SHIFT & TAG_COUNT - 1
 

@@ -3,8 +3,9 @@
 from typing import cast
 
 from ..native import U32, Array, inline, memcpy, memset, outline, size_of
+from ..native.planes import fill
 from .barriers import BARRIER_COUNT
-from .basics import allocate, fill
+from .basics import allocate
 from .codes import ALL_LANES, BLOCK_INDEX_PLANE, FRAME_PLANE, MOST_DEPTH, PLANE_BYTES
 from .interpreter import LOOPS_PER_TURN
 from .ordering import COMMIT_BYTES
@@ -61,7 +62,8 @@ def start_block(m: Machine, block: Block, index: int) -> None:
     block.index, block.live_warps = index, m.warp_count
     block.turn = block.mbarrier_count = block.phase = block.synced = block.informed = block.tainted = 0
     block.polled_global = block.rounds = block.idle_rounds = block.waiting_rounds = block.stuck = 0
-    memset(block.barriers, 0, BARRIER_COUNT * size_of(Barrier))
+    if block.barriers_in_use:
+        memset(block.barriers, 0, BARRIER_COUNT * size_of(Barrier))
     memset(block.shared.host, 0, m.shared_size)
     forget(block.shared)
     x, y, z = index % m.grid_x, index // m.grid_x % m.grid_y, index // m.grid_x // m.grid_y
@@ -70,7 +72,8 @@ def start_block(m: Machine, block: Block, index: int) -> None:
         warp.alive, warp.loops_left = warp.existing, LOOPS_PER_TURN
         warp.parked = warp.meeting = warp.yielded = warp.tainted = warp.fenced = warp.polled_pc = warp.long_turns = 0
         fill(warp.pcs, ALL_LANES, m.entry)
-        memset(warp.gathering, 0, (REGISTERS_AT if m.checking else NODES_AT) - BARRIERS_AT)
+        if block.barriers_in_use or m.nodes:
+            memset(warp.gathering, 0, REGISTERS_AT - BARRIERS_AT)
         if m.has_groups:
             memset(warp.commits, 0, COMMIT_BYTES)
         set_plane(warp, BLOCK_INDEX_PLANE, x)

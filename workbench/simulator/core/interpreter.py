@@ -1,8 +1,9 @@
 """Run one warp for a turn. The lanes with the lowest program counter go first, which makes them reconverge."""
 
 from ..native import U32, Array, below, inline, invoke, lanes, outline, popcount
-from .barriers import BARRIER_COUNT, arrive, count_warp
-from .basics import fill, plane, report, thread_of
+from ..native.planes import fill, lanes_equal, least
+from .barriers import arrive, count_warp
+from .basics import plane, report, thread_of
 from .calls import call, return_to_caller
 from .codes import MOST_OPS, Do, Flag, Happened, Status
 from .collectives import give_up_waiting, meet, try_to_meet
@@ -24,9 +25,8 @@ def retire(m: Machine, block: Block, warp: Warp, mask: int) -> None:
     warp.alive &= ~mask
     block.live_warps -= not warp.alive
     block.busy = 1
-    for identity in range(BARRIER_COUNT):
-        if block.barriers[identity].pc:
-            count_warp(m, block, warp, identity)
+    for identity in lanes(block.barriers_in_use):
+        count_warp(m, block, warp, identity)
     if warp.meeting:
         try_to_meet(m, block, warp)
 
@@ -80,22 +80,6 @@ def control(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
             commit_group(m, warp, op, mask)
         elif kind == Do.WAIT:
             wait_group(m, block, warp, op, mask)
-
-
-@inline
-def lowest_pc(pcs: Array[U32], mask: int) -> int:
-    least = MOST_OPS
-    for lane in range(32):
-        least = min(least, pcs[lane] if mask >> lane & 1 else MOST_OPS)
-    return least
-
-
-@inline
-def lanes_at(pcs: Array[U32], pc: int) -> int:
-    mask = 0
-    for lane in range(32):
-        mask |= (pcs[lane] == pc) << lane
-    return mask
 
 
 @inline
@@ -167,7 +151,7 @@ def run_warp(m: Machine, block: Block, warp: Warp) -> bool:
             warp.long_turns = warp.long_turns + 1 if ready else 0
             warp.yielded, warp.loops_left = 0, LOOPS_PER_TURN
             return True
-        pc = lowest_pc(warp.pcs, ready)
-        mask = ready & lanes_at(warp.pcs, pc)
-        run_lanes(m, block, warp, pc, mask, MOST_OPS if mask == ready else lowest_pc(warp.pcs, ready & ~mask))
+        pc = least(warp.pcs, ready)
+        mask = ready & lanes_equal(warp.pcs, pc)
+        run_lanes(m, block, warp, pc, mask, MOST_OPS if mask == ready else least(warp.pcs, ready & ~mask))
     return False

@@ -3,6 +3,7 @@
 from typing import cast
 
 from ..native import U8, U16, U32, Array, below, inline, invoke, lanes, lowest, memcpy, memset, outline
+from ..native.planes import differences, gather, greatest, varying_bits
 from .basics import depth_of, frame_of, plane, report, tag_of, thread_of
 from .codes import (
     ALL_LANES,
@@ -263,51 +264,43 @@ def serve_usual(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
     """Serve the usual request quickly, or do nothing: a whole warp moves plain words, all inside one array."""
     low, high, is_shared = plane(registers, op, 0), plane(registers, op, 1), op.space == Space.SHARED
     first = generic(low[0] + op.offset & LOW_WORD) if is_shared else (high[0] << 32 | low[0]) + op.offset
-    region, width, offsets = m.regions[tag_of(first)], op.width, m.scratch
-    storage = m.block.shared if is_shared else region.storage
-    if region.space != op.space or not below(first - region.low, min(region.size, 1 << 30)):
+    region, width = m.regions[tag_of(first)], op.width
+    starts = min(region.size, 1 << 30) - width + 1  # how many offsets an access may start at
+    if region.space != op.space or not 0 <= first - region.low < starts or first & width - 1:
         return False
+    storage = m.block.shared if is_shared else region.storage
     if storage.present or stores and not storage.written:
         return False
-    # In 32 bits, which doubles the lanes in a vector: each lane's offset from the array's aligned start.
-    skew = region.low & width - 1
-    shift, wrong, irregular, least, most = first - region.low + skew - low[0], 0, 0, LOW_WORD, 0
-    for lane in range(32):
-        offsets[lane] = low[lane] + shift
-    for lane in range(32):
-        wrong |= offsets[lane] & width - 1
-        irregular |= offsets[lane] - offsets[0] - 4 * lane & LOW_WORD
-        least, most = min(least, offsets[lane]), max(most, offsets[lane])
-    if not is_shared:
-        for lane in range(32):
-            wrong |= high[lane] ^ high[0] | (low[lane] ^ low[0]) >> 31
-    if wrong or least < skew or most + width > min(region.size, 1 << 30) + skew:
+    # The lanes may differ only in their low words, and not so that one has wrapped around.
+    is_run = width == 4 and not varying_bits(low, 4)
+    if varying_bits(low, 0) & (width - 1 | 1 << 31) or not is_shared and varying_bits(high, 0):
+        return False
+    if greatest(low, first - region.low - low[0]) >= starts:
         return False
 
-    is_watched = storage.writable or storage.written
+    is_watched, base = storage.writable or storage.written, first - low[0]
     if m.watching and is_watched:
+        addresses = m.addresses
         for lane in range(32):
-            m.addresses[lane] = region.low - skew + offsets[lane]
+            addresses[lane] = base + low[lane]
         watch(m, op, registers, region, storage, ALL_LANES, Access.WRITE if stores else Access.READ)
-    if not stores:
-        m.block.tainted |= is_watched and not is_shared
-        m.warp.tainted |= m.block.tainted & is_watched
-    start, changed = storage.host + region.low - skew - region.origin, 0
+    if is_watched and not stores:
+        m.block.tainted |= not is_shared
+        m.warp.tainted |= m.block.tainted
+    base += storage.host - region.origin
+    changed = 0
     for position in range(width >> 2):
-        words, run = plane(registers, op, DATA + position), cast(Array[U32], start + offsets[0])
-        if irregular:
-            for lane in range(32):
-                if stores:
-                    changed |= write_item(start + offsets[lane], 4, words[lane])
-                else:
-                    words[lane] = read_item(start + offsets[lane], 4, 0)
+        words, run = plane(registers, op, DATA + position), cast(Array[U32], base + low[0])
+        if stores and is_run:
+            changed = differences(run, words)
+            memcpy(run, words, PLANE_BYTES)
         elif stores:
             for lane in range(32):
-                changed |= run[lane] ^ words[lane]
-            memcpy(run, words, PLANE_BYTES)
-        else:
+                changed |= write_item(base + 4 * position + low[lane], 4, words[lane])
+        elif is_run:
             memcpy(words, run, PLANE_BYTES)
-        start += 4
+        else:
+            gather(words, base + 4 * position, low)
     m.changes += changed != 0
     return True
 

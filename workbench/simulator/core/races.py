@@ -7,6 +7,7 @@ another block.
 from typing import cast
 
 from ..native import U8, U32, Array, below, inline, lanes, lowest, memset, outline, size_of
+from ..native.planes import equal_neighbours
 from .basics import allocate_shadow, plane, release_shadow, report
 from .codes import ALL_LANES, Access, Apart, Channel, Do, Flag, Happened, Space
 from .ordering import block_at, join, knows, source_of
@@ -162,22 +163,21 @@ def keep_aside(m: Machine, page: Page, which: int, cell: int, stamp: int) -> Non
 
 
 @inline
+def is_better_peer(peer: int, displaced: int, stamp: int, synced: int, warp_synced: int) -> bool:
+    """Of two earlier accesses, keep the one more likely to be unordered with a later one: another warp's, if any."""
+    if peer < synced or (displaced ^ stamp) & (THREAD & ~31 | ASYNC):
+        return True
+    return not (peer ^ stamp) & THREAD & ~31 and (peer < warp_synced or not (peer ^ stamp) & THREAD)
+
+
+@inline
 def remember(m: Machine, page: Page, latest: int, cell: int, stamp: int, floor: int, synced: int) -> None:
     """Record an access. The one that it displaces is kept aside unless a barrier has ordered it."""
-    displaced = stamps(page, latest)[cell]
+    displaced, peers = stamps(page, latest)[cell], stamps(page, latest + PEER)
     stamps(page, latest)[cell] = stamp
-    if displaced >= synced:
-        if not (displaced ^ stamp) & (THREAD | ASYNC):
-            return
-        peers = stamps(page, latest + PEER)
-        if not peers:
+    if displaced >= synced and (displaced ^ stamp) & (THREAD | ASYNC):
+        if not peers or is_better_peer(peers[cell], displaced, stamp, synced, m.warp.synced << TIME_SHIFT):
             keep_aside(m, page, latest + PEER, cell, displaced)
-            return
-        # The peer that is kept is the one most likely to be unordered with a later access: another warp's, if any.
-        peer = peers[cell]
-        is_kept = peer >= synced and (peer ^ stamp) & THREAD and not (displaced ^ stamp) & (THREAD & ~31 | ASYNC)
-        if not is_kept or not (peer ^ stamp) & THREAD & ~31 and peer < m.warp.synced << TIME_SHIFT:
-            peers[cell] = displaced
     elif 0 < displaced < floor:
         keep_aside(m, page, latest + FOREIGN, cell, displaced)
 
@@ -185,10 +185,7 @@ def remember(m: Machine, page: Page, latest: int, cell: int, stamp: int, floor: 
 @inline
 def inner_lanes_of_broadcasts(addresses: Array[int], mask: int) -> int:
     """Lanes that read what both their neighbours read. The ends of such a run can speak for them."""
-    same = 0
-    for lane in range(32):
-        same |= (addresses[lane] == addresses[lane + 1]) << lane
-    same &= mask & mask >> 1
+    same = equal_neighbours(addresses) & mask & mask >> 1
     return same & same << 1
 
 
@@ -197,16 +194,24 @@ def skim(
     m: Machine, page: Page, origin: int, mask: int, latest: int, common: int, floor: int, synced: int, needs_value: int
 ) -> int:
     """Record the lanes that plainly race with nothing, on a page where only the latest write could. Returns the rest."""
-    addresses, owners, shift, writes, rest = m.addresses, m.owners, page.shift, stamps(page, 3 * Access.WRITE), 0
+    addresses, shift, warp_synced, rest = m.addresses, page.shift, m.warp.synced << TIME_SHIFT, 0
+    writes, latests, peers = stamps(page, 3 * Access.WRITE), stamps(page, latest), stamps(page, latest + PEER)
     start = origin + (addresses[lowest(mask)] - origin & -PAGE_BYTES)
     for lane in lanes(mask):
-        if below(addresses[lane] - start, PAGE_BYTES):
-            cell = addresses[lane] - start >> shift
-            written = writes[cell] if writes else 0
-            if floor <= written < synced or not (written or needs_value):
-                remember(m, page, latest, cell, common | owners[lane], floor, synced)
-                continue
-        rest |= 1 << lane
+        offset, stamp = addresses[lane] - start, common | lane
+        cell = (offset & PAGE_BYTES - 1) >> shift
+        written, displaced = writes[cell] if writes else 0, latests[cell]
+        is_plain = below(offset, PAGE_BYTES) & (below(written - floor, synced - floor) | (written | needs_value == 0))
+        if not is_plain or below(displaced - 1, floor - 1):
+            rest |= 1 << lane
+        elif displaced < synced or not (displaced ^ stamp) & (THREAD | ASYNC):
+            latests[cell] = stamp
+        elif peers:
+            latests[cell] = stamp
+            if is_better_peer(peers[cell], displaced, stamp, synced, warp_synced):
+                peers[cell] = displaced
+        else:
+            rest |= 1 << lane
     return rest
 
 
@@ -231,7 +236,7 @@ def watch_as(
 
     page = pages[addresses[lowest(mask)] - origin >> PAGE_SHIFT]
     if page.shift == shift and width <= 16 and page.used >> latest & 1 and not page.used & conflicts & ~LATEST_WRITE:
-        if access != Access.ATOMIC and not fenced:
+        if access != Access.ATOMIC and not fenced and op != m.piece_op:
             watched = skim(m, page, origin, watched, latest, common, floor, synced, needs_value)
 
     for lane in lanes(watched):

@@ -7,10 +7,11 @@ beside it, up to as many as a large GPU holds at once.
 from typing import cast
 
 from ..native import Array, inline, lanes, lowest, outline, popcount
+from ..native.planes import lanes_equal
 from .basics import report, thread_of
 from .blocks import new_block, start_block
 from .codes import PLANE_BYTES, Do, Happened, Status, Waits
-from .interpreter import lanes_at, retire, run_warp
+from .interpreter import retire, run_warp
 from .mbarriers import find_mbarrier, report_byte_counts
 from .ordering import begin_turn, synchronise_lanes
 from .state import Block, Machine, Warp
@@ -126,7 +127,7 @@ def end_in_deadlock(m: Machine, block: Block) -> None:
         left = warp.alive
         while left:
             is_parked = warp.parked >> lowest(left) & 1
-            group = left & lanes_at(warp.pcs, warp.pcs[lowest(left)]) & (warp.parked if is_parked else ~warp.parked)
+            group = left & lanes_equal(warp.pcs, warp.pcs[lowest(left)]) & (warp.parked if is_parked else ~warp.parked)
             report_waiters(m, block, warp, group)
             left &= ~group
     finish(m, block)

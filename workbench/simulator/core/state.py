@@ -210,6 +210,7 @@ class Block(Struct):
     shared: Storage
     frames: Array[int]  # local memory, for each call depth
     barriers: Array[Barrier]
+    barriers_in_use: int  # a bit for each
     mbarriers: Array[MBarrier]
     mbarrier_count: int
     phase: int

@@ -46,7 +46,8 @@ class _Shape:
         sizes = {"width": self.count * self.size, "item": min(self.size, 4)}
         flags |= self.flags | (Flag.SIGNED if self.type[0] == "s" else 0)
         is_plain = not flags & (Flag.VOLATILE | Flag.ATOMIC) and self.space in (Space.GLOBAL, Space.SHARED)
-        flags |= Flag.USUAL if is_plain and self.size >= 4 else 0
+        overwrites_address = kind == Do.LOAD and base[0] in planes
+        flags |= Flag.USUAL if is_plain and self.size >= 4 and not overwrites_address else 0
         return self.out.emit(kind, base + planes, (), space=self.space, offset=offset, flags=flags, mode=mode, **sizes)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast, get_args, get_origin, get_type_hints
 
 from llvmlite import ir
 
-from . import language
+from . import language, planes
 
 WORD, INT32, BYTE_POINTER = ir.IntType(64), ir.IntType(32), ir.IntType(8).as_pointer()
 _ARITHMETIC = {
@@ -29,6 +29,7 @@ _BUILT_INS: dict[Any, Callable[..., ir.Value]] = {
     language.below: lambda emit, a, b: emit.zext(emit.icmp_unsigned("<", a, b), WORD),
     language.lowest: lambda emit, a: emit.cttz(a, ir.IntType(1)(0)),
     language.popcount: lambda emit, a: emit.ctpop(a),
+    **planes.EMITTERS,
 }
 
 

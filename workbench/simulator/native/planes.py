@@ -1,0 +1,120 @@
+"""Built-ins that work on a whole plane of 32 words at once. As loops, LLVM makes them several times slower."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+
+from .language import U32, Array, F
+
+_WORD, _INT32 = ir.IntType(64), ir.IntType(32)
+_PLANE = ir.VectorType(_INT32, 32)
+EMITTERS: dict[Any, Callable[..., ir.Value]] = {}
+
+
+def _emitted_by(emitter: Callable[..., ir.Value]) -> Callable[[F], F]:
+    def enter(function: F) -> F:
+        EMITTERS[function] = emitter
+        return function
+
+    return enter
+
+
+def _load(emit: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    return emit.load(emit.inttoptr(address, _PLANE.as_pointer()), align=4)
+
+
+def _store(emit: ir.IRBuilder, address: ir.Value, words: ir.Value) -> ir.Value:
+    emit.store(words, emit.inttoptr(address, _PLANE.as_pointer()), align=4)
+    return _WORD(0)
+
+
+def _first_everywhere(emit: ir.IRBuilder, words: ir.Value) -> ir.Value:
+    return emit.shuffle_vector(words, words, _PLANE(None))
+
+
+def _splat(emit: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    return _first_everywhere(emit, emit.insert_element(_PLANE(None), emit.trunc(value, _INT32), _INT32(0)))
+
+
+def _where(emit: ir.IRBuilder, mask: ir.Value, chosen: ir.Value, other: ir.Value) -> ir.Value:
+    own_bits = emit.and_(_splat(emit, mask), _PLANE([1 << lane for lane in range(32)]))
+    return emit.select(emit.icmp_unsigned("!=", own_bits, _PLANE(None)), chosen, other)
+
+
+def _reduce(emit: ir.IRBuilder, how: str, words: ir.Value) -> ir.Value:
+    function = emit.module.declare_intrinsic(f"llvm.vector.reduce.{how}.v32i32", (), ir.FunctionType(_INT32, [_PLANE]))
+    return emit.zext(emit.call(function, [words]), _WORD)
+
+
+def _varying_bits(emit: ir.IRBuilder, address: ir.Value, step: ir.Value) -> ir.Value:
+    words = emit.sub(_load(emit, address), emit.mul(_splat(emit, step), _PLANE(list(range(32)))))
+    return _reduce(emit, "or", emit.xor(words, _first_everywhere(emit, words)))
+
+
+def _lanes_equal(emit: ir.IRBuilder, address: ir.Value, value: ir.Value) -> ir.Value:
+    return emit.zext(emit.bitcast(emit.icmp_unsigned("==", _load(emit, address), _splat(emit, value)), _INT32), _WORD)
+
+
+def _equal_neighbours(emit: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    wide = ir.VectorType(_WORD, 32).as_pointer()
+    own, following = (emit.load(emit.inttoptr(emit.add(address, _WORD(at)), wide), align=8) for at in (0, 8))
+    return emit.zext(emit.bitcast(emit.icmp_unsigned("==", own, following), _INT32), _WORD)
+
+
+def _gather(emit: ir.IRBuilder, target: ir.Value, base: ir.Value, offsets: ir.Value) -> ir.Value:
+    words, first_offset = _PLANE(None), emit.inttoptr(offsets, _INT32.as_pointer())
+    start = emit.inttoptr(base, ir.IntType(8).as_pointer())
+    for lane in map(_INT32, range(32)):
+        offset = emit.zext(emit.load(emit.gep(first_offset, [lane])), _WORD)
+        word = emit.load(emit.bitcast(emit.gep(start, [offset]), _INT32.as_pointer()), align=1)
+        words = emit.insert_element(words, word, lane)
+    return _store(emit, target, words)
+
+
+def _fill(emit: ir.IRBuilder, address: ir.Value, mask: ir.Value, value: ir.Value) -> ir.Value:
+    return _store(emit, address, _where(emit, mask, _splat(emit, value), _load(emit, address)))
+
+
+@_emitted_by(_fill)
+def fill(words: Array[U32], mask: int, value: int) -> None:
+    """Set the lanes of a mask."""
+
+
+@_emitted_by(lambda emit, words, mask: _reduce(emit, "umin", _where(emit, mask, _load(emit, words), _PLANE([-1] * 32))))
+def least(words: Array[U32], mask: int) -> int:
+    raise NotImplementedError
+
+
+@_emitted_by(lambda emit, words, amount: _reduce(emit, "umax", emit.add(_load(emit, words), _splat(emit, amount))))
+def greatest(words: Array[U32], amount: int) -> int:
+    """The greatest of  word + amount,  wrapped to 32 bits."""
+    raise NotImplementedError
+
+
+@_emitted_by(_varying_bits)
+def varying_bits(words: Array[U32], step: int) -> int:
+    """The bits of  word - lane * step  that are not the same in every lane."""
+    raise NotImplementedError
+
+
+@_emitted_by(_lanes_equal)
+def lanes_equal(words: Array[U32], value: int) -> int:
+    raise NotImplementedError
+
+
+@_emitted_by(_gather)
+def gather(words: Array[U32], base: int, offsets: Array[U32]) -> None:
+    """Load each lane's word from  base + offset."""
+
+
+@_emitted_by(lambda emit, a, b: _reduce(emit, "or", emit.xor(_load(emit, a), _load(emit, b))))
+def differences(a: Array[U32], b: Array[U32]) -> int:
+    """The bits that differ in any lane."""
+    raise NotImplementedError
+
+
+@_emitted_by(_equal_neighbours)
+def equal_neighbours(values: Array[int]) -> int:
+    """The lanes whose 64-bit value equals the next one. It reads 33 values."""
+    raise NotImplementedError
