@@ -24,7 +24,7 @@ FAULTS = {
         first[n] = 2; // here
         *a = first[a[1]] + second[a[2]];"""),
     "constant memory": ("out-of-bounds", "table[9]", "*a = table[n]; // here"),
-    "no dynamic shared memory": ("out-of-bounds", "0 bytes of dynamic", "extern __shared__ int s[];\n s[n] = 1; // here"),
+    "no dynamic shared memory": ("out-of-bounds", "gave 0 bytes", "extern __shared__ int s[];\n s[n] = 1; // here"),
     "an atomic": ("out-of-bounds", "atomically", "atomicAdd(a + 8 * n, 1); // here"),
     "a vector over the end": ("out-of-bounds", "16 bytes from there", """__shared__ alignas(16) int s[6]; s[n - 9] = 1;
         __syncthreads(); *(int4*)a = ((int4*)s)[n - 8]; // here"""),
@@ -35,7 +35,7 @@ FAULTS = {
     "an odd address": ("misaligned", "1 byte past", "*(int*)((char*)a + n) = 1; // here"),
     "a tile placed off the boundary": ("misaligned", "alignas(16)", """__shared__ int one, s[8]; one = n; s[n & 7] = 1;
         __syncthreads(); a[9] = one; unsigned x, y, z, w, at = __cvta_generic_to_shared(s);
-        asm volatile("ld.shared.v4.u32 {%0,%1,%2,%3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "r"(at)); // here"""),
+        asm volatile("ld.shared.v4.u32 {%0,%1,%2,%3}, [%4];" : "=r"(x),"=r"(y),"=r"(z),"=r"(w) : "r"(at)); // here"""),
     "an assert": ("assert", "thread 9 of block 0: `threadIdx.x < n` is false", "assert(threadIdx.x < n); // here"),
     "a trap": ("assert", "__trap()", "if (n) __trap(); // here"),
 }  # fmt: skip

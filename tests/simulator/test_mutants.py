@@ -12,7 +12,8 @@ BARRIER = re.compile(r"(?:__sync(?:threads|warp)|__threadfence|block\.sync|named
 ATOMIC = re.compile(r"\batomic(?=[A-Z]\w+\()")
 UPDATES = {
     "Add": "old + v", "Sub": "old - v", "Min": "v < old ? v : old", "Max": "v > old ? v : old", "And": "old & v",
-    "Or": "old | v", "Xor": "old ^ v", "Exch": "v", "Inc": "old >= v ? 0 : old + 1", "Dec": "old && old <= v ? old - 1 : v",
+    "Or": "old | v", "Xor": "old ^ v", "Exch": "v",
+    "Inc": "old >= v ? 0 : old + 1", "Dec": "old && old <= v ? old - 1 : v",
 }  # fmt: skip
 # The asm keeps the compiler from dropping or merging the accesses.
 PLAIN = "".join(

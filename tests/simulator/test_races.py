@@ -41,7 +41,8 @@ CORRECT = {
         __syncthreads(); b[1 + B * 64 + T] = a[(B + 1) % 6 * 64 + T];"""),
     "waiting for a later block": (3, 1, """if (B < 2) { while (!FLAG(b[B + 1])); __threadfence(); }
         a[B] = a[B + 1] + 1; __threadfence(); FLAG(b[B]) = 1;"""),
-    "a whole block that polls": (2, 64, """__shared__ int seen; if (B) { if (!T) { *a = 1; __threadfence(); FLAG(*b) = 1; } }
+    "a whole block that polls": (2, 64, """__shared__ int seen;
+        if (B) { if (!T) { *a = 1; __threadfence(); FLAG(*b) = 1; } }
         else { do { __syncthreads(); if (!T) { seen = FLAG(*b); __threadfence(); } __syncthreads(); } while (!seen);
         b[1 + T] = *a; }"""),
     "release and acquire across blocks": (2, 1, """cuda::atomic_ref<int, cuda::thread_scope_device> flag(*b);
@@ -109,7 +110,7 @@ WRONG = {
         if (B) a[1] = *a; // here"""),
     "block atomics across blocks": (2, 1, "race", "block scope", "atomicAdd_block(a, 1); // here"),
     "a flag that nobody sets": (300, 64, "deadlock", "waits for b[3] to change", "while (!FLAG(b[3])); // here"),
-    "the same, counting its tries": (1, 32, "deadlock", "b[0]", "int n = 0; while (!FLAG(*b)) ++n; // here\n a[T] = n;"),
+    "the same, counting tries": (1, 32, "deadlock", "b[0]", "int n = 0; while (!FLAG(*b)) ++n; // here\n a[T] = n;"),
     "a lock never released": (1, 2, "deadlock", "thread 1 of block 0", "while (atomicCAS(b, 0, 1)); // here"),
     "a barrier inside a lock": (1, 64, "deadlock", "waits at a barrier", """while (atomicCAS(b, 0, 1)); // here
         __syncthreads(); // here
@@ -117,7 +118,7 @@ WRONG = {
     "more blocks than fit": (300, 1024, "deadlock", "two launches", """if (!T) { atomicAdd(b, 1);
         while (FLAG(*b) < 300); } // here"""),
     "a named barrier short of threads": (1, 32, "deadlock", "thread count", 'asm volatile("bar.sync 1, 64;"); // here'),
-    "a loop that never advances": (1, 1, "deadlock", "loops for ever", "for (int i = 0; i < 9; i += *b) a[i] = 1; // here"),
+    "a loop that stalls": (1, 1, "deadlock", "loops for ever", "for (int i = 0; i < 9; i += *b) a[i] = 1; // here"),
     "a full mask in a branch": (1, 32, "barrier-divergence", "waits for lane 16", """int v = b[T];
         if (T < 16) v = __shfl_sync(~0u, v, 0); // here
         __syncthreads(); // here
@@ -128,8 +129,8 @@ WRONG = {
     "a matrix load in half a warp": (1, 16, "barrier-divergence", "All 32 lanes", """__shared__ int4 s[16]; s[T] = {};
         __syncthreads(); unsigned at = __cvta_generic_to_shared(s + T);
         asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];" : "=r"(a[T]) : "r"(at)); // here"""),
-    "half a tile filled": (1, 64, "uninitialized", "s[32]", """__shared__ int s[64]; if (T < 32) s[T] = T; __syncthreads();
-        a[T] = s[T]; // here"""),
+    "half a tile filled": (1, 64, "uninitialized", "s[32]", """__shared__ int s[64]; if (T < 32) s[T] = T;
+        __syncthreads(); a[T] = s[T]; // here"""),
     "filled by the first block only": (2, 32, "uninitialized", "block 1", """__shared__ int s[32]; if (!B) s[T] = T;
         __syncthreads();
         a[B * 32 + T] = s[T]; // here"""),

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from ..simulator.core.codes import HEAP_TAGS, MOST_DEPTH, Access, Happened, Space, Waits
 from ..simulator.outcome import NULL_PAGE
-from .naming import NamedArray, Names, counted, listed
+from .naming import NamedArray, Names
+from .phrases import counted, listed
 
 Events = Sequence[Any]  # records of simulator.core.state.Event
 VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "atomically updates"}
@@ -148,7 +149,7 @@ def partial_warp(names: Names, events: Events) -> Explanation:
     event = events[0]
     name = names.outcome.program.origins[event.pc].instruction.name
     sentences = [
-        f"{who(names, event)} runs {name} without lane {event.other_thread % 32} of its warp, so the result is undefined.",
+        f"{who(names, event)} runs {name} without lane {event.other_thread % 32} of its warp, which is undefined.",
         "All 32 lanes must take part: launch whole warps, and let only conditions that a warp shares guard it.",
     ]
     return Explanation("barrier-divergence", "Matrix instruction in part of a warp", sentences, [e.pc for e in events])

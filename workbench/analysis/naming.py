@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +12,7 @@ from ..simulator.addresses import Place
 from ..simulator.core.codes import BUFFER_TAGS, DEPTH_SHIFT, HEAP_TAGS, Space
 from ..simulator.outcome import Outcome
 from .listing import Declared, Listing
+from .phrases import by, counted, listed, position
 
 MOST_LINES = 4
 _ASM = re.compile(r'\basm\b|^\s*[:"]')
@@ -57,35 +58,19 @@ class NamedArray:
 
     @property
     def extent(self) -> str:
-        shape = f" ({' x '.join(map(str, self.shape))})" if len(self.shape) > 1 else ""
+        shape = f" ({by(self.shape)})" if len(self.shape) > 1 else ""
         return counted(self.length, "element") + shape
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
-
-
-def listed(items: Iterable[object]) -> str:
-    *others, last = map(str, items)
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def coordinates(index: int, extents: tuple[int, ...]) -> str:
-    """`3` in a 1D grid or block; `(3, 1)`, x first, in a 2D one."""
-    rank = max((axis + 1 for axis, extent in enumerate(extents) if extent > 1), default=1)
-    parts = [index // math.prod(extents[:axis]) % extents[axis] for axis in range(rank)]
-    return str(parts[0]) if rank == 1 else f"({', '.join(map(str, parts))})"
 
 
 def _unmangled(symbol: str) -> str:
     """The last identifier of a mangled name."""
-    name, position = symbol.partition("#")[0], 0
-    while symbol.startswith("_Z") and (length := _LENGTH.search(symbol, position)):
-        position = length.end() + int(length[0])
-        if position <= len(symbol) and not symbol[length.end() :].startswith("_") or position == len(symbol):
-            name = symbol[length.end() : position]
+    name, end = symbol.partition("#")[0], 0
+    while symbol.startswith("_Z") and (length := _LENGTH.search(symbol, end)):
+        end = length.end() + int(length[0])
+        if end <= len(symbol) and not symbol[length.end() :].startswith("_") or end == len(symbol):
+            name = symbol[length.end() : end]
         else:
-            position = length.end()
+            end = length.end()
     return name
 
 
@@ -99,8 +84,8 @@ class Names:
 
     def thread(self, thread: int, block: int | None = None) -> str:
         job = self.outcome.job
-        name = f"thread {coordinates(thread, job.block)}"
-        return name if block is None else f"{name} of block {coordinates(block, job.grid)}"
+        name = f"thread {position(thread, job.block)}"
+        return name if block is None else f"{name} of block {position(block, job.grid)}"
 
     def line(self, pc: int) -> int:
         """An op's own line, or 0."""

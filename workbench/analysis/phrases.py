@@ -1,4 +1,4 @@
-"""Small pieces of wording, and of checking, that comparisons, layouts and thread maps share."""
+"""Small pieces of wording, and of checking, that reports share."""
 
 import difflib
 import numbers
@@ -11,7 +11,12 @@ from ..errors import ArgumentError
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def listed(items: Iterable[object]) -> str:
+    *others, last = map(str, items)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def by(extents: Iterable[int]) -> str:

@@ -8,7 +8,8 @@ import numpy as np
 from ..ptx.syntax import Address
 from ..simulator.core.codes import Access, Apart, Channel, Do, Flag, Happened
 from .explanations import VERBS, Events, Explanation, byte_count, on, who
-from .naming import Names, counted
+from .naming import Names
+from .phrases import counted
 
 _WAITS = {
     Channel.CP_ASYNC: "cp.async.wait_group, then __syncthreads() if another thread made the copy",

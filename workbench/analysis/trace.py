@@ -14,7 +14,8 @@ from ..simulator.outcome import Outcome
 from . import counters
 from .findings import advise, explain
 from .listing import Listing
-from .naming import NamedArray, Names, counted
+from .naming import NamedArray, Names
+from .phrases import counted
 from .trace_text import report
 
 _ENDS_THREADS_EARLY = (Happened.DEADLOCK, Happened.DESCRIBED, Happened.STACK_OVERFLOW, Happened.BAD_JUMP)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from .counters import DIRECTIONS, SPACES, UNITS
-from .naming import counted
+from .phrases import counted
 
 if TYPE_CHECKING:
     from .trace import Trace

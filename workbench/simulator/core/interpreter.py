@@ -1,6 +1,6 @@
 """Run one warp for a turn. The lanes with the lowest program counter go first, which makes them reconverge."""
 
-from ..native import U32, Array, below, inline, invoke, lanes, outline, popcount
+from ..native import below, inline, invoke, lanes, outline, popcount
 from ..native.planes import fill, lanes_equal, least
 from .barriers import arrive, count_warp
 from .basics import plane, report, thread_of

@@ -193,7 +193,7 @@ def inner_lanes_of_broadcasts(addresses: Array[int], mask: int) -> int:
 def skim(
     m: Machine, page: Page, origin: int, mask: int, latest: int, common: int, floor: int, synced: int, needs_value: int
 ) -> int:
-    """Record the lanes that plainly race with nothing, on a page where only the latest write could. Returns the rest."""
+    """Record the lanes that plainly do not race, where only the latest write could clash. Returns the rest."""
     addresses, shift, warp_synced, rest = m.addresses, page.shift, m.warp.synced << TIME_SHIFT, 0
     writes, latests, peers = stamps(page, 3 * Access.WRITE), stamps(page, latest), stamps(page, latest + PEER)
     start = origin + (addresses[lowest(mask)] - origin & -PAGE_BYTES)
