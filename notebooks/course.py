@@ -93,13 +93,13 @@ class Contest(Displayable):
         else:
             notes = [Note(f"Measured just now on {timings[0].device}.")]
         if missing := [label for label in self._labels if label not in self._timings]:
-            notes.append(Note(f"Not {'recorded' if self._why_recorded else 'installed'}: {', '.join(missing)}."))
+            notes.append(Note(f"Not {'recorded' if self._why_recorded else 'installed'}: {'; '.join(missing)}."))
         return Picture(self._title, [[bars(timings)]], notes)
 
     def __repr__(self):
         """The same on every machine, so that nbval can compare it; but a gap in the recording shows."""
         gaps = [label for label in self._labels if label not in self._timings] if self._why_recorded else []
-        return f"{self._title}: {', '.join(self._labels)}" + (f"\nNot recorded: {', '.join(gaps)}" if gaps else "")
+        return f"{self._title}: {'; '.join(self._labels)}" + (f"\nNot recorded: {'; '.join(gaps)}" if gaps else "")
 
 
 def _as_tensors(arrays):

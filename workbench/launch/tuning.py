@@ -144,7 +144,8 @@ def tune(
         raise ArgumentError(f"wb.tune: the restrictions rule out all {len(everything)} combinations.")
     compiled_in = [name for name in space if _may_use(kernel, name)]
     asked_for = {name for each in (launch, args) if callable(each) for name in _names_taken(each, space)}
-    notes = [f"Nothing uses {name}. Is it spelled right?" for name in space if name not in {*compiled_in, *asked_for}]
+    unused = [name for name in space if name not in {*compiled_in, *asked_for}]
+    notes = [f"Nothing uses {name}: it is no macro or template parameter, nor does launch take it." for name in unused]
     if left_out := len(everything) - len(allowed):
         notes.append(f"The restrictions left out {left_out} more.")
     trial = _Trial(kernel, compiled_in, launch, args, expected, {"rtol": rtol, "atol": atol})
@@ -259,15 +260,19 @@ def _combinations(space: Any) -> list[dict[str, Any]]:
 
 
 def _may_use(kernel: Kernel, name: str) -> bool:
-    """Whether the kernel's source could depend on `name`, so that it must go to the compiler."""
-    source = kernel._build.recipe.source
-    is_defined = re.search(rf"^\s*#\s*define\s+{name}\b", source, re.MULTILINE)
-    if is_defined and not re.search(rf"^\s*#\s*if.*\b{name}\b", source, re.MULTILINE):
+    """Whether the kernel could depend on `name`. A variable of that name does not count: a macro would break it."""
+    recipe = kernel._build.recipe
+    directives = re.findall(rf"^\s*#\s*(\w+).*\b{name}\b", recipe.source, re.MULTILINE)
+    is_defined = re.search(rf"^\s*#\s*define\s+{name}\b", recipe.source, re.MULTILINE)
+    if is_defined and not any(directive.startswith("if") for directive in directives):
         raise ArgumentError(
             f"wb.tune: the source has `#define {name}`, which would override every value tried. "
             f"Put it between `#ifndef {name}` and `#endif`, or move it to the first line: %%cuda -D {name}=..."
         )
-    return re.search(rf"\b{name}\b|#\s*include", source) is not None
+    if directives or name in recipe.defines or any(name in each.template_parameters for each in kernel._declarations):
+        return True
+    could_be_in_a_header = name.isupper() and re.search(r"#\s*include", recipe.source) is not None
+    return could_be_in_a_header or re.search(rf"(-D ?|define-macro.){name}\b", " ".join(recipe.options)) is not None
 
 
 def _names_taken(function: Callable[..., Any], names: Iterable[str]) -> list[str]:
