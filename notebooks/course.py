@@ -75,7 +75,9 @@ class Contest(Displayable):
             try:
                 # The arrays are made afresh each time, so that a notebook with many charts holds none of them.
                 self._timings[label] = wb.time(function, *convert(self._inputs()), label=label, **self._amounts)
-            except MemoryError:
+            except (MemoryError, wb.LaunchError) as error:
+                if not isinstance(error, MemoryError) and not isinstance(error.__context__, MemoryError):
+                    raise
                 self._why_recorded = "this GPU has too little free memory"
         if self._why_recorded:
             self._timings = self._recorded()
