@@ -230,4 +230,4 @@ def test_a_fault_that_surfaces_in_another_library_is_explained_in_the_cell():
         "shell.run_cell('module.gather[1, 1](*on_device); on_device[2].get()')\n"
         "sys.stderr = sys.__stderr__"
     )
-    assert "illegal memory access in gather[1, 1]" in out, out
+    assert "in gather[1, 1]. That launch was asynchronous" in out, out
