@@ -265,6 +265,7 @@ def wgmma_probe(n=16, a="f16", b=None, d="f32", swizzle=0, transposed=(0, 0), si
     operands += signs if a in FLOATS else ()
     operands += transposed[in_registers:] if BITS[a] == 16 else ()
     opcode = f"wgmma.mma_async.sync.aligned.m64n{n}k{256 // BITS[a]}.{d}.{a}.{b}{options.get('modifier', '')}"
+    # The start address is not masked to 18 bits, which a GPU does not need either.
     body = f"""
         add.u32 %x, %tile, {options.get("start", 0)}; shr.u32 %x, %x, 4; cvt.u64.u32 %w, %x;
         or.b64 %w, %w, {fields:#x}; add.u64 %v, %w, 128; setp.ne.u32 %p, {keep}, 0;

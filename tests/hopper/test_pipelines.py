@@ -67,9 +67,9 @@ def test_correct_pipeline(backend, setup):
 
 
 FOUND = [  # kernel, mistake, the first finding's kind, lines that it names, words that it has
-    (specialised_gemm, "NO_EMPTY_WAIT", "race", ["gemm-load-a"], []),
-    (specialised_gemm, "EARLY_RELEASE", "race", ["gemm-load-a", "wgmma"], []),
-    (specialised_gemm, "NO_FULL_WAIT", "race", ["gemm-load-a", "wgmma"], []),
+    (specialised_gemm, "NO_EMPTY_WAIT", "race", ["gemm-load-a"], ["refilled too early"]),
+    (specialised_gemm, "EARLY_RELEASE", "race", ["gemm-load-a", "wgmma"], ["refilled too early"]),
+    (specialised_gemm, "NO_FULL_WAIT", "race", ["gemm-load-a", "wgmma"], ["before the wait"]),
     (specialised_gemm, "STALE_PARITY", "race", ["gemm-load-a", "wgmma"], []),
     (specialised_gemm, "TOO_FEW_BYTES", None, [], ["16,384", "18,432"]),
     (specialised_gemm, "NO_BARRIER_BEFORE_STORE", "race", ["gemm-result", "gemm-store"], []),
@@ -130,6 +130,12 @@ def test_only_luck_gets_a_note(kernel, lucky):
     trace = module()[kernel][1, 64, 512].trace(box_of(), np.zeros(64, np.float32))
     assert not trace.findings
     assert any("only by luck" in note for note in trace.notes) == lucky
+
+
+def test_a_store_to_a_read_only_array_is_noted():
+    launch, (x, y, steps), output, _ = stream()
+    output.flags.writeable = False
+    assert any("read-only" in note for note in launch.trace(x, y, steps, 0).notes)
 
 
 def test_copies_appear_in_the_trace():

@@ -1,5 +1,6 @@
 """Every probe must do in the simulator what it did on a GPU, bit for bit."""
 
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 
@@ -89,6 +90,16 @@ def test_a_legal_surprise_gets_a_note(tmp_path, probe, note):
     trace = wb.load(tmp_path / "probe.ptx")[probe.entry][1, 32].trace(*buffers, tensor_map)
     assert not trace.findings
     assert [note in text for text in trace.notes] == ([True] if note else [])
+
+
+@pytest.mark.parametrize(
+    ("family", "threads", "words"), [("matrix_moves", 16, "part of a warp"), ("wgmma", 64, "whole warpgroup")]
+)
+def test_too_few_threads_are_reported(tmp_path, family, threads, words):
+    probe = replace(FAMILIES[family][0], threads=threads)
+    (tmp_path / "probe.ptx").write_text(HEADER + probe.ptx())
+    trace = wb.load(tmp_path / "probe.ptx")[probe.entry][1, threads].trace(*probe.buffers())
+    assert words in trace.findings[0].message
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from ..ptx.syntax import TYPE_BITS, Address, Operand, Register, Symbol
 from .arrays import Memory, bytes_at
 from .assembler import literal_bits, planes_for
 from .core import codes, state
-from .core.codes import ALL_LANES, BIAS, LOW_WORD, SHARED_TAGS, TAG_SHIFT, Channel, Collective, Do, Happened, Space
+from .core.codes import ALL_LANES, BIAS, LOW_WORD, SHARED_TAGS, TAG_SHIFT, Collective, Do, Happened, Space
 from .native.language import as_ctype, size_of
 from .outcome import Description
 from .program import Origin, Program
@@ -135,17 +135,13 @@ class Warp:
         origin = max(starts, key=lambda place: place.offset).origin if starts else 0
         return offsets.astype(np.uint64) + np.uint64(origin)
 
-    def load(
-        self, addresses: np.ndarray, size: int, lanes: Any, channel: Any = None, reduce: bool = False
-    ) -> np.ndarray:
+    def load(self, addresses: np.ndarray, size: int, lanes: Any) -> np.ndarray:
         """uint8[n, size], checked and counted 32 pieces to a request. `lanes` says whose each piece is."""
         data = np.zeros((addresses.size, size), np.uint8)
         self._transfer(Do.LOAD, addresses, data, lanes)
         return data
 
-    def store(
-        self, addresses: np.ndarray, data: np.ndarray, lanes: Any, channel: Any = None, reduce: bool = False
-    ) -> None:
+    def store(self, addresses: np.ndarray, data: np.ndarray, lanes: Any) -> None:
         self._transfer(Do.STORE, addresses, np.ascontiguousarray(data, np.uint8), lanes)
 
     def _transfer(self, kind: Do, addresses: np.ndarray, data: np.ndarray, lanes: Any) -> None:
@@ -229,6 +225,3 @@ class Warp:
     def abandon_block(self) -> None:
         block = as_ctype(state.Block).from_address(self._machine.block)
         block.live_warps = block.mbarrier_count = 0
-
-
-__all__ = ["Channel", "Notebook", "Warp"]

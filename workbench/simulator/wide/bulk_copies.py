@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..tma_descriptors import CHUNK
-from ..warp import Channel, Warp
+from ..warp import Warp
 from .forms import Form, Operation, require
 from .reductions import DTYPES, OPERATIONS, Reduction
 
@@ -22,7 +22,6 @@ class Route:
         self.to_shared = self.target == "shared"
         form.one_of(["mbarrier::complete_tx::bytes" if self.to_shared else "bulk_group"])
         form.optional("L2::cache_hint")
-        self.channel = Channel.MBARRIER if self.to_shared else Channel.BULK_GROUP
 
     def for_each_lane(self, form: Form, copy: Callable[[Warp, int], int | None]) -> Operation:
         """`copy` does one lane's copy and returns its size, or None after a fault."""
@@ -40,12 +39,11 @@ class Route:
 
         return run
 
-    def deliver(
-        self, warp: Warp, lane: int, targets: np.ndarray, data: np.ndarray, reduction: Reduction | None
-    ) -> None:
-        if reduction:
-            data = reduction(warp.load(targets, data.shape[1], lane, self.channel, reduce=True), data)
-        warp.store(targets, data, lane, self.channel, reduce=bool(reduction))
+
+def deliver(warp: Warp, lane: int, targets: np.ndarray, data: np.ndarray, reduction: Reduction | None) -> None:
+    if reduction:
+        data = reduction(warp.load(targets, data.shape[1], lane), data)
+    warp.store(targets, data, lane)
 
 
 def reduce(form: Form) -> Operation:
@@ -74,7 +72,7 @@ def copy(form: Form, reduction: Reduction | None = None) -> Operation:
                 return None
         # A longer copy has already run off the end of shared memory, which the load or store reports.
         offsets = np.arange(0, min(size, _MOST_SHARED_BYTES + CHUNK), CHUNK, dtype=np.uint64)
-        route.deliver(warp, lane, target + offsets, warp.load(source + offsets, CHUNK, lane, route.channel), reduction)
+        deliver(warp, lane, target + offsets, warp.load(source + offsets, CHUNK, lane), reduction)
         return size
 
     return route.for_each_lane(form, copy_bytes)

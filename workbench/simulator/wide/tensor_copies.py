@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import Unsupported
 from ..tma_descriptors import ADDRESS_BYTES, CHUNK, SIZE, Descriptor, swizzled
 from ..warp import Warp
-from .bulk_copies import Route
+from .bulk_copies import Route, deliver
 from .forms import Form, Operation, require
 from .reductions import OPERATIONS, Reduction
 
@@ -64,14 +64,14 @@ def copy(form: Form, operation: str | None = None) -> Operation:
         if route.to_shared:
             data = np.zeros(len(chunks) * CHUNK, np.uint8)
             for size, pieces, offsets in _pieces_inside(descriptor, corner):
-                data.reshape(-1, size)[pieces] = warp.load(np.uint64(array) + offsets, size, lane, route.channel)
-            warp.store(chunks, data.reshape(-1, CHUNK), lane, route.channel)
+                data.reshape(-1, size)[pieces] = warp.load(np.uint64(array) + offsets, size, lane)
+            warp.store(chunks, data.reshape(-1, CHUNK), lane)
         else:
             _note_overrun(warp, array, descriptor, corner)
             for size, pieces, offsets in _pieces_inside(descriptor, corner):
                 sources = chunks[pieces * size // CHUNK] + (pieces * size % CHUNK).astype(np.uint64)
-                data = warp.load(sources, size, lane, route.channel)
-                route.deliver(warp, lane, np.uint64(array) + offsets, data, reduction)
+                data = warp.load(sources, size, lane)
+                deliver(warp, lane, np.uint64(array) + offsets, data, reduction)
         return len(chunks) * CHUNK
 
     return route.for_each_lane(form, copy_box)

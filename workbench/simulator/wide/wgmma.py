@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..tma_descriptors import CHUNK, swizzled
-from ..warp import Channel, Warp
+from ..warp import Warp
 from .elements import ACCUMULATORS, ELEMENTS, Element
 from .forms import Form, Operation, require
 from .fragments import accumulator, factor
@@ -52,7 +52,7 @@ def multiply(form: Form) -> Operation:
 def _shared_matrix(warp: Warp, descriptor: int, element: Element, rows: range, transposed: bool) -> np.ndarray:
     """Some rows of A, or of B's transpose, with k along each."""
     addresses = warp.shared_address(_chunk_offsets(descriptor, rows, transposed))
-    values = element.unpack(warp.load(addresses, CHUNK, 0, Channel.WGMMA))
+    values = element.unpack(warp.load(addresses, CHUNK, 0))
     if transposed:
         return values.reshape(len(rows) // 8, -1, 8).swapaxes(1, 2).reshape(len(rows), -1)
     return values.reshape(2, len(rows), -1).swapaxes(0, 1).reshape(len(rows), -1)
