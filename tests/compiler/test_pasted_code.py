@@ -62,8 +62,13 @@ def test_each_launch_is_given_in_python(name, launch):
 
 
 def test_a_size_that_changes_is_given_no_value():
-    source = "__global__ void k() {}\nint main() { int n = 4; n *= 2; for (int b = 1; b < 9; b++) k<<<b, n>>>(); }"
+    source = "__global__ void k() {}\nint main() { int n = 4; n *= 2; for (int b = 1; b < 9; ++b) k<<<b, n>>>(); }"
     assert compile_cuda(source).notice.endswith("k[b, n]()  # line 2")
+
+
+def test_a_size_is_looked_up_in_its_own_function():
+    source = "__global__ void k(int n) {}\nint main() { int n = 1 << 10, blocks = n / 256; k<<<blocks, 256>>>(n); }"
+    assert compile_cuda(source).notice.endswith("k[blocks, 256](n)  # line 2: blocks = 4")
 
 
 def test_lines_stay_exact():

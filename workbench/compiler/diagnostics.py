@@ -14,7 +14,9 @@ _LONGEST_LINE = 140
 _FRONT_END = re.compile(r"(?:(.+?)\((\d+)\)|At end of source): (?:[a-z-]+ )?(error|warning|note)(?: #[\w-]+)?: (.*)")
 _BACK_END = re.compile(r"(?:ptxas|nvrtc:?|Command-line) (?:.*?line (\d+); )?(error|fatal|warning)\s*(?:#[\w-]+)?: (.*)")
 _OTHER = re.compile(r"(?:\S+: )?(error|Error|warning): (.*)")
-_NOISE = re.compile(r"Ptx assembly aborted|Error in parsing name expression|parsing restarts here|position-independent")
+_NOISE = re.compile(
+    r"Ptx assembly aborted|Error in parsing name expression|parsing restarts here|position-independent|cannot be statically determined"
+)
 
 
 @dataclass

@@ -4,7 +4,6 @@ import ast
 import keyword
 import operator
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -37,33 +36,29 @@ _OPERATORS = {
     ast.Mod: operator.mod, ast.LShift: lambda value, count: value << min(count, 64), ast.RShift: operator.rshift,
 }  # fmt: skip
 
+_CHANGE = re.compile(r"=(?!=)|[-+*/%|&]=|\+\+|--|<<=|>>=")
+
 Value = int | tuple[int, ...]
 
 
 def python_launches(file: Outline, host_tokens: set[Token]) -> Iterator[str]:
-    tokens = file.tokens
-    in_macros = (macro.body for macro in file.macros.values())
-    definitions: dict[str, str] | None = None
-    for body in (tokens, *in_macros):
-        for index in range(1, len(body) - 3):
-            if (
-                body[index].text != "<"
-                or body[index - 2].text == "##"
-                or (body is tokens and body[index] not in host_tokens)
-            ):
-                continue
-            if launch := _launch_at(body, index):
-                definitions = _definitions(file) if definitions is None else definitions
-                call, sizes = launch
-                known = [f"{name} = {value}" for name in sizes if (value := _value(name, definitions)) is not None]
-                yield (
-                    f"{call}  # line {line_of(file.text, body[index].start)}" + (": " * bool(known)) + ", ".join(known)
-                )
+    outer = {name: _python(macro.body) for name, macro in file.macros.items() if macro.parameters is None}
+    constants = (
+        item for item in file.items if item.kind == "variable" and {"const", "constexpr"} & set(texts(item.head))
+    )
+    outer |= _definitions([token for item in constants for token in item.tokens])
+    places = [item.tokens for item in file.items if not host_tokens.isdisjoint(item.tokens)]
+    for tokens in places + [macro.body for macro in file.macros.values()]:
+        found = [(token, launch) for index, token in enumerate(tokens) if (launch := _launch_at(tokens, index))]
+        definitions = outer | _definitions(tokens) if found else {}
+        for token, (call, sizes) in found:
+            known = [f"{name} = {value}" for name in sizes if (value := _value(name, definitions)) is not None]
+            yield f"{call}  # line {line_of(file.text, token.start)}" + ": " * bool(known) + ", ".join(known)
 
 
 def _launch_at(tokens: Sequence[Token], index: int) -> tuple[str, list[str]] | None:
     """The call in Python, and the names that its sizes use."""
-    if texts(tokens[index : index + 3]) != ["<"] * 3 or tokens[index - 1].text == "operator":
+    if texts(tokens[index : index + 3]) != ["<"] * 3 or {"operator", "##"} & set(texts(tokens[index - 2 : index])):
         return None
     for first, _ in outermost(tokens, index + 3):
         if tokens[first].text == ";":
@@ -100,29 +95,28 @@ def _python(tokens: Sequence[Token]) -> str:
     return text + "_" * (keyword.iskeyword(text) and text.islower())
 
 
-def _definitions(file: Outline) -> dict[str, str]:
-    """In Python, the value of each macro, and of each integer or dim3 that is given a value just once."""
-    found = {name: _python(macro.body) for name, macro in file.macros.items() if macro.parameters is None}
-    tokens, assignments = file.tokens, Counter[str]()
-    for index in range(1, len(tokens) - 3):
+def _definitions(tokens: Sequence[Token]) -> dict[str, str]:
+    """In Python, the value of each integer or dim3; an empty text unless it is given a value just once."""
+    found: dict[str, str] = {}
+    for index in range(1, len(tokens) - 2):
         before, name, after, then = texts(tokens[index - 1 : index + 3])
-        declared = re.fullmatch(r"dim3|auto|int|unsigned|long|size_t|u?int\d*(_t)?|,", before)
-        if (
-            declared
-            and name.isidentifier()
-            and (after == "=" or (before in ("dim3", ",") and after in "({" and _in_dim3(tokens, index)))
-        ):
+        declared = name.isidentifier() and re.fullmatch(r"dim3|auto|unsigned|long|size_t|u?int\d*(_t)?|,", before)
+        constructed = before in ("dim3", ",") and after in ("(", "{") and _in_dim3(tokens, index)
+        if declared and (after == "=" or constructed):
             ends = (first for first, _ in outermost(tokens, index + 1) if tokens[first].text in (",", ";", ")"))
-            value = _python(tokens[index + 1 + (after == "=") : next(ends, index)])
-            assignments[name] += found.get(name) != (value := value.replace("{", "(").replace("}", ")"))
-            found[name] = value
-        elif after == "=" or (
-            after in "+-*/%<>|&" and then in ("=", after) and after + then not in ("<<", ">>", "<=", ">=")
+            value = _python(tokens[index + 1 + (after == "=") : next(ends, index)]).replace("{", "(").replace("}", ")")
+            found[name] = value if found.get(name, value) == value else ""
+        elif _CHANGE.match("".join(texts(tokens[index + 1 : index + 4]))) or before in (
+            "int",
+            "size_t",
+            "dim3",
+            "unsigned",
+            "&",
         ):
-            assignments[tokens[index - 2].text if before == "." else name] += 2
-        elif before in ("int", "size_t", "dim3", "unsigned"):
-            assignments[name] += 2  # a parameter, or filled in later
-    return {name: text for name, text in found.items() if assignments[name] <= 1}
+            found[tokens[index - 2].text if before == "." else name] = ""
+        elif name + after in ("++", "--"):
+            found[then] = ""
+    return found
 
 
 def _in_dim3(tokens: Sequence[Token], index: int) -> bool:
