@@ -15,7 +15,8 @@ _FRONT_END = re.compile(r"(?:(.+?)\((\d+)\)|At end of source): (?:[a-z-]+ )?(err
 _BACK_END = re.compile(r"(?:ptxas|nvrtc:?|Command-line) (?:.*?line (\d+); )?(error|fatal|warning)\s*(?:#[\w-]+)?: (.*)")
 _OTHER = re.compile(r"(?:\S+: )?(error|Error|warning): (.*)")
 _NOISE = re.compile(
-    r"Ptx assembly aborted|Error in parsing name expression|parsing restarts here|position-independent|cannot be statically determined"
+    r"Ptx assembly aborted|Error in parsing name expression|parsing restarts here|position-independent"
+    r"|cannot be statically determined"
 )
 
 
