@@ -138,6 +138,12 @@ def test_a_store_to_a_read_only_array_is_noted():
     assert any("read-only" in note for note in launch.trace(x, y, steps, 0).notes)
 
 
+def test_a_map_from_the_driver_is_not_called_corrupt():
+    encoded = bytes.fromhex("0000e04fa97f0000900304000800").ljust(128, b"\0")  # how one from an H200 starts
+    with wb.use(backend="cpu"), pytest.raises(wb.Unsupported, match="Pass a wb.tensor_map"):
+        module().one_box[1, 64](np.void(encoded), np.zeros(64, np.float32), 0)
+
+
 def test_copies_appear_in_the_trace():
     launch, arguments, output, _ = stream()
     accesses = launch.trace(*arguments, 0).accesses
