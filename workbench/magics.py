@@ -15,6 +15,7 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, nee
 import workbench as wb
 
 from .errors import ArgumentError
+from .launch.flags import MAGIC
 
 _EXAMPLES = {
     "compare": "%compare y, expected",
@@ -36,7 +37,7 @@ class WorkbenchMagics(Magics):
         super().__init__(shell)
         self._namespace: dict[str, Any] = shell.user_ns
         self._cells: Any = None
-        self._cell_id: str | None = None
+        self._running: Any = None  # what IPython knows of the cell that is being run
 
     @cell_magic
     def cuda(self, line: str, cell: str) -> None:
@@ -109,7 +110,10 @@ class WorkbenchMagics(Magics):
     def _run_cell(self, magic: str, line: str, cell: str) -> None:
         if self._cells is None:
             self._cells = import_module("workbench.launch.cells").Cells(self._namespace)
-        self._cells.run(magic, line, cell, self._cell_id)
+        # Blank lines stand for the magic's own line and any above it, so that lines keep the editor's numbers.
+        start = MAGIC.match(self._running.raw_cell) if self._running else None
+        cell_id = getattr(self._running, "cell_id", None) if start else None
+        self._cells.run(magic, line, "\n" * (start[0].count("\n") if start else 1) + cell, cell_id)
 
     def _call(self, magic: str, function: Any, line: str, local_ns: dict[str, Any] | None, **options: Any) -> Any:
         call = _parse(magic, f"f({line}\n)").body
@@ -135,12 +139,12 @@ class WorkbenchMagics(Magics):
             raise ArgumentError(f"That line is not valid Python: {error.msg}.") from None
         return eval(code, {**self._namespace, **(local_ns or {})})
 
-    def _note_cell(self, info: Any) -> None:
-        is_ours = (info.raw_cell or "").lstrip().startswith(("%%cuda", "%%ptx"))
-        self._cell_id = getattr(info, "cell_id", None) if is_ours else None
+    def _before_cell(self, info: Any) -> None:
+        self._running = info
 
-    def _explain_fault(self, result: Any) -> None:
-        """A fault in an asynchronous launch surfaces in whichever library next waits for the GPU."""
+    def _after_cell(self, result: Any) -> None:
+        self._running = None
+        # A fault in an asynchronous launch surfaces in whichever library next waits for the GPU.
         faults = sys.modules.get("workbench.launch.faults")
         if faults and result and result.error_in_exec and (verdict := faults.diagnose(result.error_in_exec)):
             print(verdict, file=sys.stderr)
@@ -167,6 +171,6 @@ def _warm_up() -> None:
 def load_ipython_extension(shell: Any) -> None:
     magics = WorkbenchMagics(shell)
     shell.register_magics(magics)
-    shell.events.register("pre_run_cell", magics._note_cell)
-    shell.events.register("post_run_cell", magics._explain_fault)
+    shell.events.register("pre_run_cell", magics._before_cell)
+    shell.events.register("post_run_cell", magics._after_cell)
     threading.Thread(target=_warm_up, name="workbench warm-up").start()

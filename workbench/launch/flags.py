@@ -1,5 +1,6 @@
 """The flags on the first line of a `%%cuda` or `%%ptx` cell."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,6 +8,8 @@ from keyword import iskeyword
 
 from ..errors import CompileError
 
+# The start of a cell, up to the end of the magic's line. Blank lines and magics such as %%time may come first.
+MAGIC = re.compile(r"(?:[ \t]*(?:%%time|%%capture.*)?\n)*[ \t]*%%(cuda|ptx)(?:[ \t]+(.*))?(?:\n|$)")
 _USAGE = 'The flags are --name M, -D NAME=VALUE, -I FOLDER, --arch sm_80, -c "compiler flags" and --header FILE.'
 
 # The flags that take a value, under each spelling.

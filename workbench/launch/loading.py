@@ -12,8 +12,6 @@ from . import flags, saving
 from .build import Build, Recipe, kept_headers
 from .module import Module, compile_and_tell
 
-_MAGIC = re.compile(r"\s*%%(cuda|ptx)(?:[ \t]+([^\n]*))?(?:\n|$)")
-
 
 def load(path: str | os.PathLike[str]) -> Module:
     """The kernels of a `.cu` or `.ptx` file, or of a notebook's cells. No Python in the notebook runs."""
@@ -58,9 +56,9 @@ def _load_notebook(file: Path, text: str) -> Module:
     module = Module()
     headers: dict[str, str] = {}
     for number, cell in _code_cells(file, text):
-        if (match := _MAGIC.match(cell)) is None:
+        if (match := flags.MAGIC.match(cell)) is None:
             continue
-        magic, source = match[1], cell[match.end() :]
+        magic, source = match[1], "\n" * match[0].count("\n") + cell[match.end() :]
         try:
             chosen = flags.parse(match[2] or "")
             if chosen.header is not None:

@@ -62,7 +62,7 @@ def _cuda(builds: Sequence[Build]) -> str:
 def _cell(build: Build, inlined: set[str], is_last: bool) -> str:
     """A cell's source, with its `-D` macros defined and the header cells that it includes written out."""
     defines = "".join(f"#define {name} {_macro_text(value)}\n" for name, value in build.recipe.defines.items())
-    source = build.unit.source
+    source = build.unit.source.lstrip("\n")
     text = defines + _inline(source, build.recipe.headers, inlined)
     if is_last:
         return text
@@ -82,7 +82,7 @@ def _inline(source: str, headers: Mapping[str, str], inlined: set[str]) -> str:
         if name in inlined:
             return ""
         inlined.add(name)
-        text = re.sub(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+once.*\n?", "", headers[name])
+        text = re.sub(r"(?m)^[ \t]*#[ \t]*pragma[ \t]+once.*\n?", "", headers[name].lstrip("\n"))
         return f"// {name}\n{_inline(text, headers, inlined)}"
 
     return _INCLUDE.sub(expand, source)
