@@ -134,7 +134,6 @@ def test_a_launch_that_would_take_minutes_says_so_at_once(monkeypatch, capsys):
 
 
 def test_only_long_runs_show_a_bar(monkeypatch, capsys):
-    monkeypatch.delenv("NBVAL", raising=False)
     run_progress(monkeypatch, blocks_a_tick=1, total=40, ticks=15)
     assert capsys.readouterr().err == ""
     run_progress(monkeypatch, blocks_a_tick=1, total=40, ticks=30)

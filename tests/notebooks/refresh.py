@@ -25,13 +25,15 @@ def refresh(path):
     notebook.metadata = nbformat.from_dict(METADATA)
     for number, cell in enumerate(notebook.cells, start=1):
         cell.id = f"cell-{number}"
-        for output in cell.get("outputs", []):
-            output.get("data", {}).pop(WIDGET_VIEW, None)
+        if cell.cell_type == "code":
+            for output in cell.outputs:
+                output.get("data", {}).pop(WIDGET_VIEW, None)
+            cell.outputs = [output for output in cell.outputs if output.get("data") != {}]  # progress bars
     nbformat.write(notebook, path)
 
 
 if __name__ == "__main__":
-    os.environ |= {"WORKBENCH_BACKEND": "cpu", "NBVAL": "1"}  # as under nbval, no progress bars
+    os.environ["WORKBENCH_BACKEND"] = "cpu"
     for path in map(Path, sys.argv[1:] or sorted(NOTEBOOKS.glob("*.ipynb"))):
         refresh(path)
         print(f"{path}: {path.stat().st_size // 1000} KB")

@@ -111,8 +111,7 @@ def test_with_no_winner_the_error_lists_the_reasons(module, backend):
         tune_total(module, {"MODE": [1, 2]})
 
 
-def test_there_is_a_progress_bar(module, capsys, monkeypatch):
-    monkeypatch.delenv("NBVAL", raising=False)
+def test_there_is_a_progress_bar(module, capsys):
     tune_total(module, {"BLOCK": [64, 128]})
     assert "Tuning total" in capsys.readouterr().err
 

@@ -1,10 +1,10 @@
 """What a long simulation shows while it runs."""
 
-import os
 import sys
-import warnings
 from time import monotonic
 from typing import Any
+
+from .progress_bars import progress_bar
 
 _ESTIMATE_AFTER, _BAR_AFTER, _TOO_LONG = 0.3, 2.0, 60.0  # seconds
 
@@ -35,10 +35,9 @@ class Progress:
                 file=sys.stderr,
                 flush=True,
             )
-        # nbval compares outputs, so they must not depend on the speed of the machine.
-        if elapsed > _BAR_AFTER and not os.environ.get("NBVAL"):
+        if elapsed > _BAR_AFTER:
             if self._bar is None:
-                self._bar = _bar(self._kernel, finished, total)
+                self._bar = progress_bar(desc=f"Simulating {self._kernel}", initial=finished, total=total, unit="block")
             self._bar.update(finished - self._bar.n)
 
     def __enter__(self) -> "Progress":
@@ -51,13 +50,6 @@ class Progress:
         if self._bar is not None:
             self._bar.update(self._bar.total - self._bar.n)  # a notebook keeps a bar that closes unfinished
             self._bar.close()
-
-
-def _bar(kernel: str, finished: int, total: int) -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # tqdm complains of front ends without widgets, then falls back to text
-        from tqdm.auto import tqdm
-    return tqdm(desc=f"Simulating {kernel}", initial=finished, total=total, unit="block", leave=False)
 
 
 def _duration(seconds: float) -> str:

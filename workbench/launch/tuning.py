@@ -2,7 +2,6 @@
 
 import inspect
 import itertools
-import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,6 +16,7 @@ from ..errors import ArgumentError, CompileError, KernelError, KernelWarning, La
 from . import gpu, settings, stopwatch, streams, transfers
 from .call import Call
 from .kernel import Kernel, Launch
+from .progress_bars import progress_bar
 from .timing import Timing, table, time_staged
 
 # Without a GPU: roughly what each event costs a multiprocessor, in units of one warp instruction.
@@ -150,7 +150,8 @@ def tune(
         notes.append(f"The restrictions left out {left_out} more.")
     trial = _Trial(kernel, compiled_in, launch, args, expected, {"rtol": rtol, "atol": atol})
     settings.announce_backend()
-    return Tuning(kernel._name, [trial.run(each) for each in _with_progress(kernel._name, allowed)], notes)
+    with progress_bar(allowed, desc=f"Tuning {kernel._name}", unit="candidate") as combinations:
+        return Tuning(kernel._name, [trial.run(each) for each in combinations], notes)
 
 
 class _Rejection(Exception):
@@ -291,15 +292,6 @@ def _given(function: Any, parameters: Mapping[str, Any], role: str) -> Any:
     except TypeError as error:
         raise ArgumentError(f"wb.tune: {role} can only take {', '.join(parameters)} ({error}).") from None
     return function(**taken)
-
-
-def _with_progress(kernel: str, combinations: Sequence[dict[str, Any]]) -> Iterable[dict[str, Any]]:
-    if os.environ.get("NBVAL"):  # it compares outputs, so they must not depend on the speed of the machine
-        return combinations
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # tqdm complains of front ends without widgets, then falls back to text
-        from tqdm.auto import tqdm
-    return tqdm(combinations, desc=f"Tuning {kernel}", unit="candidate", leave=False)
 
 
 def _are_tied(winner: Candidate, other: Candidate) -> bool:
