@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache as memoized
@@ -22,6 +23,10 @@ class Processor(NamedTuple):
 
 
 _OPTIMISATION_LEVEL = 3
+# JITLink keeps a library's sections together, which small position-independent code relies on. Windows has only LLVM's
+# older linker, which may put them anywhere, and is sound only for ELF.
+_HAS_JITLINK = sys.platform != "win32"
+_OBJECT_FORMAT, _CODE_MODEL = ("", ("pic", "small")) if _HAS_JITLINK else ("-elf", ("static", "large"))
 
 _lock = threading.Lock()
 _serial_numbers = itertools.count()
@@ -53,7 +58,7 @@ def host() -> Processor:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot list them on every system
         features = ""
-    return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    return Processor(llvm.get_process_triple() + _OBJECT_FORMAT, llvm.get_host_cpu_name(), features)
 
 
 def machine_code(module: ir.Module, processor: Processor) -> bytes:
@@ -74,10 +79,9 @@ def _target_machine(processor: Processor) -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     target = llvm.Target.from_triple(processor.triple)
-    return target.create_target_machine(processor.name, processor.features, _OPTIMISATION_LEVEL, "pic", "small")
+    return target.create_target_machine(processor.name, processor.features, _OPTIMISATION_LEVEL, *_CODE_MODEL)
 
 
 @memoized
 def _linker() -> llvm.LLJIT:
-    # JITLink keeps a library's sections together, which position-independent code relies on.
-    return llvm.create_lljit_compiler(_target_machine(host()), use_jit_link=True)
+    return llvm.create_lljit_compiler(_target_machine(host()), use_jit_link=_HAS_JITLINK)

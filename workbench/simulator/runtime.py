@@ -11,7 +11,7 @@ from .warp import Warp
 
 MOST_STRING_BYTES, MOST_FIELD_WIDTH = 2**16, 4096
 _CONVERSION = re.compile(rb"%([-+ #0]*)(\*|\d{0,9})(?:\.(\*|\d{0,9}))?(hh|h|ll|l|z|j|t|L)?([diouxXcspfFeEgGaA%])")
-_INTEGER_BITS = {None: 32, b"h": 16, b"hh": 8}
+_INTEGER_BITS = {None: 32, b"h": 16, b"hh": 8, b"l": 8 * struct.calcsize("l")}  # `long` is the host's: 32 on Windows
 
 
 def library_call(name: str, results: Sequence[Place], arguments: Sequence[Place]) -> Callable[[Warp], None] | None:
