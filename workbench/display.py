@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
     from .views.model import Picture
 
+Output = dict[str, Any] | tuple[dict[str, Any], dict[str, Any]]  # data by MIME type, alone or with its metadata
+
 
 class Displayable:
     """Shows an object as a live widget, with a PNG and `repr(self)` in the same output.
@@ -44,7 +46,7 @@ class Displayable:
 
         save(self._picture_or_error(), path)
 
-    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, Any]:
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Output:
         from .views.export import mimebundle
 
         return mimebundle(self._picture(), repr(self), include, exclude)

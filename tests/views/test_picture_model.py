@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import zlib
+from unittest.mock import Mock
 
 import matplotlib
 import numpy as np
@@ -98,6 +99,13 @@ def test_an_output_holds_text_a_png_and_a_widget():
     assert unpack(widget_of(bundle).packed)["rows"][0][0]["fields"]["v"]["values"].tolist() == list(range(6))
     assert set(shown._repr_mimebundle_(include={"text/plain"})) == {"text/plain"}
     assert set(shown._repr_mimebundle_(exclude={WIDGET_VIEW})) == {"text/plain", "image/png"}
+
+
+def test_on_colab_an_output_names_the_manager_of_custom_widgets(monkeypatch):
+    monkeypatch.setitem(sys.modules, "google.colab.output", Mock(_widgets=Mock(_installed_url="manager.js")))
+    bundle, metadata = Shown(Picture("title", [[grid_of(np.ones((2, 3)))]]))._repr_mimebundle_()
+    assert "image/png" in bundle
+    assert metadata[WIDGET_VIEW]["colab"]["custom_widget_manager"] == {"url": "manager.js"}
 
 
 def test_an_object_with_nothing_to_draw_shows_its_text():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import ml_dtypes
 import numpy as np
 
-from ..display import Displayable
+from ..display import Displayable, Output
 from ..errors import ArgumentError
 from .closeness import Difference, Tolerance, float_info, measure, widen
 from .hints import hint_for, shape_hint
@@ -122,7 +122,7 @@ class Comparison(Displayable):
             lines.append(f"Hint: {self.hint}")
         return "\n".join(lines)
 
-    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, Any]:
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Output:
         """Equal arrays need no picture, though `figure` and `save` still draw one."""
         return {"text/plain": repr(self)} if self else super()._repr_mimebundle_(include, exclude)
 

@@ -9,6 +9,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from PIL import Image
 
+from ..display import Output
 from .figures import draw, draw_scene
 from .model import Picture
 from .scene import compose
@@ -23,11 +24,12 @@ PAYLOAD_BYTES = 88_000
 
 def mimebundle(
     picture: Picture | None, text: str, include: Collection[str] | None, exclude: Collection[str] | None
-) -> dict[str, Any]:
+) -> Output:
     def wanted(mime_type: str) -> bool:
         return (not include or mime_type in include) and mime_type not in (exclude or ())
 
     bundle: dict[str, Any] = {"text/plain": text}
+    metadata: dict[str, Any] = {}
     if picture is not None and (wanted("image/png") or wanted(WIDGET_VIEW)):
         scene = compose(picture)
         limit = max(PAYLOAD_BYTES - len(text.encode()) // 2, PAYLOAD_BYTES // 4)  # a long text form leaves less room
@@ -37,7 +39,9 @@ def mimebundle(
 
             widget = PictureWidget(scene, png, limit)
             bundle[WIDGET_VIEW] = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
-    return {mime_type: data for mime_type, data in bundle.items() if wanted(mime_type)}
+            _, metadata = widget._repr_mimebundle_() or ({}, {})  # on Colab, which shows no widget without it
+    bundle = {mime_type: data for mime_type, data in bundle.items() if wanted(mime_type)}
+    return (bundle, metadata) if metadata else bundle
 
 
 def small_png(figure: Figure, limit: int) -> bytes:
