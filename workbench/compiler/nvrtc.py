@@ -44,8 +44,8 @@ def run(request: Request) -> Result:
     options = [*request.options, *(f"-I{folder}" for folder in folders)]
     if request.fingerprint is None:
         return _compile_interruptibly(request, options)
-    # Installing another version of a library writes its files anew.
-    installed = [(str(path), path.stat().st_mtime_ns) for path in (Path(toolchain().path), *folders) if path.exists()]
+    # Installing another version of a library writes its files anew. A container image keeps only whole seconds.
+    installed = [(str(path), int(path.stat().st_mtime)) for path in (Path(toolchain().path), *folders) if path.exists()]
     key = [json.dumps([toolchain().version, installed, vars(request)])]
     if stored := cache.read("nvrtc", key):
         fields, _, cubin = stored.partition(b"\0")

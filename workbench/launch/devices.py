@@ -47,7 +47,7 @@ def why_no_gpu() -> str | None:
         import_module("cupy").cuda.runtime.getDeviceCount()
     except ModuleNotFoundError:
         return f"there is a GPU, but CuPy is not installed ({remedy})"
-    except (ImportError, RuntimeError) as error:
+    except Exception as error:  # such as a TypeError, from a conda environment that is not activated
         problem = next((line.strip() for line in str(error).splitlines() if any(map(str.isalpha, line))), "")
         return f"there is a GPU, but CuPy cannot use it ({problem}; uninstall it and {remedy})"
     return None
