@@ -1,0 +1,33 @@
+"""Every speed target, measured on this machine. Run it when the machine is otherwise idle.
+
+python tests/benchmarks/speed.py
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from workbench.launch.devices import why_no_gpu
+
+# Heading, script, and why it cannot run here.
+SECTIONS = [
+    ("Waiting", "startup.py", None),
+    ("The simulator, on one core", "simulator.py", None),
+    ("A repeated launch on CuPy arrays (target 2x RawKernel)", "launch_overhead.py", why_no_gpu()),
+    ("Growth", "growth.py", None if sys.platform == "linux" else "it needs Linux"),
+]
+
+
+def main():
+    failed = False
+    for heading, script, obstacle in SECTIONS:
+        print(f"\n## {heading}", flush=True)
+        if obstacle:
+            print(f"Not measured: {obstacle}.")
+        else:
+            failed |= subprocess.run([sys.executable, Path(__file__).with_name(script)]).returncode != 0
+    return failed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
