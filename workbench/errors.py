@@ -31,6 +31,12 @@ class WorkbenchError(Exception):
         return [f"{type(self).__name__}: {self}"]
 
 
+def hide_traceback(error: BaseException, message: str) -> None:
+    """Have IPython show only this message for one of Python's own errors, whose stack is all ours."""
+    lines = [f"{type(error).__name__}: {message}"]
+    vars(error)["_render_traceback_"] = lambda: lines
+
+
 class CompileError(WorkbenchError):
     """CUDA or PTX source could not be compiled."""
 

@@ -14,7 +14,7 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, nee
 
 import workbench as wb
 
-from .errors import ArgumentError
+from .errors import ArgumentError, hide_traceback
 from .launch.flags import MAGIC
 
 _EXAMPLES = {
@@ -137,7 +137,12 @@ class WorkbenchMagics(Magics):
             code = compile(ast.fix_missing_locations(ast.Expression(node)), "<magic>", "eval")
         except SyntaxError as error:
             raise ArgumentError(f"That line is not valid Python: {error.msg}.") from None
-        return eval(code, {**self._namespace, **(local_ns or {})})
+        try:
+            return eval(code, {**self._namespace, **(local_ns or {})})
+        except NameError as error:
+            if error.name in code.co_names:  # as against one in a function that the line calls
+                hide_traceback(error, str(error))
+            raise
 
     def _before_cell(self, info: Any) -> None:
         self._running = info

@@ -332,3 +332,29 @@ def test_cpu_tensors(module):
         module.doubled[1, 4](small.t())
     with pytest.raises(wb.ArgumentError, match=r"x.to\(torch.bfloat16\)"):
         module.doubled[1, 4](x)
+
+
+def test_default_arguments_that_are_literals(backend):
+    module = wb.compile("""
+        __global__ void k(double* o, int n = -3, float s = 2.5f, const int* p = 0, bool b = true) {
+            o[0] = n * s + b + (p ? 100 : 0);
+        }
+        template <class T> __global__ void t(T* o, T a = 0x10) { o[0] = a; }
+        __global__ void computed(int n = 1 + 1) {}
+    """)
+    out = np.zeros(3)
+    module.k[1, 1](out)
+    module.k[1, 1](out[1:], s=1)
+    module.t[1, 1](out[2:])
+    assert out.tolist() == [-6.5, -2, 16]
+    with pytest.raises(wb.ArgumentError, match="Missing: n"):
+        module.computed[1, 1]()
+
+
+def test_enum_pointers_take_their_width_and_a_char_its_range(backend):
+    launch = wb.compile("enum class E : unsigned { A, B }; __global__ void k(E* e, char c) { e[0] = E::B; }").k[1, 1]
+    launch(values := np.zeros(1, np.uint32), np.uint8(200))
+    assert values[0] == 1
+    for args in [(np.zeros(4, np.uint8), 0), (values, 200)]:
+        with pytest.raises(wb.ArgumentError):
+            launch(*args)

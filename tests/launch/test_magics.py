@@ -1,9 +1,11 @@
 """The magics, and what cells do to a notebook's names."""
 
 import gc
+import json
 import subprocess
 import sys
 import weakref
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -49,6 +51,30 @@ def test_a_cell_defines_its_kernels_and_shows_their_signatures(shell, capsys):
     assert shell.user_ns["k"].resources.arch == "sm_75"
     out = capsys.readouterr().out
     assert "k(int* x)\n" in out and "Ignored --timeit" in out
+
+
+@pytest.mark.parametrize("above, line", [("", 2), ("\n\n", 4)])
+def test_lines_are_numbered_as_in_the_editor(shell, tmp_path, above, line):
+    text = above + "%%cuda\n__global__ void k(int* x) { x[1] = VALUE; }"
+    assert str(shell.run_cell(text).error_in_exec).startswith(f"line {line}:")
+    shell.run_cell(text := text.replace("VALUE", "1"))
+    (path := tmp_path / "cell.ipynb").write_text(json.dumps({"cells": [{"cell_type": "code", "source": text}]}))
+    for kernel in (shell.user_ns["k"], wb.load(path).k):
+        assert kernel[1, 1].trace(shell.user_ns["x"]).findings[0].lines == (line,)
+
+
+def test_nvcc4jupyters_file_names(shell):
+    shell.run_cell("%%cuda --name values.h\n#define A 4")
+    cell(shell, "k", "A", '--name program.cu --compile true\n#include "values.h"')
+    assert result_of(shell, "program.k") == 4
+
+
+def test_an_interrupted_compile_leaves_no_old_code_and_no_traceback(shell, monkeypatch):
+    cell(shell, "k", 1)
+    monkeypatch.setattr("workbench.compiler.nvrtc.run", Mock(side_effect=KeyboardInterrupt))
+    assert len(cell(shell, "k", 2).error_in_exec._render_traceback_()) == 1
+    with pytest.raises(wb.CompileError):
+        result_of(shell, "k")
 
 
 def test_headers_from_cells_and_folders(shell, tmp_path, monkeypatch):

@@ -176,3 +176,11 @@ def test_variants_take_template_arguments_and_macros():
     module = wb.compile(source, defines={"M": 0})
     module.globals["base"] = 500
     assert result_of(module.k._variant({"N": 2, "M": 3})) == 523
+
+
+def test_macros_may_have_names_that_library_headers_use(backend):
+    source = "__global__ void k(T* x) { x[0] = N + __half2float(half(1.0f)); assert(false); }"
+    wb.compile(source, defines={"T": "int", "N": 3, "NDEBUG": None}).k[1, 1](x := np.zeros(1, np.int32))
+    assert x[0] == 4
+    with pytest.raises(wb.CompileError, match="your macro _Tp"):
+        wb.compile("#define _Tp 3\n#include <cuda/std/type_traits>")

@@ -22,6 +22,7 @@ __global__ void follow(float* const* table) { table[I][0] = 7; }
 __global__ void everyone(int* x) { atomicAdd(x, 1); cooperative_groups::this_grid().sync(); x[1 + I] = x[0]; }
 __device__ int calls;
 template <class T> __global__ void counted(T* x) { x[0] = ++calls; }
+__global__ void leap(float* x, long long n) { x[n] = 1; }
 """
 
 pytestmark = pytest.mark.gpu
@@ -162,6 +163,16 @@ def test_a_spin_on_a_device_array_is_not_refused(module, cupy):
     module.wait_for[1, 1]._stage(cupy.zeros(1, "i4")).wait()  # rehearsed, and never launched
 
 
+def test_a_rehearsal_reads_variables_without_waiting_for_other_streams(module, cupy):
+    x, y, busy = cupy.zeros(1, "f4"), cupy.zeros(2, "f4"), cupy.cuda.Stream(non_blocking=True)
+    module.counted[1, 1](y)
+    with wb.use(check=False):
+        module.dawdle[1, 1, 0, busy](x, 2 * 10**9)
+    module.counted[1, 1](y[1:])
+    assert not busy.done and y.tolist() == [1, 2]
+    busy.synchronize()
+
+
 def test_tables_of_device_pointers(module, cupy):
     rows = [cupy.zeros(1, "f4") for _ in range(2)]
     module.follow[1, 2](np.uint64([row.data.ptr for row in rows]))
@@ -230,4 +241,9 @@ def test_a_fault_that_surfaces_in_another_library_is_explained_in_the_cell():
         "shell.run_cell('module.gather[1, 1](*on_device); on_device[2].get()')\n"
         "sys.stderr = sys.__stderr__"
     )
-    assert "in gather[1, 1]. That launch was asynchronous" in out, out
+    assert "in gather[1, 1]. A short replay" in out, out
+
+
+def test_an_asynchronous_fault_gets_its_line_if_the_lost_arrays_do_not_matter():
+    out = output_after_fault("module.leap[1, 1](z, 1 << 36)\nmodule.saxpy[1, 1](1, None, np.float32([0]), 1)")
+    assert "in leap[1, 1]. Replayed" in out and "x[n] = 1" in out, out

@@ -26,6 +26,12 @@ __global__ void relay(int* slot, int* x) {
     if (blockIdx.x == gridDim.x - 1 && threadIdx.x == 0) x[atomicAdd(slot, 0)] = 1;
 }
 __global__ void checked(int n) { assert(blockIdx.x < n); }
+__global__ void indirect(int (*const* table)(), int* x) { x[0] = table[0](); }
+__global__ void allocates() { *(volatile int*)malloc(100 << 20) = 1; }
+__global__ void casts(const int* x) { *(int*)x = 1; }
+__device__ int values[2] = {1, 2}, *cursor = values;
+__global__ void advances(int* x) { x[*cursor++] = 1; }
+__global__ void strided(char* x, long long stride) { x[I * stride] = 1; }
 """
 HUGE = 1_000_000
 
@@ -107,6 +113,29 @@ def test_what_the_simulator_cannot_judge_goes_ahead(module):
     assert rehearse(module.follow[1, 1], np.uint64([0x7F12_3456_0000]))
     assert rehearse(module.textured[1, 1], 1, np.float32([0]))
     assert rehearse(module.wait_for_variable[1, 1])
+
+
+def test_state_that_only_the_gpu_knows_is_no_ground_to_refuse(module):
+    assert rehearse(module.indirect[1, 1], np.uint64([0x1230]), ints(0))
+    assert rehearse(module.allocates[1, 1])
+    assert rehearse(module.casts[1, 1], ints(0))
+    assert rehearse(module.advances[1, 1], ints(0))
+
+
+def test_copying_stays_within_the_budget(module):
+    x = np.empty(1 << 30, np.int8)
+    assert rehearse(module.strided[2, 1024], x, 1 << 19) <= rehearsal.BUDGET // 2
+
+
+def test_a_replay_without_its_device_arrays_reports_only_what_they_cannot_change(module):
+    def replay(launch, *args):
+        call = launch._whole_call(args, {})
+        for view in call.packed.views:
+            view.host = None  # as if it had been on the GPU
+        return [finding.array for finding in rehearsal.replayer(call)()]
+
+    assert replay(module.fill[3, 4], np.zeros(8, np.int8), 9) == ["x"]
+    assert replay(module.gather[1, 1], ints(0), ints(), ints(0)) == []
 
 
 def test_a_spin_that_nothing_can_end_is_refused(module):

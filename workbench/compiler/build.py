@@ -77,9 +77,17 @@ def _failure(cell: Cell, result: nvrtc.Result, arch: str, instantiation: Instant
         virtual = nvrtc.run(cell.request(arch.replace("sm", "compute"), instantiation, ["-lineinfo"]))
         locate_in_ptx(errors, virtual.ptx, cell.texts)
     text = render(errors, cell.texts, Hints(cell.sources, cell.host)) or result.log.strip()[-2000:]
+    if errors and errors[0].file not in (None, *cell.texts) and (clashes := _clashing_macros(cell, result.log)):
+        text += f"\nThe library's header uses the name of your macro {clashes[0]} too. Rename the macro."
     if cell.missing:
         text += f"\nNot found, and perhaps needed: {', '.join(cell.missing)}. Give the folder with -I."
     return CompileError(text)
+
+
+def _clashing_macros(cell: Cell, log: str) -> list[str]:
+    """The user's macros that appear in the line that the first error quotes."""
+    quoted = re.search(r"error.*\n(.*)", log)
+    return [word for word in re.findall(r"\w+", quoted[1] if quoted else "") if word in cell.sources.macros]
 
 
 def _warnings(cell: Cell, result: nvrtc.Result) -> str:

@@ -15,6 +15,8 @@ from .tokens import Edit, apply, blank, texts, words_of
 from .toolchain import header_folders
 
 _PRELUDE = "workbench_prelude.h"
+# These macros configure libraries, so they come first. Others follow the prelude, whose headers have their own T and N.
+_LIBRARY_MACRO = re.compile(r"_|NDEBUG$|(CUDA|CUB|CCCL|LIBCUDACXX|THRUST|NV)_")
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,9 @@ class Cell:
             prepared[file.name] = apply(file.outline.text, [*file.edits, *removals, *additions])
         text = f"{prepared.pop(self.name)}\n\n{extra.ending}\n"
         words = [*self.device_words(), *words_of(f"{extra.expression} {extra.ending}")]
-        prepared[_PRELUDE] = prelude(words, self._declared_names(), self.sources.included)
+        early = {name: text for name, text in self.options.macros.items() if _LIBRARY_MACRO.match(name)}
+        late = "".join(f"#define {name} {text}\n" for name, text in self.options.macros.items() if name not in early)
+        prepared[_PRELUDE] = prelude(words, self._declared_names(), self.sources.included) + late
         has_standard = any(flag.startswith("-std=") for flag in self.options.flags)
         options = (
             f"-arch={arch}",
@@ -63,7 +67,7 @@ class Cell:
             *(() if has_standard else ("-std=c++17",)),
             *flags,
             *self.options.flags,
-            *(f"-D{name}={value}" for name, value in self.options.macros.items()),
+            *(f"-D{name}={value}" for name, value in early.items()),
             *(f"-I{folder}" for folder in self.options.folders),
             *(f"--pre-include={name}" for name in (_PRELUDE, *self.sources.pre_includes)),
         )

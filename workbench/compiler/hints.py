@@ -24,7 +24,7 @@ _INSTALL = {
     r"curand\w+\.h": "cuRAND's headers are not installed: pip install nvidia-curand-cu12 (nvidia-curand for CUDA 13).",
     r"cupy/.*": 'This header comes with CuPy: pip install "kernel-workbench[cuda12]"',
 }
-_CUDA_HEADER = re.compile(r"cuda_(fp16|bf16|fp8)\.h|mma\.h|cooperative_groups\.h|(crt|nv|cub|cuda)/.*")
+_CUDA_HEADER = re.compile(r"cuda_(fp16|bf16|fp8)\.h|mma\.h|cooperative_groups\.h|(crt|nv|cub|cuda|thrust)/.*")
 _FIXED = {
     r"uses too much shared data": (
         "__shared__ arrays of a fixed size may take 48 KB in all. For more, declare `extern __shared__ float tile[];` "
@@ -90,15 +90,15 @@ class Hints:
         name, text = target[1], self._files[diagnostic.file].text
         if name in _BUILT_IN_NAMES:
             return f"{name} is read-only. Copy it into a variable of your own."
-        above = "\n".join(text.split("\n")[: diagnostic.line])
-        declarations = re.findall(rf"((?:\b\w+(?:<[^;()]*>)?[\s*&]+){{1,6}}){name}\s*[,)=;\[]", above)
-        if any(re.search(r"\bconst(expr)?\b", declaration) for declaration in declarations):
-            return f"{name} is declared const, so it cannot be written. Write to an output, or remove the const."
         if any("=const " in detail for detail in diagnostic.details):
             return (
                 f"{name} is const here, so it cannot be written: a template parameter took its type from something "
                 "read-only. Pass a writable array, or give the output a template parameter of its own."
             )
+        above = "\n".join(text.split("\n")[: diagnostic.line])
+        declarations = re.findall(rf"((?:\b\w+(?:<[^;()]*>)?[\s*&]+){{1,6}}){name}\s*[,)=;\[]", above)
+        if any(re.search(r"\bconst(expr)?\b", declaration) for declaration in declarations):
+            return f"{name} is declared const, so it cannot be written. Write to an output, or remove the const."
         return None
 
     def _atomic_on_const(self, diagnostic: Diagnostic, name: str) -> str | None:

@@ -21,6 +21,7 @@ from .deduction import (
     spell_template_argument,
     twin,
 )
+from .defaults import literal_defaults
 from .files import clean
 from .hints import conflict
 from .host_code import HostCode
@@ -42,6 +43,7 @@ class Declaration:
     line: int
     template_parameters: tuple[str, ...] = ()
     kernel: CompiledKernel | None = field(default=None, repr=False)  # None for a template
+    defaults: Mapping[int, object] = field(default_factory=dict)  # by position: those that are literals
 
     @property
     def is_template(self) -> bool:
@@ -64,15 +66,18 @@ class Unit:
 
     def _declare(self) -> list[Declaration]:
         found = []
+        written = [item for _, item, _ in self._cell.kernels] if self._cell else []
+        defaults = {item.qualified_name: literal_defaults(item) for item in written}
         for kernel in self.program.kernels.values():
             if (name := kernel.name.partition("<")[0]) not in self._templates or name == kernel.name:
                 names = tuple(parameter.name for parameter in kernel.parameters)
-                found.append(Declaration(name, repr(kernel), names, kernel.line, kernel=kernel))
+                found.append(Declaration(name, repr(kernel), names, kernel.line, (), kernel, defaults.get(name, {})))
         for name, templates in self._templates.items():
             for file, item, holder in templates:
                 names = tuple(declarator_name(p) or f"arg{index}" for index, p in enumerate(item.parameters))
                 line = line_of(file.outline.text, holder.tokens[0].start)
-                found.append(Declaration(name, _signature(item), names, line, tuple(open_parameters(item, 0))))
+                open_names = tuple(open_parameters(item, 0))
+                found.append(Declaration(name, _signature(item), names, line, open_names, None, literal_defaults(item)))
         return found
 
     @cached_property
@@ -99,6 +104,8 @@ class Unit:
             mark = "a function marked __global__" if self._cell else "an .entry"
             is_ptx = self._cell and re.search(r"(?m)^\s*\.target sm_", self.source)
             lines.append(f"There is no kernel here: a kernel is {mark}." + " For PTX, use %%ptx." * bool(is_ptx))
+            if mistyped := re.search(r"\b(?!__global__)_*global_*(?=\s+void)", self.source):
+                lines.append(f"Write {mistyped[0]} with two underscores on each side.")
         return "\n".join(lines)
 
     def retarget(self, arch: str) -> "Unit":

@@ -13,7 +13,9 @@ from .arrays import view_of
 from .packing import Packed, python_name
 
 
-def in_order(names: Sequence[str], args: Sequence[Any], by_name: Mapping[str, Any]) -> list[Any]:
+def in_order(
+    names: Sequence[str], args: Sequence[Any], by_name: Mapping[str, Any], defaults: Mapping[int, Any]
+) -> list[Any]:
     """One value for each of the parameters called `names`."""
     keywords = [python_name(name) for name in names]
     values = dict(enumerate(args))
@@ -26,12 +28,14 @@ def in_order(names: Sequence[str], args: Sequence[Any], by_name: Mapping[str, An
         if position in values:
             raise ArgumentError(f"{keyword} was given twice, by position and by name. Drop one.")
         values[position] = value
-    if len(values) != len(names):
-        missing = [name for position, name in enumerate(keywords) if position not in values]
+    missing = [name for position, name in enumerate(keywords) if position not in values and position not in defaults]
+    if missing or len(values) > len(names):
         fix = f"Missing: {', '.join(missing)}." if missing else f"Drop {len(values) - len(names)}."
+        if len(args) == 1 and isinstance(args[0], tuple) and len(args[0]) == len(names):
+            fix = "Pass them one by one, not as a tuple."
         takes = f"{len(names)} argument{'s' * (len(names) != 1)} ({', '.join(keywords)})" if names else "no arguments"
         raise ArgumentError(f"it takes {takes}, but was given {len(values)}. {fix}")
-    return [values[position] for position in range(len(names))]
+    return [values.get(position, defaults.get(position)) for position in range(len(names))]
 
 
 def fit_declaration(
@@ -43,13 +47,19 @@ def fit_declaration(
         if "..." in declaration.text and not by_name:
             return [f"argument {position + 1}" for position in range(len(args))], list(args)
         try:
-            return declaration.parameter_names, in_order(declaration.parameter_names, args, by_name)
+            names = declaration.parameter_names
+            return names, in_order(names, args, by_name, defaults_of(declarations))
         except ArgumentError as refusal:
             refusals.append(refusal)
     if len(refusals) == 1:
         raise refusals[0]
     choices = "".join(f"\n  {declaration.text}" for declaration in declarations)
     raise ArgumentError(f"no overload takes these {len(args) + len(by_name)} arguments. Pass those of one of:{choices}")
+
+
+def defaults_of(declarations: Sequence[Declaration]) -> Mapping[int, Any]:
+    """Overloads get none: the defaults of one could end up choosing another."""
+    return declarations[0].defaults if len(declarations) == 1 else {}
 
 
 def for_deduction(name: str, value: Any) -> Argument:
@@ -62,10 +72,12 @@ def for_deduction(name: str, value: Any) -> Argument:
     return Argument.unknown() if view is None else Argument.array(view.dtype, const=view.read_only)
 
 
-def pack(compiled: CompiledKernel, args: Sequence[Any], by_name: Mapping[str, Any]) -> Packed:
+def pack(
+    compiled: CompiledKernel, args: Sequence[Any], by_name: Mapping[str, Any], defaults: Mapping[int, Any]
+) -> Packed:
     is_foreign = compiled.program.source_name is None
     try:
-        values = in_order([parameter.name for parameter in compiled.parameters], args, by_name)
+        values = in_order([parameter.name for parameter in compiled.parameters], args, by_name, defaults)
     except ArgumentError as error:
         reason = foreign.explain_count(compiled.parameters, args) if is_foreign and not by_name else ""
         raise ArgumentError(f"{error}{reason}") from None

@@ -7,7 +7,7 @@ from keyword import iskeyword
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..errors import CompileError
+from ..errors import CompileError, hide_traceback
 from . import flags, settings
 from .build import Build, kept_headers
 from .kernel import Kernel
@@ -50,7 +50,9 @@ class Cells:
         try:
             chosen = flags.parse(line)
             build = Build(recipe_for(magic, source, chosen, kept_headers, Path.cwd()))
-        except CompileError:
+        except (CompileError, KeyboardInterrupt) as error:
+            if isinstance(error, KeyboardInterrupt):
+                hide_traceback(error, "The compile was stopped.")
             kept_headers.pop(chosen.header or "", None)
             self._make_stale(names_in(magic, source), chosen.name, cell_id)
             raise

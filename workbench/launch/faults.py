@@ -39,11 +39,12 @@ _RESTART = (
 
 @dataclass(eq=False)
 class Sent:
-    """A launch that may not have finished. It holds no kernel and no array."""
+    """A launch that may not have finished. It holds no kernel and no device array."""
 
     label: str
     stream: int
     ticket: int | None = None
+    replay: Callable[[], Sequence[Finding]] | None = None  # simulates it again
 
 
 sent: deque[Sent] = deque(maxlen=_REMEMBERED)
@@ -71,26 +72,24 @@ def settle(stream: int) -> None:
         sent.append(Sent(latest.label, stream, _ticket(stream)))
 
 
-def record(label: str, stream: int) -> Sent:
+def record(label: str, stream: int, replay: Callable[[], Sequence[Finding]] | None = None) -> Sent:
     """After a launch: remember it, and have the GPU say when it has finished."""
     while sent and _has_finished(sent[0]):
         sent.popleft()
-    launch = Sent(label, stream)
+    launch = Sent(label, stream, replay=replay)
     sent.append(launch)
     launch.ticket = _ticket(stream)
     return launch
 
 
 @contextmanager
-def explained(
-    kernel: str = "", replay: Callable[[Sent], Sequence[Finding] | None] = lambda launch: None
-) -> Iterator[None]:
-    """Turn CUDA's errors into the workbench's. `replay` simulates a launch again, if it still has the inputs."""
+def explained(kernel: str = "") -> Iterator[None]:
+    """Turn CUDA's errors into the workbench's."""
     try:
         yield
     except (RuntimeError, MemoryError) as error:
         if is_fault(error):
-            raise _blame(error.status, replay) from None  # type: ignore[union-attr]
+            raise _blame(error.status) from None  # type: ignore[union-attr]
         if _is_from_cuda(error):
             raise LaunchError(f"{kernel or 'CUDA'}: the GPU refused. {error}") from None
         raise
@@ -101,14 +100,14 @@ def diagnose(error: BaseException) -> str | None:
     if not sent or has_faulted() or not isinstance(error, RuntimeError) or "cuda" not in str(error).lower():
         return None
     status = devices.cuda().runtime.streamQuery(0)
-    return str(_blame(status, lambda launch: None)) if status in _FAULTS and _suspects() else None
+    return str(_blame(status)) if status in _FAULTS and _suspects() else None
 
 
 def _is_from_cuda(error: BaseException) -> bool:
     return type(error).__module__.startswith("cupy")
 
 
-def _blame(status: int, replay: Callable[[Sent], Sequence[Finding] | None]) -> KernelError:
+def _blame(status: int) -> KernelError:
     global _verdict
     if _verdict is not None:
         return KernelError(*_verdict)
@@ -120,17 +119,15 @@ def _blame(status: int, replay: Callable[[Sent], Sequence[Finding] | None]) -> K
         return KernelError(*_verdict)
     opening += labels[0] if len(labels) == 1 else f"one of these launches: {', '.join(labels[:8])}"
     _verdict = f"{opening}.\n{_RESTART}", ()
-    findings = replay(suspects[0]) if len(suspects) == 1 else None
+    findings = suspects[0].replay() if len(suspects) == 1 and suspects[0].replay else ()
     if findings:
         detail = "Replayed in the simulator:\n\n" + "\n\n".join(finding.message for finding in findings) + "\n"
-    elif findings is None:
-        detail = (
-            "That launch was asynchronous, and its inputs are lost. To get the line, restart, then trace it or set "
-            'wb.use(check="always").'
-        )
     else:
-        detail = "A short replay in the simulator did not reach the fault. Trace the launch, or a smaller one."
-    _verdict = f"{opening}. {detail}\n{_RESTART}", findings or ()
+        detail = (
+            "A short replay of what is left of its inputs does not show the line. To get it, restart, then trace "
+            'the launch or set wb.use(check="always").'
+        )
+    _verdict = f"{opening}. {detail}\n{_RESTART}", findings
     return KernelError(*_verdict)
 
 

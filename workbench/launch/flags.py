@@ -46,6 +46,10 @@ def parse(line: str) -> Flags:
     """Any other flag goes to the compiler, which passes over those for the host and refuses the unknown."""
     flags = Flags()
     _parse_into(flags, iter(split(line)), for_compiler=False)
+    # nvcc4jupyter's cells are named after files.
+    if flags.name is not None and flags.name.endswith((".h", ".cuh", ".hpp")):
+        flags.name, flags.header = None, flags.name
+    flags.name = flags.name and flags.name.removesuffix(".cu")
     if flags.name is not None and (not flags.name.isidentifier() or iskeyword(flags.name)):
         raise CompileError(f"--name {flags.name!r} is not a Python name. Use letters, digits and underscores.")
     return flags
@@ -65,6 +69,8 @@ def _parse_into(flags: Flags, words: Iterator[str], for_compiler: bool) -> None:
             if value is None or (not value and meaning != "compiler"):
                 raise CompileError(f"{flag} needs a value. {_USAGE}")
             _apply(flags, flag, meaning, value)
+        elif flag == "--compile":  # nvcc4jupyter's, with true or false
+            _ = value or next(words, None)
         elif word in _NVCC4JUPYTER_SWITCHES:
             flags.ignored.append(word)
         elif word.startswith("-") or follows_option:

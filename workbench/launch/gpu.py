@@ -1,18 +1,19 @@
 """Running a call on a GPU, through CuPy."""
 
 import ctypes
-from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
 from ..compiler import runs_on
-from ..errors import ArgumentError, Finding
+from ..errors import ArgumentError
 from . import devices, faults, rehearsal, settings, streams, transfers
 from .arrays import regions
 from .call import Call
 from .geometry import check_fit
-from .loaded import LoadedProgram
+from .loaded import LoadedFunction, LoadedProgram
 from .printing import device_output
+
+_captured: set[LoadedFunction] = set()  # kept loaded, since nothing tells when a CUDA graph is done with them
 
 
 def device_for(call: Call) -> int | None:
@@ -48,7 +49,9 @@ class Staged:
             self._is_capturing = streams.is_capturing(self.stream)
             if self._is_capturing and self.has_host_arrays:
                 raise ArgumentError(f"{call.name}: a CUDA graph cannot capture host arrays. Pass device arrays.")
-            self.is_cleared = self._rehearse(stream)
+            for other in self._other_streams if not self._is_capturing else ():
+                streams.order(other, self.stream)
+            self.is_cleared = self._rehearse()
             call.build.variables.move_to(self.residence)
             self.function.allow_shared(call.geometry.shared_bytes)
             self._addresses = self._upload()
@@ -77,10 +80,10 @@ class Staged:
             driver.launchKernel(*arguments, 0)
 
     def wait(self) -> None:
-        with faults.explained(self._call.name, self._replay), streams.on_device(self.device):
-            if self._sent is None:
-                self._sent = faults.record(self.label, self.stream)
+        with faults.explained(self._call.name), streams.on_device(self.device):
+            self._sent = self._sent or faults.record(self.label, self.stream, rehearsal.replayer(self._call))
             streams.wait(self.stream)
+        self._sent.replay = None  # let go of the host arrays
 
     def download(self) -> None:
         with faults.explained(self._call.name), streams.on_device(self.device):
@@ -91,24 +94,19 @@ class Staged:
 
     def _send(self) -> None:
         if self._is_capturing:
+            _captured.add(self.function)
             return self.fire()
-        for other in self._other_streams:
-            streams.order(other, self.stream)
         faults.settle(self.stream)
         self.fire()
-        self._sent = faults.record(self.label, self.stream)
+        self._sent = faults.record(self.label, self.stream, rehearsal.replayer(self._call))
         for other in self._other_streams:
             streams.order(self.stream, other)
 
-    def _rehearse(self, stream: int | None) -> bool:
+    def _rehearse(self) -> bool:
         check = settings.current.check
         if not check or self.function.is_cooperative:
             return True
-        return not self._is_capturing and rehearsal.rehearse(self._call, stream, always=check == "always")
-
-    def _replay(self, launch: faults.Sent) -> Sequence[Finding] | None:
-        inputs_survive = all(view.host is not None for view in self._call.packed.views)
-        return rehearsal.replay(self._call) if launch is self._sent and inputs_survive else None
+        return not self._is_capturing and rehearsal.rehearse(self._call, self.stream, always=check == "always")
 
     def _upload(self) -> list[int]:
         """Copy the host arrays to the GPU, and return the device address of every reference."""

@@ -92,33 +92,33 @@ def heading(declaration: Declaration) -> str:
 class Ptx(str):
     """Loadable PTX with one kernel in it and its source lines as comments. It displays without the bookkeeping."""
 
-    @classmethod
-    def of(cls, compiled: CompiledKernel, source: str) -> "Ptx":
-        syntax, source_lines = compiled.program.syntax, source.split("\n")
-        lines = compiled.program.ptx.split("\n")
-        for function in syntax.functions.values():
-            previous = None
-            for instruction in function.instructions:
-                own = (each.line for each in instruction.locations if each.file == compiled.program.source_name)
-                number = next(own, previous)
-                if number and number != previous and number <= len(source_lines):
-                    comment = f"// {number} | {source_lines[number - 1].strip()}".encode("ascii", "replace").decode()
-                    lines[instruction.ptx_line - 1] = f"\n{comment}\n{lines[instruction.ptx_line - 1]}"
-                previous = number
-        others = [function for function in syntax.entries.values() if function.name != compiled.entry]
-        for function in others if compiled.program.source_name else ():
-            start = function.ptx_line - 1
-            stop = next(index for index in range(start, len(lines)) if lines[index] == "}") + 1
-            lines[start:stop] = [""] * (stop - start)
-        text = re.sub(r"(?m)^\s*// \.globl.*\n", "", "\n".join(lines))
-        return cls(re.sub(r"\n{3,}", "\n\n", text))
-
     def __repr__(self) -> str:
         code = re.split(r"(?m)^\s*\.section\b", self, maxsplit=1)[0]
         code = code[max(code.find(".version"), 0) :]
         unused = r"\.global \.align 1 \.b8 _Z\w+\[1\];"  # the empty objects of header libraries
         code = re.sub(rf"(?m)^\s*(\.loc\s.*|\.file\s.*|{unused})\n", "", code)
         return re.sub(r"\n{3,}", "\n\n", code).expandtabs(4).strip()
+
+
+def annotated_ptx(compiled: CompiledKernel, source: str) -> Ptx:
+    syntax, source_lines = compiled.program.syntax, source.split("\n")
+    lines = compiled.program.ptx.split("\n")
+    for function in syntax.functions.values():
+        previous = None
+        for instruction in function.instructions:
+            own = (each.line for each in instruction.locations if each.file == compiled.program.source_name)
+            number = next(own, previous)
+            if number and number != previous and number <= len(source_lines):
+                comment = f"// {number} | {source_lines[number - 1].strip()}".encode("ascii", "replace").decode()
+                lines[instruction.ptx_line - 1] = f"\n{comment}\n{lines[instruction.ptx_line - 1]}"
+            previous = number
+    others = [function for function in syntax.entries.values() if function.name != compiled.entry]
+    for function in others if compiled.program.source_name else ():
+        start = function.ptx_line - 1
+        stop = next(index for index in range(start, len(lines)) if lines[index] == "}") + 1
+        lines[start:stop] = [""] * (stop - start)
+    text = re.sub(r"(?m)^\s*// \.globl.*\n", "", "\n".join(lines))
+    return Ptx(re.sub(r"\n{3,}", "\n\n", text))
 
 
 @dataclass(frozen=True, repr=False)
@@ -132,22 +132,6 @@ class Resources:
     local_bytes: int | None
     spill_store_bytes: int | None
     spill_load_bytes: int | None
-
-    @classmethod
-    def of(cls, build: Build, compiled: CompiledKernel) -> "Resources":
-        known, program = compiled.resources, compiled.program
-        registers, shared, local = known.registers, known.shared_bytes, known.local_bytes
-        if registers is None and (gpu := settings.active_gpu()) and runs_on(program.arch, gpu.arch):
-            with faults.explained(compiled.name), streams.on_device(gpu.index):
-                function = LoadedProgram.of(build, program, gpu.index).function(compiled.entry)
-            return cls(
-                compiled.name, gpu.arch, function.registers, function.static_shared, function.local_bytes, None, None
-            )
-        if shared is None:
-            shared = SimulatedProgram.of(build, program).image.static_shared_bytes(compiled.entry)
-        return cls(
-            compiled.name, program.arch, registers, shared, local, known.spill_store_bytes, known.spill_load_bytes
-        )
 
     @property
     def spills(self) -> int | None:
@@ -172,3 +156,19 @@ class Resources:
             spilled = f"spills of {self.spill_store_bytes:,} bytes stored and {self.spill_load_bytes:,} loaded"
             figures.append(spilled if self.spills else "no spills")
         return f"{self.name} on {self.arch}: {', '.join(figures)}"
+
+
+def resources_of(build: Build, compiled: CompiledKernel) -> Resources:
+    known, program = compiled.resources, compiled.program
+    registers, shared, local = known.registers, known.shared_bytes, known.local_bytes
+    if registers is None and (gpu := settings.active_gpu()) and runs_on(program.arch, gpu.arch):
+        with faults.explained(compiled.name), streams.on_device(gpu.index):
+            function = LoadedProgram.of(build, program, gpu.index).function(compiled.entry)
+        return Resources(
+            compiled.name, gpu.arch, function.registers, function.static_shared, function.local_bytes, None, None
+        )
+    if shared is None:
+        shared = SimulatedProgram.of(build, program).image.static_shared_bytes(compiled.entry)
+    return Resources(
+        compiled.name, program.arch, registers, shared, local, known.spill_store_bytes, known.spill_load_bytes
+    )

@@ -4,14 +4,14 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from ..compiler import CompiledKernel, Declaration
+from ..compiler import CompiledKernel
 from ..errors import ArgumentError, CompileError, LaunchError, WorkbenchError
 from ..simulator.job import Dim3
 from . import binding, geometry, gpu, repeats, settings, simulated, streams
 from .build import Build
 from .call import Call
 from .geometry import Geometry
-from .inspection import Ptx, Resources, Signature, heading
+from .inspection import Ptx, Resources, Signature, annotated_ptx, heading, resources_of
 from .packing import python_name
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ class Kernel:
         self._plans: dict[Hashable, _Plan] = {}
         self._fixed: CompiledKernel | None = None  # once it is known not to depend on the arguments
         self._deduces = build.unit.needs_arguments(name, self._template_arguments)
+        self._declarations = build.unit.declarations.get(build.unit.find(name) or name, [])
 
     __iter__ = None  # or Python would iterate through __getitem__
 
@@ -87,22 +88,17 @@ class Kernel:
     @property
     def ptx(self) -> Ptx:
         """The PTX, beside the source lines that it comes from."""
-        return Ptx.of(self._the_one("ptx"), self._build.unit.source)
+        return annotated_ptx(self._the_one("ptx"), self._build.unit.source)
 
     @property
     def resources(self) -> Resources:
         """Registers, shared memory and spills, and the occupancy that they allow."""
-        return Resources.of(self._build, self._the_one("resources"))
+        return resources_of(self._build, self._the_one("resources"))
 
     def __repr__(self) -> str:
         declared = "\n".join(map(heading, self._declarations)) or self._name
         given = ", ".join(filter(None, [self._name.partition("<")[2][:-1], *map(_spelled, self._template_arguments)]))
         return f"{declared}, with <{given}>" if given and self._declarations else declared
-
-    @property
-    def _declarations(self) -> list[Declaration]:
-        unit = self._build.unit
-        return unit.declarations.get(unit.find(self._name) or self._name, [])
 
     @property
     def _template_parameters(self) -> tuple[str, ...]:
@@ -160,7 +156,7 @@ class Kernel:
             if compiled is None:
                 names, args = binding.fit_declaration(self._declarations, args, by_name)
                 compiled, by_name = self._deduce(names, args), {}
-            packed = binding.pack(compiled, args, by_name)
+            packed = binding.pack(compiled, args, by_name, binding.defaults_of(self._declarations))
         except ArgumentError as error:
             raise ArgumentError(f"{self._name}: {error}") from None
         name = compiled.name if self._name == compiled.entry else self._name

@@ -10,7 +10,7 @@ from ..compiler import Program
 from ..errors import CompileError
 from ..ptx import syntax
 from ..simulator.addresses import symbols_in
-from . import devices, faults, streams
+from . import devices, faults, streams, transfers
 from .build import Build
 from .occupancy import capability
 from .variables import Residence
@@ -76,11 +76,11 @@ class LoadedProgram(Residence):
             self._functions[entry] = LoadedFunction(self._module.get_function(entry), names)
         return self._functions[entry]
 
-    def read(self, symbol: str) -> bytes | None:
+    def read(self, symbol: str, stream: int | None = None) -> bytes | None:
         data = np.empty(self.movable[symbol], np.uint8)
         if faults.has_faulted() or not (address := self._address(symbol)):
             return None
-        self._copy(data.ctypes.data, address, data.nbytes)
+        self._copy(data.ctypes.data, address, data.nbytes, stream)
         return data.tobytes()
 
     def write(self, symbol: str, data: bytes) -> None:
@@ -96,9 +96,13 @@ class LoadedProgram(Residence):
                     raise
                 return None  # the assembler dropped it as unused
 
-    def _copy(self, target: int, source: int, size: int) -> None:
+    def _copy(self, target: int, source: int, size: int, stream: int | None = None) -> None:
         runtime = devices.cuda().runtime
+        is_for_this_gpu = stream is not None and runtime.getDevice() == self._device
         with faults.explained(), streams.on_device(self._device):
+            if stream is not None and is_for_this_gpu:
+                transfers.copy(target, source, size, stream)
+                return streams.wait(stream)
             runtime.deviceSynchronize()  # kernels on any stream may be using it, before or after
             runtime.memcpy(target, source, size, runtime.memcpyDefault)
             runtime.deviceSynchronize()

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -100,11 +101,11 @@ def compile(
     arch: str | None = None,
 ) -> Module:
     """Compile CUDA source. `arch=None` is the attached GPU's architecture, or else sm_90."""
-    if not isinstance(source, str):
-        raise CompileError(f"wb.compile takes source text, not {type(source).__name__}. For a file, use wb.load(path).")
+    if not isinstance(source, str) or re.fullmatch(r"[^\n;{]+\.(cu|cuh|ptx|ipynb)", source):
+        raise CompileError(f"wb.compile takes source text, not {source!r:.80}. For a file, use wb.load(path).")
     if defines is not None and not isinstance(defines, Mapping):
         raise CompileError('wb.compile: defines must be a mapping, such as {"TILE": 16}.')
-    words = flags.split(options) if isinstance(options, str) else tuple(options)
+    words = flags.split(options) if isinstance(options, str) else tuple(options or ())
     return compile_and_tell(Recipe(source, words, dict(defines or {}), arch, dict(kept_headers)))
 
 

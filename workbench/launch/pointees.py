@@ -15,7 +15,7 @@ def check_pointee(name: str, pointer: Pointer, view: ArrayView) -> None:
     """Refuse an array whose dtype or rows are not what `pointer` points to."""
     row, element = shape_of(pointer.target)
     if not _accepts(element, view.dtype):
-        raise ArgumentError(f"{name} is `{pointer}`, but {_complaint(name, element, view)}")
+        raise ArgumentError(f"{name} is `{pointer}`, but {_complaint(name, element, view, is_const(pointer.target))}")
     if row and len(view.shape) > 1 and view.dtype.itemsize == element.size and view.shape[-len(row) :] != row:
         shape = ", ".join(map(str, row))
         raise ArgumentError(
@@ -59,7 +59,8 @@ def _is_scalar(scalar: Scalar, dtype: np.dtype) -> bool:
     return (
         dtype == wanted
         or (_is_narrow_float(wanted) and dtype == np.dtype(f"u{scalar.size}"))
-        or (scalar.any_sign and (dtype in (np.int8, np.uint8) or dtype.kind == "S"))
+        or (scalar.any_sign and dtype in (np.dtype(f"i{scalar.size}"), np.dtype(f"u{scalar.size}")))
+        or (scalar.any_sign and scalar.size == 1 and dtype.kind == "S")
         or (wanted.kind == "c" and dtype == np.dtype(f"f{scalar.size // 2}"))
     )
 
@@ -128,7 +129,7 @@ def _field_list(dtype: np.dtype) -> list[tuple[object, ...]]:
     ]
 
 
-def _complaint(name: str, element: CType, view: ArrayView) -> str:
+def _complaint(name: str, element: CType, view: ArrayView, const: bool) -> str:
     dtype, variable = view.dtype, name.rpartition(".")[2]
     if isinstance(element, Pointer):
         return f"the array is {dtype}. Pass a uint64 array of device addresses, or one flat array with offsets."
@@ -143,4 +144,5 @@ def _complaint(name: str, element: CType, view: ArrayView) -> str:
     if scalar is None:
         return f"the array is {dtype}. Use {numpy_spelling(dtype_of(element))}, or uint8 for raw bytes."
     found = dtype if dtype.isnative else f"{dtype.name} in the wrong byte order"
-    return f"the array is {found}. Pass {view.conversion(variable, scalar.dtype)}."
+    caution = "" if const else " That is a copy, so keep it if the kernel writes to it."
+    return f"the array is {found}. Pass {view.conversion(variable, scalar.dtype)}.{caution}"

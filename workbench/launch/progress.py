@@ -4,6 +4,7 @@ import sys
 from time import monotonic
 from typing import Any
 
+from ..errors import hide_traceback
 from .progress_bars import progress_bar
 
 _ESTIMATE_AFTER, _BAR_AFTER, _TOO_LONG = 0.3, 2.0, 60.0  # seconds
@@ -44,9 +45,8 @@ class Progress:
         return self
 
     def __exit__(self, kind: object, error: Any, traceback: object) -> None:
-        if isinstance(error, KeyboardInterrupt):  # IPython shows this in place of the simulator's stack
-            lines = [f"KeyboardInterrupt: {self._kernel} was stopped, and its arrays are as they were."]
-            vars(error)["_render_traceback_"] = lambda: lines
+        if isinstance(error, KeyboardInterrupt):
+            hide_traceback(error, f"{self._kernel} was stopped, and its arrays are as they were.")
         if self._bar is not None:
             self._bar.update(self._bar.total - self._bar.n)  # a notebook keeps a bar that closes unfinished
             self._bar.close()

@@ -48,6 +48,8 @@ def pattern_of(call: Call, staged: Staged, values: Sequence[Any], stream: int | 
     needs_care = staged.has_host_arrays or staged.function.prints or staged.function.is_cooperative
     if needs_care or not all(formats) or libraries not in ({"cupy"}, {"torch"}):
         return None
+    if "torch" in libraries and any(view.dtype.kind == "c" for view in call.packed.views):
+        return None  # a later tensor could be a conjugate that is not yet worked out
     arrays = tuple((reference.parameter, reference.view.source.dtype) for reference in references)
     types, library, chosen = tuple(map(type, values)), libraries.pop(), settings.current
     return Pattern(staged.function.handle, types, formats, arrays, library, staged.device, stream, get_ident(), chosen)

@@ -1,6 +1,7 @@
 """Python's numbers as the bytes of a C scalar, if they fit."""
 
 import cmath
+from dataclasses import replace
 from decimal import Decimal
 from enum import Enum
 from numbers import Integral, Number
@@ -50,6 +51,8 @@ def scalar_bytes(name: str, ctype: Scalar, value: Any, width: int | None = None)
     dtype = ctype.dtype
     if isinstance(number, complex) and dtype.kind != "c":
         raise ArgumentError(f"{name} is `{ctype}`, but {number} is complex. Pass its .real.")
+    if ctype.name.endswith("char") and not isinstance(value, np.uint8):
+        ctype = replace(ctype, any_sign=False)  # a byte may have either sign, but the number 200 would arrive as -56
     if dtype.kind in "biu":
         return _integer_bytes(name, ctype, number.real, width)
     try:

@@ -1,5 +1,6 @@
 """Running and tracing a call in the simulator."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -34,7 +35,7 @@ class SimulatedProgram(Residence):
             build.simulated[program] = cls(program)
         return build.simulated[program]
 
-    def read(self, symbol: str) -> bytes:
+    def read(self, symbol: str, stream: int | None = None) -> bytes:
         return self.image.variable(symbol).tobytes()
 
     def write(self, symbol: str, data: bytes) -> None:
@@ -45,15 +46,17 @@ class Simulation:
     """A call, as the simulator takes it, with device arrays copied to the host.
 
     If `lazy`, all arrays are copied, a piece at a time as the kernel touches them, and nothing can be committed.
+    After a fault on the GPU its arrays are lost, and are taken to be full of the byte `stand_in`.
     """
 
-    def __init__(self, call: Call, stream: int | None = None, lazy: bool = False) -> None:
+    def __init__(self, call: Call, stream: int | None = None, lazy: bool = False, stand_in: int | None = None) -> None:
         self.call = call
         self.residence = SimulatedProgram.of(call.build, call.program)
         self.fetched_bytes = 0
+        self.most_fetched_bytes = math.inf  # past this, a run raises MemoryError
         self._stream = stream
         self._parameters = [bytearray(parameter) for parameter in call.packed.parameters]
-        self._lazy = lazy
+        self._lazy, self._stand_in = lazy, stand_in
         self._data = self._host_arrays()
         for reference in call.packed.references:
             if reference.tensor_map:
@@ -110,8 +113,13 @@ class Simulation:
 
     def _fetch(self, view: ArrayView, data: np.ndarray, start: int, stop: int) -> None:
         stop = min(stop, view.nbytes)
-        transfers.load(view, data, start, stop, self._stream)
+        if view.host is None and self._stand_in is not None:
+            data.reshape(-1).view(np.uint8)[start:stop] = self._stand_in
+        else:
+            transfers.load(view, data, start, stop, self._stream)
         self.fetched_bytes += stop - start
+        if self.fetched_bytes > self.most_fetched_bytes:
+            raise MemoryError
 
 
 def launch(call: Call, stream: int | None) -> None:
@@ -142,7 +150,7 @@ def launch(call: Call, stream: int | None) -> None:
 
 def trace(call: Call, stream: int | None) -> Trace:
     simulation = _prepare(call, stream)
-    call.build.variables.copy_to(simulation.residence)
+    call.build.variables.copy_to(simulation.residence, simulation.residence.movable)
     return Trace(_run(simulation, check=True, trace=True), simulation.listing())
 
 

@@ -4,7 +4,7 @@ Each template instantiation has its own copy of every variable, in the simulator
 used last hold the truth, and the values move when a launch needs other copies.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from functools import cached_property
 
 from ..compiler import Program
@@ -29,8 +29,8 @@ class Residence:
             and not any(isinstance(value, Symbol) for value in variable.initial)
         }
 
-    def read(self, symbol: str) -> bytes | None:
-        """The variable's bytes, or None if this copy of the program has dropped it."""
+    def read(self, symbol: str, stream: int | None = None) -> bytes | None:
+        """The variable's bytes, or None if this copy has dropped it. A GPU waits for `stream`, or else for them all."""
         raise NotImplementedError
 
     def write(self, symbol: str, data: bytes) -> None:
@@ -47,27 +47,26 @@ class Variables:
     def move_to(self, residence: Residence) -> None:
         """Make `residence` the one that holds the values, for a launch that may change them."""
         if residence is not self.holder and residence.movable:
-            self.copy_to(residence)
+            self._collect()
+            self._give(residence, residence.movable)
             self.holder = residence
 
-    def copy_to(self, residence: Residence) -> None:
-        """Give `residence` the values, for a launch that will not change them."""
-        if residence is self.holder or not residence.movable:
-            return
-        self._collect(self.holder.movable if self.holder else ())
-        for symbol, size in residence.movable.items():
-            if len(self._values.get(symbol, b"")) == size > 0:
-                residence.write(symbol, self._values[symbol])
+    def copy_to(self, residence: Residence, symbols: Collection[str], stream: int | None = None) -> None:
+        """Give `residence` some of the values, for a launch that will not change them."""
+        if residence is not self.holder:
+            for symbol in symbols:
+                self.read(symbol, stream)
+            self._give(residence, symbols)
 
     def adopt(self, other: "Variables") -> None:
         """Start from the values of another build of the same source."""
-        other._collect(other.holder.movable if other.holder else ())
+        other._collect()
         self._values = dict(other._values)
 
-    def read(self, symbol: str) -> bytes | None:
+    def read(self, symbol: str, stream: int | None = None) -> bytes | None:
         """The variable's bytes, or None if it still has its initial value."""
-        if self.holder and symbol in self.holder.movable:
-            self._collect([symbol])
+        if self.holder and symbol in self.holder.movable and (data := self.holder.read(symbol, stream)) is not None:
+            self._values[symbol] = data
         return self._values.get(symbol)
 
     def write(self, symbol: str, data: bytes) -> None:
@@ -75,7 +74,11 @@ class Variables:
             self.holder.write(symbol, data)
         self._values[symbol] = data
 
-    def _collect(self, symbols: Iterable[str]) -> None:
+    def _collect(self) -> None:
+        for symbol in self.holder.movable if self.holder else ():
+            self.read(symbol)
+
+    def _give(self, residence: Residence, symbols: Collection[str]) -> None:
         for symbol in symbols:
-            if self.holder and (data := self.holder.read(symbol)) is not None:
-                self._values[symbol] = data
+            if len(self._values.get(symbol, b"")) == residence.movable[symbol] > 0:
+                residence.write(symbol, self._values[symbol])

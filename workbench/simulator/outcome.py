@@ -62,6 +62,11 @@ class Outcome:
         return bool((is_access & (self.events.tag < SHARED_TAGS) & (self.events.address >= NULL_PAGE)).any())
 
     @property
+    def gpu_may_differ(self) -> bool:
+        """It stopped at what a GPU may allow: a call to the GPU's own address, a deep stack, or const cast away."""
+        return bool(np.isin(self.events.kind, (Happened.BAD_JUMP, Happened.STACK_OVERFLOW, Happened.READ_ONLY)).any())
+
+    @property
     def polled_global(self) -> bool:
         events = self.events[self.events.kind == Happened.DEADLOCK]
         return bool(((events.detail == Waits.SPINNING) & (events.access != 0)).any())
