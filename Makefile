@@ -4,10 +4,10 @@
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; do \
 	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
 
-# CuPy's flavour: 13 if the NVIDIA driver supports CUDA 13, and otherwise 12.
-ASK_DRIVER := import ctypes as c; v = c.c_int(); c.CDLL("libcuda.so.1").cuDriverGetVersion(c.byref(v)); assert v.value >= 13000
+# CuPy's flavour. CUDA 13 needs driver 580 and a Turing GPU or newer; 12 serves the rest, and machines with no GPU.
 ifndef CUDA_MAJOR
-CUDA_MAJOR := $(shell $(PYTHON) -c '$(ASK_DRIVER)' 2>/dev/null && echo 13 || echo 12)
+CUDA_MAJOR := $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null \
+	| awk -F, '$$1 + 0 < 580 || $$2 + 0 < 7.5 { old = 1 } END { print (NR && !old) ? 13 : 12 }')
 endif
 
 BIN := .venv/bin
