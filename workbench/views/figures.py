@@ -132,7 +132,7 @@ def _bars(sheet: Sheet, x: float, top: float, width: float, chart: Bars) -> floa
         sheet.rectangle(left, y + 3, max(1, bar.value * scale), BAR_ROW - 6, ACCENT if bar.strong else HUES[0])
         low, high = left + max(0, bar.value - bar.spread) * scale, left + (bar.value + bar.spread) * scale
         sheet.lines([((low, y + BAR_ROW / 2), (high, y + BAR_ROW / 2))], INK, 1.2)
-        sheet.text(high + 6, y + 4, bar.text, 11, INK, MONO)
+        sheet.text(left + max(room, 40) + 8, y + 4, bar.text, 11, INK, MONO)
         y += BAR_ROW
     sheet.lines([((left, y - BAR_ROW * len(chart.bars)), (left, y))], MUTED, 1)
     if chart.reference:

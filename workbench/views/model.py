@@ -190,7 +190,7 @@ class Bytes:
 class Bar:
     label: str
     value: float
-    text: str = ""  # beside the bar
+    text: str = ""  # in a column to the right of the bars
     spread: float = 0.0  # a whisker this far to either side
     hover: str = ""
     strong: bool = False  # in the accent colour: the winner, say

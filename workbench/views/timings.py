@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..launch.timing import table
 from .model import Bar, Bars, Note, Picture
 
 _MOST_BARS, _MOST_REJECTIONS = 24, 12
@@ -25,18 +26,21 @@ def bars(timings: Any) -> Bars:
     else:
         measure, axis, peak = "median_ms", "ms (shorter is faster)", ("", None)
     fastest = min(timings, key=lambda each: each.median_ms)
+    texts = table([["", *(cell.partition(" of ")[0] for cell in figures)] for _, *figures in timings._rows])
     drawn = [
         Bar(
             each.label,
             value := getattr(each, measure),
-            text=", ".join(cell.partition(" of ")[0] for cell in figures),
+            text=text.removeprefix("    "),
             spread=value * each.spread_ms / each.median_ms,
             hover="\n".join([*each._figures(), f"median of {each.runs} runs on {each.device}"]),
             strong=each is fastest,
         )
-        for each, (_, *figures) in zip(timings, timings._rows)
+        for each, text in zip(timings, texts)
     ]
-    return Bars(f"Time, speed beside {first.label}{_rate_columns(first)}", drawn, axis, peak if peak[1] else None)
+    columns = ["Time", *[f"speed beside {first.label}"] * (len(timings) > 1)]
+    columns += ["rate", "share of the peak"] if first.share else []
+    return Bars(", ".join(columns), drawn, axis, peak if peak[1] else None)
 
 
 def tuning(result: Any) -> Picture:
@@ -51,7 +55,3 @@ def tuning(result: Any) -> Picture:
         notes.append(Note("Not all candidates are shown. They are in .results."))
     axis = "ms (shorter is faster)" if ranked[0].timing else "cost from counters (shorter is better)"
     return Picture(result._heading, [[Bars("", drawn, axis)]], notes)
-
-
-def _rate_columns(timing: Any) -> str:
-    return ", rate and share of the peak" if timing.share else ""

@@ -31,7 +31,7 @@ export function barsPanel(chart, picture) {
       chart.reference && marker(),
       styled(element("span", strong ? "bar strong" : "bar"), { width: share(value) }),
       styled(element("span", "whisker"), { left: share(low), width: share(value + spread - low) }),
-      styled(element("span", "bar-text", text), { left: share(value + spread) }),
+      styled(element("span", "bar-text", text), { left: "100%" }),
     );
     return picture.tooltip.attach(bar, hover || `${label}: ${text || value}`);
   });
