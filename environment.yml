@@ -25,7 +25,7 @@ dependencies:
   - cuda-cudart-dev
   - cuda-nvrtc
   - cuda-pathfinder>=1.3.4
-  - cuda-version>=12.5
+  - cuda-version>=12.8
   - cupy-core>=13.4
   - pip
   - pip:
