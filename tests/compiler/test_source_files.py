@@ -78,3 +78,13 @@ def test_a_file_names_itself_in_errors_and_in_the_ptx(tmp_path):
     assert program.source_name in program.syntax.files.values()
     with pytest.raises(CompileError, match="mon café.cu, line 1"):
         compile_cuda("oops", path=path)
+
+
+def test_a_long_expression_compiles_or_is_refused_and_never_ends_python():
+    def kernel(terms, depth=0):
+        return f"__global__ void k(int* o, int x) {{ *o = {'(' * depth}{'!' * terms}x{')' * depth}; }}"
+
+    assert compile_cuda(kernel(19_000, 1900)).declarations
+    for source in (kernel(500_000), kernel(1, 100_000)):
+        with pytest.raises(CompileError, match="over the limit"):
+            compile_cuda(source)

@@ -184,3 +184,14 @@ def test_macros_may_have_names_that_library_headers_use(backend):
     assert x[0] == 4
     with pytest.raises(wb.CompileError, match="your macro _Tp"):
         wb.compile("#define _Tp 3\n#include <cuda/std/type_traits>")
+
+
+def test_a_saved_file_has_its_macros_and_finds_its_headers(tmp_path, backend):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old" / "a.h").write_text("#define A 1")
+    (tmp_path / "old" / "k.cu").write_text('#include "a.h"\n__global__ void k(int* x) { x[0] = A; }')
+    wb.load(tmp_path / "old" / "k.cu").save(tmp_path / "moved.cu")
+    wb.compile("__global__ void k(int* x) { x[1] = B; }", options=["-DB=2"]).save(tmp_path / "plain.cu")
+    wb.load(tmp_path / "moved.cu").k[1, 1](x := np.zeros(2, np.int32))
+    wb.compile((tmp_path / "plain.cu").read_text()).k[1, 1](x)
+    assert x.tolist() == [1, 2]

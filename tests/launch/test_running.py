@@ -5,6 +5,7 @@ import gc
 import math
 import threading
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -172,3 +173,16 @@ def test_the_report_names_the_back_end_and_the_compiler(capsys):
     main()
     report = capsys.readouterr().out
     assert all(label in report for label in ("Back end", "because", "NVRTC", "headers", "CuPy", np.__version__))
+
+
+def test_a_launch_lets_go_of_its_arrays_without_the_garbage_collector(backend):
+    launch, x = wb.compile("__global__ void k(int* x) { x[0] = 1; }").k[1, 1], np.zeros(1, np.int32)
+    held = weakref.ref(x)
+    gc.disable()
+    try:
+        launch(x)
+        launch.trace(x)
+        del x
+        assert held() is None
+    finally:
+        gc.enable()

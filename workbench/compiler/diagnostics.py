@@ -114,7 +114,8 @@ def _render_one(diagnostic: Diagnostic, own_files: Mapping[str, str]) -> str:
     if diagnostic.file is None:
         return kind + message
     if diagnostic.file not in own_files:
-        place = "" if diagnostic.file.startswith("__") else f"{_short_path(diagnostic.file)}, line {diagnostic.line}: "
+        is_generated = diagnostic.file.startswith(("__", "workbench_prelude"))
+        place = "" if is_generated else f"{_short_path(diagnostic.file)}, line {diagnostic.line}: "
         return place + kind + message
     source = own_files[diagnostic.file].rstrip().split("\n")
     at_end = not 0 < diagnostic.line <= len(source)

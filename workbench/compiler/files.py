@@ -3,17 +3,21 @@
 import codecs
 import os
 import re
+from itertools import accumulate
 from pathlib import Path
 
 from ..errors import CompileError
 
 MAX_SOURCE_CHARACTERS = 2 << 20
+MAX_OPERATORS = 20_000
+MAX_NESTING = 2000
 MAX_FILE_BYTES = 256 << 20  # notebooks hold pictures
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"),
 )  # fmt: skip
+_BRACKET = re.compile(r"[][(){}]")
 
 # Web pages and word processors leave these behind. Strings and comments keep theirs.
 _ODD_SPACES = re.compile("[\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
@@ -55,6 +59,11 @@ def check_size(source: str) -> None:
             f"The source has {len(source):,} characters, over the limit of {MAX_SOURCE_CHARACTERS:,}. "
             "Pass large tables to the kernel as arrays."
         )
+    # These two would overflow the compiler's stack.
+    if max(accumulate(1 if bracket in "([{" else -1 for bracket in _BRACKET.findall(source)), default=0) > MAX_NESTING:
+        raise CompileError(f"Brackets nest over the limit of {MAX_NESTING:,} deep. Split the expression.")
+    if max(map(len, re.split("[;,{}]", re.sub(r"[\w\s.()\[\]]+", "", source)))) > MAX_OPERATORS:
+        raise CompileError(f"An expression is over the limit of {MAX_OPERATORS:,} operators. Split it.")
 
 
 def _plain_newlines(text: str) -> str:

@@ -65,6 +65,8 @@ class Hints:
         }
         if diagnostic.is_error and (odd := re.search(r"[“”‘’−–—×]", self._line(diagnostic).partition("//")[0])):
             return f"{odd[0]} is a typographic character, from a web page or a PDF. Type the plain one."
+        if self._line(diagnostic).lstrip().startswith("%%"):
+            return "A %% line belongs at the very top of a notebook's cell, and is no part of CUDA source."
         for pattern, rule in rules.items():
             if (match := re.search(pattern, diagnostic.message)) and (sentence := rule(diagnostic, match[1])):
                 return sentence

@@ -16,7 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from .. import cache
+from ..errors import CompileError
 from .toolchain import header_folders, toolchain
+
+_STACK_BYTES = 128 << 20  # NVRTC recurses once for each term of an expression, and an overflow would end Python
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,13 @@ def _compile_interruptibly(request: Request, options: list[str]) -> Result:
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=work, name="nvrtc", daemon=True).start()
+    usual = threading.stack_size(_STACK_BYTES)
+    try:
+        threading.Thread(target=work, name="nvrtc", daemon=True).start()
+    except RuntimeError:
+        raise CompileError("There is too little memory left to start the compiler. Free some, and try again.") from None
+    finally:
+        threading.stack_size(usual)
     while not wait([future], timeout=0.1).done:
         pass
     return future.result()

@@ -67,7 +67,7 @@ def parse_options(
             parsed.flags.append(f"-{name}={value.replace('gnu++', 'c++')}" if name in _WITH_VALUE else spelling)
     if not isinstance(defines, Mapping | None):
         raise CompileError(f'defines must be a mapping such as {{"TILE": 16}}, not {defines!r}.')
-    parsed.macros |= {name: _macro_text(value) for name, value in (defines or {}).items()}
+    parsed.macros |= {name: macro_text(value) for name, value in (defines or {}).items()}
     for name, text in parsed.macros.items():
         if not re.fullmatch(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", str(name)) or "\n" in text:
             raise CompileError(f"Cannot define {name!r} as {text!r}: write a name and a one-line value, as in TILE=16.")
@@ -99,7 +99,7 @@ def runs_on(program_arch: str, gpu_arch: str) -> bool:
     return built <= gpu and (not program_arch.endswith("f") or built // 10 == gpu // 10)
 
 
-def _macro_text(value: object) -> str:
+def macro_text(value: object) -> str:
     return "1" if value is None else str(int(value) if isinstance(value, bool) else value)
 
 

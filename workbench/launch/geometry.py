@@ -1,6 +1,7 @@
 """Grids, blocks and shared sizes, checked against CUDA's limits in the same way for both back ends."""
 
 from collections.abc import Sequence
+from itertools import islice
 from math import isfinite, prod
 from numbers import Real
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from .occupancy import REGISTERS_PER_BLOCK, WARP, limits_of, most_threads
 MOST_THREADS = 1024
 _MOST_BLOCKS = (2**31 - 1, 65535, 65535)
 _MOST_THREADS_IN_Z = 64
+_MOST_CHOSEN = 1_000_000
 
 
 class Geometry(NamedTuple):
@@ -86,7 +88,10 @@ def linear_blocks(kernel: str, blocks: Any, grid: Dim3) -> tuple[int, ...]:
         raise LaunchError(
             f"{kernel}: only() takes a block's number, its (x, y, z), or a list of these, not {blocks!r}."
         )
-    chosen = {_linear_block(kernel, block, grid) for block in ([blocks] if is_one else blocks)}
+    listed = [blocks] if is_one else list(islice(blocks, _MOST_CHOSEN + 1))
+    if len(listed) > _MOST_CHOSEN:
+        raise LaunchError(f"{kernel}: only() takes at most {_MOST_CHOSEN:,} blocks. Name fewer, or drop it.")
+    chosen = {_linear_block(kernel, block, grid) for block in listed}
     if not chosen:
         raise LaunchError(f"{kernel}: only() was given no blocks. Name at least one, as in only([0]).")
     return tuple(sorted(chosen))

@@ -41,7 +41,8 @@ def recipe_for(
             raise CompileError("%%ptx takes only --name and --arch, since PTX is already compiled.")
         return Recipe(source, arch=chosen.arch, is_ptx=True)
     folders = [(folder / Path(include).expanduser()).absolute() for include in chosen.includes]
-    if path is None and re.search(r'#\s*include\s*"', source):
+    quoted = re.findall(r'#\s*include\s*"(.*?)"', "\n".join([source, *headers.values()]))
+    if any(os.path.isfile(folder / name) for name in quoted):
         folders.append(folder.absolute())
     options = (*(f"-I{each}" for each in folders), *chosen.options)
     return Recipe(source, options, chosen.defines, chosen.arch, dict(headers), path)

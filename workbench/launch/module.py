@@ -88,7 +88,7 @@ class Module:
             return home
         if home is not None:
             raise CompileError(home)
-        guesses = difflib.get_close_matches(key, self._homes, n=1)
+        guesses = difflib.get_close_matches(key, self._homes, n=1, cutoff=0.7)
         known = f"Did you mean {guesses[0]}?" if guesses else f"It has {', '.join(self._homes) or 'none'}."
         raise NoSuchKernel(f"This module has no kernel called {name}. {known}")
 

@@ -4,13 +4,15 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from itertools import filterfalse
 from pathlib import Path
-from typing import Any
 
+from ..compiler.options import macro_text
 from ..errors import CompileError, WorkbenchError
 from .build import Build, Recipe
 
 _FLAGS_COMMENT = "// Compiler flags, which wb.load applies: "
+_DEFINE = re.compile(r"-D(\w+)(?:=(.*))?")
 _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$')
 
 
@@ -44,7 +46,7 @@ def _cuda(builds: Sequence[Build]) -> str:
         raise WorkbenchError("This module comes from PTX, so it has no CUDA source. Save it as .ptx.")
     inlined: set[str] = set()
     cells = [_cell(build, inlined, is_last=build is builds[-1]) for build in builds]
-    options = list(dict.fromkeys(tuple(build.recipe.options) for build in builds))
+    options = list(dict.fromkeys(tuple(filterfalse(_DEFINE.fullmatch, build.recipe.options)) for build in builds))
     arch = next((build.recipe.arch for build in reversed(builds) if build.recipe.arch), None)
     words = [word for group in options for word in group]
     if len(builds) > 1:
@@ -61,17 +63,15 @@ def _cuda(builds: Sequence[Build]) -> str:
 
 def _cell(build: Build, inlined: set[str], is_last: bool) -> str:
     """A cell's source, with its `-D` macros defined and the header cells that it includes written out."""
-    defines = "".join(f"#define {name} {_macro_text(value)}\n" for name, value in build.recipe.defines.items())
+    values = {match[1]: match[2] for match in map(_DEFINE.fullmatch, build.recipe.options) if match}
+    values |= build.recipe.defines
+    defines = "".join(f"#define {name} {macro_text(value)}\n" for name, value in values.items())
     source = build.unit.source.lstrip("\n")
     text = defines + _inline(source, build.recipe.headers, inlined)
     if is_last:
         return text
     macros = dict.fromkeys(re.findall(r"(?m)^[ \t]*#[ \t]*define[ \t]+(\w+)", defines + source))
     return text.rstrip("\n") + "\n" + "".join(f"#undef {name}\n" for name in macros)
-
-
-def _macro_text(value: Any) -> str:
-    return "1" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _inline(source: str, headers: Mapping[str, str], inlined: set[str]) -> str:

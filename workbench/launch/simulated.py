@@ -1,7 +1,8 @@
 """Running and tracing a call in the simulator."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -122,6 +123,15 @@ class Simulation:
             raise MemoryError
 
 
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise LaunchError("There is too little memory to simulate this launch. Use smaller arrays.") from None
+
+
+@_within_memory()
 def launch(call: Call, stream: int | None) -> None:
     """Run a call for real, leaving a trace with each `wb.tracing` block that is open."""
     chosen, collectors = settings.current, settings.collectors
@@ -148,6 +158,7 @@ def launch(call: Call, stream: int | None) -> None:
     simulation.commit(outcome)
 
 
+@_within_memory()
 def trace(call: Call, stream: int | None) -> Trace:
     simulation = _prepare(call, stream)
     call.build.variables.copy_to(simulation.residence, simulation.residence.movable)

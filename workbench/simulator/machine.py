@@ -82,7 +82,7 @@ class _Simulation:
             checking=checks, watching=checks, tracing=job.trace,
             entry=program.entry, callee_count=len(program.callees), plane_count=program.plane_count,
             preset_bytes=len(program.presets) * PLANE_BYTES, frame_size=program.frame_size,
-            shared_size=self.memory.shared_size, fetch=ctypes.cast(self.fetcher, ctypes.c_void_p).value,
+            shared_size=self.memory.shared_size, fetch=ctypes.c_void_p.from_buffer(self.fetcher).value,
             grid_x=job.grid[0], grid_y=job.grid[1], threads=threads, warp_count=warps,
             block_count=math.prod(job.grid) if job.blocks is None else len(job.blocks),
             most_resident=MULTIPROCESSORS * min(32, 64 // warps),
