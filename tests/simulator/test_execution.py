@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from inline_kernels import ints, kernel
+from inline_kernels import ints, kernel, trace
 
 pytestmark = pytest.mark.usefixtures("backend")
 LANES = np.arange(32)
@@ -99,3 +99,15 @@ def test_printf_formats_as_c_does(capsys):
     calls = "".join(f'printf({arguments}); printf("\\n");' for arguments in FORMATS)
     kernel(f"__global__ void k() {{ {calls} }}")[1, 1]()
     assert capsys.readouterr().out.splitlines()[-len(FORMATS) :] == list(FORMATS.values())
+
+
+def test_a_tile_of_two_warps_reduces_through_reserved_shared_memory():
+    source = """#include <cooperative_groups.h>
+    #include <cooperative_groups/reduce.h>
+    namespace cg = cooperative_groups;
+    __global__ void k(int* a) {
+        int t = threadIdx.x;
+        a[t] = cg::reduce(cg::tiled_partition<64>(cg::this_thread_block()), t, cg::plus<int>());
+    }"""
+    traced = trace(source, 1, 128, ints(128))
+    assert traced.findings == [] and traced.arrays["a"].tolist() == [2016] * 64 + [6112] * 64

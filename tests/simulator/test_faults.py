@@ -25,6 +25,8 @@ FAULTS = {
         *a = first[a[1]] + second[a[2]];"""),
     "constant memory": ("out-of-bounds", "table[9]", "*a = table[n]; // here"),
     "no dynamic shared memory": ("out-of-bounds", "gave 0 bytes", "extern __shared__ int s[];\n s[n] = 1; // here"),
+    "an unsigned index": ("out-of-bounds", "-1 as an unsigned number", "*a = a[threadIdx.x - 10 + n]; // here"),
+    "a search with no end": ("out-of-bounds", "a[64]", "while (a[n] != 77) ++n; // here\n *a = n;"),
     "an atomic": ("out-of-bounds", "atomically", "atomicAdd(a + 8 * n, 1); // here"),
     "a vector over the end": ("out-of-bounds", "16 bytes from there", """__shared__ alignas(16) int s[6]; s[n - 9] = 1;
         __syncthreads(); *(int4*)a = ((int4*)s)[n - 8]; // here"""),
@@ -72,6 +74,20 @@ def test_one_missing_guard_is_one_finding_and_two_mistakes_are_two():
     }"""
     guard, negative = trace(source, 1, 32, ints(30), ints(30), ints(30)).findings
     assert (guard.lines, guard.count, negative.lines) == ((2, 3), 4, (4,))
+
+
+def test_what_follows_from_a_bad_address_is_not_reported_as_a_race():
+    scatter = "__global__ void k(const int* to, int* y) { y[to[threadIdx.x]] = threadIdx.x; }"
+    tile = """__global__ void k(int* y) { __shared__ int s[4][4];
+        s[threadIdx.y][threadIdx.x] = threadIdx.x; __syncthreads(); y[threadIdx.y * 8 + threadIdx.x] = s[0][0]; }"""
+    for traced in trace(scatter, 1, 32, np.arange(30, dtype=np.int32), ints(30)), trace(tile, 1, (8, 8), ints(64)):
+        assert [finding.kind for finding in traced.findings] == ["out-of-bounds"]
+
+
+def test_a_pointer_to_a_local_array_ends_with_its_function():
+    source = """__device__ __noinline__ int* table(int n) { int t[4]; t[n & 3] = n; int* volatile p = t; return p; }
+    __global__ void k(int* a) { *a = *table(*a); }"""
+    assert "a function that has returned" in trace(source, 1, 1, ints(1)).findings[0].message
 
 
 def test_endless_recursion_overflows_the_stack_cleanly():

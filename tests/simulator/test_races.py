@@ -60,7 +60,28 @@ CORRECT = {
     ),
     "a guarded shuffle after an early return": (1, 32, """if (T >= 20) return; int v = b[T];
         for (int d = 16; d; d /= 2) { int o = __shfl_down_sync(~0u, v, d); if (T + d < 20) v += o; } a[T] = v;"""),
-    "a block smaller than a warp": (1, 16, "a[T] = __shfl_down_sync(~0u, b[T], 8);"),
+    "a block smaller than a warp": (1, 16, "a[T] = __shfl_xor_sync(~0u, b[T], 8);"),
+    "a reduction whose idle lanes read absent ones": (1, 32, """if (T >= 8) return; int v = b[T];
+        for (int d = 4; d; d /= 2) v += __shfl_down_sync(~0u, v, d); if (!T) *a = v;"""),
+    "a store on the way out": (1, 64, """if (T >= 40) { a[T] = 0; return; }
+        if (b[0] == 0) __syncthreads();
+        a[T] = 1;"""),
+    "groups of lanes that run out of rows": (1, 32, """for (int r = T / 8; r < 6 + *b; r += 4) { int v = b[T];
+        for (int d = 4; d; d /= 2) v += __shfl_down_sync(~0u, v, d, 8);
+        if (T % 8 == 0) a[r] = v; }"""),
+    "everyone fences, one signals, and the last resets the counter": (6, 64, """__shared__ bool last;
+        a[B * 64 + T] = T; __threadfence(); __syncthreads(); if (!T) last = atomicAdd(b, 1) == 5; __syncthreads();
+        if (last) { __threadfence(); b[1 + T] = a[T]; if (!T) *b = 0; }"""),
+    "a lock held for a whole block": (3, 64, """if (!T) while (atomicCAS(b, 0, 1)); __syncthreads(); __threadfence();
+        a[T] += 1; __threadfence(); __syncthreads(); if (!T) atomicExch(b, 0);"""),
+    "old data down a long chain": (400, 1, """if (B) while (!FLAG(b[B - 1])); __threadfence();
+        a[B] = a[0] + a[B / 2] + 1; __threadfence(); FLAG(b[B]) = 1;"""),
+    "loads that the compiler speculates": (1, 128, """__shared__ int s[8]; int w = T / 32, sum = 0;
+        if (T % 32 == 0) s[w] = b[T]; __syncthreads();
+        _Pragma("unroll") for (int i = 0; i < 8; ++i) if (i < w) sum += s[i];
+        a[T] = sum;"""),
+    "a thread that reads back its own shared value": (1, 64, """__shared__ int s; if (!T) s = *b; a[T] = b[T];
+        int r = 0; if (!T) r = s; a[T] += r; __syncthreads(); a[T] += s;"""),
 }  # fmt: skip
 
 # name: (grid, block, kind, words of the message, body)
@@ -126,6 +147,32 @@ WRONG = {
     "a full mask after a return": (1, 32, "barrier-divergence", "lane 20", """if (T >= 20) return; int v = b[T];
         for (int d = 16; d; d /= 2) v += __shfl_down_sync(~0u, v, d); // here
         a[T] = v;"""),
+    "a full mask that some lanes go past": (1, 32, "barrier-divergence", "goes past", """int v = b[T];
+        if (T < 16) v = __ballot_sync(~0u, v); // here
+        a[T] = v;"""),
+    "a source outside the mask": (1, 32, "barrier-divergence", "lane 16", """if (T < 16)
+        a[T] = __shfl_down_sync(0xffff, b[T], 8); // here"""),
+    "a barrier that some threads go past": (1, 64, "barrier-divergence", "on to line 9", """__shared__ int s[32];
+        if (T < 32) { s[T] = b[T];
+        __syncthreads(); } // here
+        a[T] = s[T % 32];"""),
+    "a race that then splits a barrier": (1, 64, "race", "One pass", """__shared__ int more; int x = b[T] + T;
+        while (true) { if (!T) more = 0; // here
+        __syncthreads(); if (x) { x /= 2; more = 1; } __syncthreads();
+        if (!more) break; } // here
+        __syncthreads(); a[T] = x;"""),
+    "a fence but no barrier before the signal": (2, 32, "race", "a[1]", """if (B) { a[T] = 1; // here
+        __threadfence(); if (!T) FLAG(*b) = 1; } else { while (!FLAG(*b)); __threadfence();
+        b[1 + T] = a[T]; } // here"""),
+    "a reset by a block that may not be last": (2, 1, "race", "b[0]", """a[atomicAdd(b, 1) + B] = 1; // here
+        *b = 0; // here"""),
+    "a broadcast with no barrier": (1, 64, "race", "Put __syncthreads()", """__shared__ int s; if (!T) s = *b; // here
+        a[T] = s; // here"""),
+    "a selected load with no barrier": (1, 64, "race", "s (shared", """__shared__ int s; if (T == 9) s = *b; // here
+        __syncwarp(); a[T] = b[T] + (T > 40 ? s : 1); // here"""),
+    "a test and then a store": (2, 32, "race", "atomicMax or", """int v = b[T] + T; if (v > *a) // here
+        *a = v; // here"""),
+    "a bit set": (1, 32, "race", "atomicOr", "*a |= 1 << T; // here"),
     "a matrix load in half a warp": (1, 16, "barrier-divergence", "All 32 lanes", """__shared__ int4 s[16]; s[T] = {};
         __syncthreads(); unsigned at = __cvta_generic_to_shared(s + T);
         asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];" : "=r"(a[T]) : "r"(at)); // here"""),

@@ -1,6 +1,7 @@
 """Add up a launch's instructions and memory requests, in total and by line, and say where they are wasted."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ def count(names: Names) -> tuple[dict[str, int], ByLine]:
 def remarks(names: Names) -> dict[int, str]:
     """For each wasteful line, a sentence on each array that it wastes traffic on."""
     traffic = names.outcome.traffic
-    said: dict[int, dict[tuple[int, int], str]] = defaultdict(dict)
+    said: dict[int, dict[tuple[int, int], tuple[str, str]]] = defaultdict(dict)
     for pc, space, direction in np.argwhere(traffic["units"] > WORTH_A_REMARK * traffic["ideal"]).tolist():
         worst = traffic[pc, space, direction]
         tag = int(worst["worst_address"]) >> TAG_SHIFT & TAG_COUNT - 1
@@ -54,12 +55,17 @@ def remarks(names: Names) -> dict[int, str]:
             reason = (_banks if space else _sectors)(
                 array, int(worst["worst_stride"]), names.outcome.program.code["width"][pc]
             )
-            said[names.line(pc)].setdefault(
-                (tag, direction), f"{DIRECTIONS[direction]}s of {array.name} take {cost}; {reason}."
-            )
-    return {
-        line: " ".join(text[0].upper() + text[1:] for text in texts.values()) for line, texts in sorted(said.items())
-    }
+            text = f"of {array.name} take {cost}; {reason}."
+            said[names.line(pc)].setdefault((tag, direction), (f"{DIRECTIONS[direction]}s", text))
+    return {line: _sentences(parts.values()) for line, parts in sorted(said.items())}
+
+
+def _sentences(parts: Iterable[tuple[str, str]]) -> str:
+    """Loads and stores that waste alike share a sentence."""
+    subjects = defaultdict(list)
+    for subject, text in parts:
+        subjects[text].append(subject)
+    return " ".join(f"{' and '.join(each).capitalize()} {text}" for text, each in subjects.items())
 
 
 def _is_row_stride(array: Any, stride: int) -> bool:

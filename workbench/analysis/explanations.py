@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..simulator.core.codes import HEAP_TAGS, MOST_DEPTH, Access, Happened, Space, Waits
+from ..simulator.core.codes import HEAP_TAGS, MOST_DEPTH, Access, Do, Happened, Space, Waits
 from ..simulator.outcome import NULL_PAGE
 from .naming import NamedArray, Names
 from .phrases import counted, listed
@@ -27,7 +27,9 @@ def who(names: Names, event: Any) -> str:
 
 def on(names: Names, event: Any) -> str:
     array = names.array(event.tag, event.pc)
-    return f"{array.element(event.address)} ({array.space} memory)" if array else f"address {event.address % 2**64:#x}"
+    if array is None:
+        return f"address {event.address % 2**64:#x}"
+    return f"{array.element(event.address)} ({array.space} memory)"
 
 
 def _more_accesses(names: Names, events: Events, what: str) -> str:
@@ -47,6 +49,11 @@ def out_of_bounds(names: Names, events: Events) -> Explanation:
         title, problem, fix = _stray_pointer(names, event, action)
     elif array.place.tag >= HEAP_TAGS and not array.place.size:
         problem, fix = f"{action} it after it was freed.", "Call free only after the last use."
+    elif array.place.space == Space.LOCAL and 0 <= array.byte(event.address) <= array.place.size - event.detail:
+        title, problem = "Bad pointer to local memory", f"{action} a local variable of a function that has returned."
+        fix = "Let the caller declare the array and pass it in."
+        if names.outcome.program.code["kind"][event.pc] == Do.ATOMIC:
+            problem, fix = f"{action} a local variable.", "Atomics work only on global and shared memory."
     else:
         straddles = 0 <= array.byte(event.address) < array.place.size
         problem = f"{action} {f'{event.detail} bytes from there' if straddles else 'it'}, but {array.name} has "
@@ -58,17 +65,24 @@ def out_of_bounds(names: Names, events: Events) -> Explanation:
 
 def _bounds_fix(names: Names, event: Any, array: NamedArray) -> str:
     index = array.index(event.address)
+    if 0 < 2**32 - index <= max(array.length, 2**16):
+        return f"That is {index - 2**32} as an unsigned number: test the index as an int, before using it."
     if array.place.is_dynamic and index >= 0:
         return (
             f"The launch gave {counted(array.place.size, 'byte')} of dynamic shared memory. "
             "Ask for enough, counted in bytes: kernel[grid, block, shared_bytes]."
         )
     if index < 0:
-        return "The index is negative: check that it is at least 0 before using it."
+        return "The index is negative: check that it is at least 0 before using it." + (
+            " If an int overflowed on the way, compute it as a size_t." * (-index > 2**16)
+        )
     if array.place.space != Space.GLOBAL:
         return f"Declare {array.name} larger, or keep the index inside it."
     if index - array.length > max(array.length, 2**16):
         return "The index is far outside: check how it is computed, and any array that it is read from."
+    if len(array.shape) == 2 and array.is_argument and min(array.shape) > 1:
+        rows, columns = array.shape
+        return f"Guard the access: the index should be row * {columns} + column, with row < {rows}, column < {columns}."
     return f"Guard the access, as in `if (i < n)`, or pass a larger {array.name}."
 
 
@@ -117,13 +131,16 @@ def uninitialized(names: Names, events: Events) -> Explanation:
 def split_barrier(names: Names, events: Events) -> Explanation:
     event = events[0]
     first, second = names.thread(event.other_thread, event.block), names.thread(event.thread)
-    sentences = [
-        f"{first} waits at the barrier on line {names.line(event.other_pc)}, while {second} waits at another, on line "
-        f"{names.line(event.pc)}.",
-        "Every thread of a block must reach the same __syncthreads(). Move it out of code that depends on the thread.",
-    ]
-    pcs = [pc for each in events for pc in (each.other_pc, each.pc)]
-    return Explanation("barrier-divergence", "Barrier divergence", sentences, pcs)
+    line, other_line = names.parting_lines(event.other_pc, event.pc)
+    problem = f"{first} waits at the barrier on line {line}, while {second} waits at another, on line {other_line}."
+    if line == other_line:
+        problem = f"{first} and {second} wait at the barrier on line {line}, but not in the same pass or branch."
+    if event.kind == Happened.SKIPS_BARRIER:
+        first, second = who(names, event), names.thread(event.other_thread)
+        problem = f"{first} waits at the barrier on line {other_line}, while {second} goes past it, on to line {line}."
+    fix = "Every thread of a block must reach the same __syncthreads(). Move it out of code that depends on the thread."
+    pcs = [pc for each in events for pc in (each.other_pc, each.pc)[each.kind == Happened.SKIPS_BARRIER :]]
+    return Explanation("barrier-divergence", "Barrier divergence", [problem, fix], pcs)
 
 
 def wrong_mask(names: Names, events: Events) -> Explanation:
@@ -133,8 +150,11 @@ def wrong_mask(names: Names, events: Events) -> Explanation:
     fix = "The mask must name exactly the lanes that make the call, and all of them must pass the same one."
     if event.kind == Happened.OUTSIDE_MASK:
         problem = f"{passes}, which leaves out its own lane."
-    elif event.kind == Happened.READS_EXITED_LANE:
-        problem = f"{passes} and uses a value from {other}, which never makes this call, so the value is undefined."
+    elif event.kind == Happened.SKIPS_COLLECTIVE:
+        line = names.parting_lines(event.other_pc, event.pc)[0]
+        problem = f"{passes}, which names {other}, but that lane goes past this call, on to line {line}."
+    elif event.kind == Happened.READS_ABSENT_LANE:
+        problem = f"{passes} and keeps a value that came from {other}, which takes no part, so it is undefined."
         fix = (
             "Let every lane of the mask take part, with a neutral value if it has no data, and branch or return after."
         )
@@ -173,9 +193,7 @@ def wrong_byte_count(names: Names, events: Events) -> Explanation:
 
 def deadlock(names: Names, events: Events) -> Explanation:
     counts = [event for event in events if event.kind == Happened.BYTE_COUNT]
-    waits = sorted(
-        (event for event in events if event.kind == Happened.DEADLOCK), key=lambda e: e.detail == Waits.AT_BARRIER
-    )
+    waits = sorted((e for e in events if e.kind == Happened.DEADLOCK), key=lambda e: e.detail in _PARKED)
     sentences = list(dict.fromkeys(_waiter(names, event) for event in waits))[:4]
     if counts:
         sentences.append(byte_count(names, counts[0]))
@@ -186,11 +204,17 @@ def deadlock(names: Names, events: Events) -> Explanation:
             "More blocks are waiting to start than a GPU can hold at once, and they cannot start until these end. "
             "Never wait for a later block: split the work into two launches."
         )
+    elif waits[0].detail == Waits.SPINNING and not waits[0].address:
+        sentences.append(
+            "Check the loop's exit. An unsigned number is never below 0, and a flag that is neither volatile nor "
+            "atomic is read only once."
+        )
     else:
         sentences.append(_DEADLOCK_FIXES[waits[0].detail])
     return Explanation("deadlock", "Deadlock", sentences, [event.pc for event in (*waits, *counts)])
 
 
+_PARKED = (Waits.AT_BARRIER, Waits.AT_COLLECTIVE)
 _DEADLOCK_FIXES = {
     Waits.SPINNING: "No thread that can still run will change that. Check the loop's exit, and who is meant to end it.",
     Waits.AT_BARRIER: "No other thread can come. Check the barrier's thread count, and who reaches it.",

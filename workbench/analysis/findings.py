@@ -1,11 +1,14 @@
 """From raw events to findings: one for each cause, the root cause first."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from types import SimpleNamespace
 from typing import Any
 
 from ..errors import Finding
-from ..simulator.core.codes import Access, Happened, Space
+from ..simulator.addresses import RESERVED_SHARED_BYTES
+from ..simulator.core.codes import Access, Apart, Happened, Space
+from ..simulator.idioms import is_tested
 from ..simulator.outcome import Outcome
 from . import explanations, race_explanations
 from .explanations import Events, Explanation
@@ -25,11 +28,17 @@ _EXPLAINERS: dict[Happened, Callable[[Names, Events], Explanation]] = {
     Happened.SPLIT_BARRIER: explanations.split_barrier,
     Happened.OUTSIDE_MASK: explanations.wrong_mask,
     Happened.NEVER_ARRIVES: explanations.wrong_mask,
-    Happened.READS_EXITED_LANE: explanations.wrong_mask,
+    Happened.READS_ABSENT_LANE: explanations.wrong_mask,
+    Happened.SKIPS_COLLECTIVE: explanations.wrong_mask,
+    Happened.SKIPS_BARRIER: explanations.split_barrier,
     Happened.PARTIAL_WARP: explanations.partial_warp,
     Happened.BYTE_COUNT: explanations.wrong_byte_count,
 }
-_DIVERGENCE = range(Happened.SPLIT_BARRIER, Happened.PARTIAL_WARP + 1)
+MOST_ROOTS = 200  # the earliest events, which may account for others
+_DIVERGENCE = range(Happened.SPLIT_BARRIER, Happened.SKIPS_COLLECTIVE + 1)
+_SKIPS = (Happened.SKIPS_BARRIER, Happened.SKIPS_COLLECTIVE)
+_BROKEN_BARRIERS = (Happened.SPLIT_BARRIER, Happened.SKIPS_BARRIER)
+_BAD_ADDRESSES = (Happened.OUT_OF_BOUNDS, Happened.MISALIGNED)
 _ENDS_THREADS = (Happened.DESCRIBED, Happened.STACK_OVERFLOW, Happened.BAD_JUMP)
 
 
@@ -38,12 +47,14 @@ def explain(outcome: Outcome, listing: Listing) -> list[Finding]:
         return []
     names, fields = Names(outcome, listing), outcome.events.dtype.names or ()
     events = [SimpleNamespace(**dict(zip(fields, row))) for row in outcome.events.tolist()]
-    causes = _causes(names, [event for event in events if not _follows_from_another(names, event, events)])
+    events = [event for event in events if _is_a_mistake(names, event)]
+    roots = events[:MOST_ROOTS]
+    causes = _causes(names, [e for e in events if not any(_follows_from(names, e, other) for other in roots)])
     has_race = any(event.kind == Happened.RACE for event in events)
 
     def rank(cause: Events) -> tuple[bool, bool, int]:
         kind = cause[0].kind
-        return kind != Happened.SPLIT_BARRIER, has_race and kind == Happened.UNINITIALIZED, min(e.order for e in cause)
+        return kind not in _BROKEN_BARRIERS, has_race and kind == Happened.UNINITIALIZED, min(e.order for e in cause)
 
     return [_finding(names, cause) for cause in sorted(causes, key=rank)]
 
@@ -83,38 +94,84 @@ def _memory(names: Names, event: Any) -> Hashable:
     return "dynamic shared" if place and place.is_dynamic else event.tag
 
 
-def _follows_from_another(names: Names, event: Any, events: Events) -> bool:
-    if event.kind not in (Happened.UNINITIALIZED, Happened.DEADLOCK, Happened.BYTE_COUNT, *_DIVERGENCE):
+def _is_a_mistake(names: Names, event: Any) -> bool:
+    if event.kind == Happened.UNINITIALIZED:
+        # The driver clears its own part of shared memory. CUB reads ahead in its storage, and drops what it finds.
+        files = (at.file.replace("\\", "/") for at in names.outcome.program.origins[event.pc].instruction.locations[:1])
+        is_reserved = names.outcome.memory.places[event.tag].offset < RESERVED_SHARED_BYTES
+        return not is_reserved and not any("cub/block/" in file for file in files)
+    return event.kind not in _SKIPS or _went_past(names, event)
+
+
+def _went_past(names: Names, event: Any) -> bool:
+    """Whether a thread went on to the code after a barrier or collective, rather than just ending, which is allowed."""
+    line, later_line = names.parting_lines(event.pc, event.other_pc)
+    is_after = line < later_line and bool(names.constructs(event.pc) - names.constructs(event.other_pc))
+    return is_after and not names.share_a_loop(event.pc, event.other_pc) and not names.returns_early
+
+
+def _steers(names: Names, race: Any, barrier: Any) -> bool:
+    """Whether an earlier race is on the very value that decides which threads come to a barrier."""
+    if race.order > barrier.order or Access.READ not in (race.access, race.other_access):
         return False
-    for other in events:
-        if other.kind in _ENDS_THREADS and other.order < event.order:
-            return True
-        if event.kind == Happened.UNINITIALIZED and _memory(names, other) == _memory(names, event):
-            is_lost_store = other.kind <= Happened.MISALIGNED and other.access != Access.READ
-            raced_lines = (names.line(other.pc), names.line(other.other_pc)) if other.kind == Happened.RACE else ()
-            if is_lost_store or names.line(event.pc) in raced_lines:
-                return True
-    return False
+    read = race.pc if race.access == Access.READ else race.other_pc
+    load, *following = (origin.instruction for origin in names.outcome.program.origins[read : read + 8])
+    around = names.constructs(barrier.pc) | names.constructs(barrier.other_pc)
+    return is_tested(load, following) and not around.isdisjoint(names.constructs(read))
+
+
+def _follows_from(names: Names, event: Any, other: Any) -> bool:
+    """Whether mending `other` is likely to end `event` too."""
+    kind, is_later = event.kind, other.order < event.order
+    if other.kind in _ENDS_THREADS:
+        return is_later and (kind == Happened.DEADLOCK or kind > Happened.RACE)
+    if other.kind in _BROKEN_BARRIERS:
+        if kind == Happened.RACE:
+            return event.extra != Apart.BLOCKS and not _steers(names, event, other)
+        return kind == Happened.UNINITIALIZED
+    if other.kind in _DIVERGENCE:
+        return kind == Happened.RACE and event.extra == Apart.LANES
+    if other.kind == Happened.RACE:
+        if kind in _BROKEN_BARRIERS:
+            return _steers(names, other, event)
+        return kind == Happened.UNINITIALIZED and _memory(names, other) == _memory(names, event)
+    if other.kind not in _BAD_ADDRESSES:
+        return False
+    if other.access == Access.READ:  # it gave zero
+        is_same_thread = (event.block, event.thread) == (other.block, other.thread)
+        return is_later and is_same_thread and kind in (Happened.DESCRIBED, Happened.DEADLOCK)
+    # The store was lost. Those that stayed inside the array may have run over the end of a row, into the next.
+    overlaps = kind == Happened.RACE and event.pc == event.other_pc == other.pc
+    return (kind == Happened.UNINITIALIZED or overlaps) and _memory(names, other) == _memory(names, event)
 
 
 def _causes(names: Names, events: Events) -> list[list[Any]]:
     """Group the events that share any clue. The one that best shows the cause comes first."""
-    updates = {names.line(e.pc) for e in events if e.kind == Happened.RACE and race_explanations.is_update(names, e)}
-    groups: dict[Hashable, list[Any]] = {}
     for event in events:
-        clues = list(_clues(names, event, updates))
-        joined = list({id(groups[clue]): groups[clue] for clue in clues if clue in groups}.values())
-        group = [*(member for each in joined for member in each), event]
-        groups = {clue: group if any(each is old for old in joined) else each for clue, each in groups.items()}
-        groups |= dict.fromkeys(clues, group)
+        event.is_update = race_explanations.update_of(names, event) is not None
+    updates = {names.line(pc) for event in events if event.is_update for pc in (event.pc, event.other_pc)}
+    holders: dict[Hashable, list[Any]] = defaultdict(list)
+    for event in events:
+        event.clues = list(_clues(names, event, updates))
+        for clue in event.clues:
+            holders[clue].append(event)
+    groups, grouped = [], set()
+    for event in (each for each in events if each.order not in grouped):
+        group = [event]
+        grouped.add(event.order)
+        for member in group:  # which grows meanwhile
+            for other in (each for clue in member.clues for each in holders.pop(clue, ()) if each.order not in grouped):
+                grouped.add(other.order)
+                group.append(other)
+        groups.append(group)
 
     def rank(event: Any) -> tuple[bool, bool, int, int]:
         is_race = event.kind == Happened.RACE
-        is_update = is_race and race_explanations.is_update(names, event)
         is_mixed = is_race and Access.ATOMIC in (event.access, event.other_access)
-        return event.kind == Happened.BYTE_COUNT, not (is_update or is_mixed), -event.extra * is_race, event.order
+        is_weak = event.kind in (Happened.BYTE_COUNT, *_SKIPS)
+        return is_weak, not (event.is_update or is_mixed), -event.extra * is_race, event.order
 
-    distinct = [sorted(group, key=rank) for group in {id(group): group for group in groups.values()}.values()]
+    distinct = [sorted(group, key=rank) for group in groups]
     # A barrier left expecting bytes that nobody copied, and that nobody waits for, does no harm.
     return [group for group in distinct if group[0].kind != Happened.BYTE_COUNT or group[0].extra]
 
@@ -133,6 +190,9 @@ def _clues(names: Names, event: Any, updates: set[int]) -> Iterable[Hashable]:
             yield "byte count"
     elif kind in _DIVERGENCE:
         yield kind
+        yield from (
+            ("divergence", names.line(pc)) for pc in (event.pc, event.other_pc)[: 1 + (kind not in _SKIPS)] if pc
+        )
     elif kind == Happened.DESCRIBED:
         yield names.outcome.descriptions[event.detail].kind, line
     else:

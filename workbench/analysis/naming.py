@@ -11,11 +11,13 @@ import numpy as np
 from ..simulator.addresses import Place
 from ..simulator.core.codes import BUFFER_TAGS, DEPTH_SHIFT, HEAP_TAGS, Space
 from ..simulator.outcome import Outcome
+from .control_structure import Construct, enclosing
 from .listing import Declared, Listing
 from .phrases import by, counted, listed, position
 
 MOST_LINES = 4
 _ASM = re.compile(r'\basm\b|^\s*[:"]')
+_RETURN = re.compile(r"\breturn\s*;|\bexit\b")
 _LENGTH = re.compile(r"\d+")
 
 
@@ -82,6 +84,29 @@ class Names:
     def _source_lines(self) -> list[str]:
         return self.listing.source_text.split("\n")
 
+    @cached_property
+    def _constructs(self) -> dict[int, set[Construct]]:
+        return enclosing(self.listing.source_text)
+
+    def constructs(self, pc: int) -> set[Construct]:
+        """The branches and loops around an op's line, and around the calls that led there."""
+        return {each for line in self.outcome.program.origins[pc].lines for each in self._constructs.get(line, ())}
+
+    def share_a_loop(self, pc: int, other_pc: int) -> bool:
+        return any(each.is_loop for each in self.constructs(pc) & self.constructs(other_pc))
+
+    def parting_lines(self, pc: int, other_pc: int) -> tuple[int, int]:
+        """Two ops' lines in the outermost function where they differ."""
+        first, second = (reversed(self.outcome.program.origins[each].lines) for each in (pc, other_pc))
+        return next(((a, b) for a, b in zip(first, second) if a != b), (self.line(pc), self.line(other_pc)))
+
+    @cached_property
+    def returns_early(self) -> bool:
+        """Whether the kernel's own text has a `return`."""
+        lines = [origin.lines[-1] for origin in self.outcome.program.origins if origin.lines]
+        own = self._source_lines[min(lines, default=1) - 1 : max(lines, default=0)]
+        return any(_RETURN.search(text) for text in own)
+
     def thread(self, thread: int, block: int | None = None) -> str:
         job = self.outcome.job
         name = f"thread {position(thread, job.block)}"
@@ -136,6 +161,9 @@ class Names:
             return [Declared(buffer.name, buffer.data.shape, buffer.data.itemsize) for buffer in buffers]
         if declared := self.listing.variables.get(place.name):
             return [declared]
+        whole, is_split, part = place.name.partition("_$_")  # the compiler gives each element its own variable
+        if is_split:
+            return [Declared(f"{_unmangled(whole)}[{part}]", (), place.size)]
         name = {Space.LOCAL: "local memory", Space.PARAMETER: "a parameter"}.get(place.space, _unmangled(place.name))
         unknown = Declared(name, (place.size // 4,), 4) if place.size % 4 == 0 else Declared(name, (place.size,), 1)
         if place.space != Space.LOCAL:

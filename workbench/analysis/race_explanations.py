@@ -1,12 +1,12 @@
 """The words for a race, and the choice of its likely fix."""
 
-import re
 from typing import Any
 
 import numpy as np
 
-from ..ptx.syntax import Address
+from ..ptx.syntax import Instruction
 from ..simulator.core.codes import Access, Apart, Channel, Do, Flag, Happened
+from ..simulator.idioms import update_between
 from .explanations import VERBS, Events, Explanation, byte_count, on, who
 from .naming import Names
 from .phrases import counted
@@ -17,26 +17,24 @@ _WAITS = {
     Channel.BULK_GROUP: "cp.async.bulk.commit_group and wait_group (.read covers only its source), then a barrier",
     Channel.WGMMA: "wgmma.commit_group and wait_group, then a barrier or an arrival for the other threads",
 }
-_ATOMICS = {r"\bf?maxf?\b|>": "atomicMax", r"\bf?minf?\b|<": "atomicMin", r"\|=": "atomicOr", r"&=": "atomicAnd"}
+_ATOMICS = {
+    **dict.fromkeys(["add", "sub", "fma", "mad", "mov", "cvt"], "atomicAdd"),
+    "max": "atomicMax", "min": "atomicMin", "or": "atomicOr", "and": "atomicAnd", "xor": "atomicXor",
+    "setp": "atomicMax or atomicMin",
+}  # fmt: skip
+LONGEST_UPDATE = 256  # ops from its load to its store
 
 
-def is_update(names: Names, event: Any) -> bool:
-    """Whether it is one statement's read-modify-write racing with itself."""
-    origins = names.outcome.program.origins
-    first, second = (
-        [operand for operand in origins[pc].instruction.operands if isinstance(operand, Address)]
-        for pc in (event.pc, event.other_pc)
-    )
-    return (
-        first == second
-        and {event.access, event.other_access} == {Access.READ, Access.WRITE}
-        and (names.line(event.pc) == names.line(event.other_pc) or not _synchronises_between(names, event))
-    )
-
-
-def _synchronises_between(names: Names, event: Any) -> bool:
-    first, last = sorted((event.pc, event.other_pc))
-    return bool((names.outcome.program.code["kind"][first:last] >= Do.ATOMIC).any())
+def update_of(names: Names, event: Any) -> Instruction | None:
+    """If a read-modify-write races with itself, the instruction that modifies."""
+    if event.kind != Happened.RACE or {event.access, event.other_access} != {Access.READ, Access.WRITE}:
+        return None
+    first, last = (event.pc, event.other_pc) if event.access == Access.READ else (event.other_pc, event.pc)
+    if not 0 < last - first < LONGEST_UPDATE:
+        return None
+    load, *between, store = (origin.instruction for origin in names.outcome.program.origins[first : last + 1])
+    is_parted = names.line(first) != names.line(last) and Do.BARRIER in names.outcome.program.code["kind"][first:last]
+    return None if is_parted or load.operands[1:2] != store.operands[:1] else update_between(load, store, between)
 
 
 def race(names: Names, events: Events) -> Explanation:
@@ -44,11 +42,16 @@ def race(names: Names, events: Events) -> Explanation:
     races = [event for event in events if event.kind == Happened.RACE]
     event = races[0]
     earlier, later = names.thread(event.other_thread, event.other_block), who(names, event)
-    if is_update(names, event):
-        problem, fix = f"{earlier} and {later} both update it, and nothing orders them.", _atomic_fix(names, event)
+    if update := update_of(names, event):
+        problem, fix = (
+            f"{earlier} and {later} both update it, and nothing orders them.",
+            _atomic_fix(names, event, update),
+        )
     else:
         first = f"{earlier} {_does(names, event.other_pc, event.other_access, event.pc)}"
         problem = f"{first}, {later} {_does(names, event.pc, event.access, event.other_pc)}, and nothing orders them."
+        if earlier == later and event.access == event.other_access:
+            problem = f"{later} starts two copies that write it, and nothing orders them."
         fix = byte_count(names, counts[0]) if counts else _fix(names, event)
     pcs = [pc for each in races for pc in (each.other_pc, each.pc)]
     more = sum(each.elements for each in races) - 1
@@ -67,15 +70,13 @@ def _does(names: Names, pc: int, access: Access, other_pc: int) -> str:
     return verb if names.line(pc) == names.line(other_pc) else f"{verb} on line {names.line(pc)}"
 
 
-def _atomic_fix(names: Names, event: Any) -> str:
-    array, text = names.array(event.tag, event.pc), names.text(names.line(event.pc))
+def _atomic_fix(names: Names, event: Any, update: Instruction) -> str:
+    array, function = names.array(event.tag, event.pc), _ATOMICS.get(update.name, "atomicCAS")
     target = "&" + (array.name + "[...]" * bool(array.shape) if array else "...")
-    is_sum = re.search(r"\+=|-=|\+\+|--", text)
-    function = next(
-        (name for pattern, name in _ATOMICS.items() if not is_sum and re.search(pattern, text)), "atomicAdd"
-    )
+    if function != "atomicAdd" and update.modifiers[-1].startswith("f"):
+        function = "atomicCAS"  # CUDA has no atomic maximum or minimum of floats
     lock = ", or if a lock guards it, __threadfence() just inside the lock at both ends" * _hands_off(names, event)
-    return f"Use {function}({target}, ...){lock}."
+    return f"Use {function}({target}, ...){' in a loop' * (function == 'atomicCAS')}{lock}."
 
 
 def _fix(names: Names, event: Any) -> str:
@@ -99,6 +100,10 @@ def _fix(names: Names, event: Any) -> str:
         return "The reader saw the flag, but needs __threadfence() after seeing it and before touching the data."
     if earlier["flags"] & later["flags"] & Flag.ATOMIC:
         return "An atomic of block scope is atomic only within its block. Use the device-wide one."
+    if (earlier["flags"] | later["flags"]) & Flag.POLLS and Access.WRITE in accesses:
+        return "A flag or a lock must be set with an atomic, such as atomicExch, and after a __threadfence()."
+    if _waits_for_it(names, event):
+        return "A flag that one thread waits for must be volatile or atomic, with __threadfence() on both sides."
     if _hands_off(names, event):
         return (
             f"A flag or an atomic publishes nothing by itself. Put __threadfence() between line "
@@ -115,11 +120,19 @@ def _fix(names: Names, event: Any) -> str:
         return "__syncthreads() does not reach across blocks. Write to a separate array, or use two launches."
     if accesses == {Access.WRITE} and names.line(event.pc) == names.line(event.other_pc):
         return "They write different values, and either may win. Give each its own element, or let one thread write."
+    first, last = sorted((names.line(event.pc), names.line(event.other_pc)))
+    if any(first < names.line(pc) < last for pc in np.flatnonzero(program.code["kind"] == Do.BARRIER).tolist()):
+        if names.share_a_loop(event.pc, event.other_pc):
+            return "One pass of the loop runs into the next. Put another __syncthreads() at the end of the loop's body."
+        if len(set(names.parting_lines(event.pc, event.other_pc)) - {first, last}) == 2:
+            return f"One call runs into the next. Put another __syncthreads() after line {last}."
+        return "The __syncthreads() between them does not part them. Check that every thread reaches it."
+    barrier, lockstep = "__syncthreads()", ""
     if event.extra == Apart.LANES:
-        return "The lanes of a warp do not run in lockstep. Put __syncwarp() or __syncthreads() between the two."
-    if _crosses_passes(names, event):
-        return "One pass of the loop runs into the next. Put another __syncthreads() at the end of the loop's body."
-    return "Put __syncthreads() between the two."
+        barrier, lockstep = "__syncwarp() or __syncthreads()", "The lanes of a warp do not run in lockstep. "
+    if first == last:
+        return f"{lockstep}Put {barrier} between the two: read into a variable, wait, write, and wait again."
+    return f"{lockstep}Put {barrier} between the two."
 
 
 def _asynchronous_fix(*sides: tuple[Channel, Access]) -> str:
@@ -141,12 +154,11 @@ def _asynchronous_fix(*sides: tuple[Channel, Access]) -> str:
     )
 
 
-def _crosses_passes(names: Names, event: Any) -> bool:
-    """Whether a barrier parts the two lines within one pass of their loop, which may have been unrolled."""
-    first, last = sorted((names.line(event.pc), names.line(event.other_pc)))
-    barriers = np.flatnonzero(names.outcome.program.code["kind"] == Do.BARRIER).tolist()
-    in_loop = any(re.search(r"\b(for|while|do)\b", names.text(line)) for line in range(1, first + 1))
-    return in_loop and any(first < names.line(pc) < last for pc in barriers)
+def _waits_for_it(names: Names, event: Any) -> bool:
+    """Whether the read is the test of a loop that the write is no part of."""
+    read, write = (event.pc, event.other_pc) if event.access == Access.READ else (event.other_pc, event.pc)
+    is_test = names.text(names.line(read)).lstrip("} \t").startswith("while")
+    return is_test and Access.READ in (event.access, event.other_access) and not names.share_a_loop(read, write)
 
 
 def _hands_off(names: Names, event: Any) -> bool:

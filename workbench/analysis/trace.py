@@ -118,6 +118,8 @@ def _omissions(outcome: Outcome) -> list[str]:
             f"The trace stopped at max_instructions={job.max_instructions:,}, with {outcome.blocks_finished:,} of "
             f"{counted(blocks, 'block')} finished."
         )
+    elif outcome.status == "faulted":
+        notes.append("The trace stopped after a million bad accesses by one warp, whose loop might never have ended.")
     elif outcome.blocks_finished < blocks:
         notes.append(
             f"Only {outcome.blocks_finished:,} of {counted(blocks, 'block')} ran. The counters and results cover those "

@@ -10,6 +10,7 @@ from .core import codes
 from .core.codes import BIAS, SHARED_BIAS, SHARED_TAGS, TAG_SHIFT, Space
 
 RESERVED_SHARED_BYTES = 1024  # a GPU keeps the first kilobyte for itself
+_GROUP_SCRATCH = "%reserved_smem_offset_1"  # the part of it through which tiles of several warps talk
 _TAGS = {
     Space.SHARED: range(SHARED_TAGS, codes.PARAMETER_TAGS - 1),
     Space.PARAMETER: range(codes.PARAMETER_TAGS, codes.LOCAL_TAGS),
@@ -70,7 +71,7 @@ def pack(
 
 
 def end_of(places: Iterable[Place], start: int = 0) -> int:
-    return max((place.offset + place.size for place in places), default=start)
+    return max([start, *(place.offset + place.size for place in places)])
 
 
 def symbols_in(operands: Iterable[Operand | None]) -> Iterator[str]:
@@ -92,6 +93,9 @@ def shared_places(module: Module, functions: Iterable[Function]) -> dict[str, Pl
         used.update(symbols_in(instruction.operands for instruction in function.instructions))
     variables = [variable for name, variable in declared.items() if variable.space == "shared" and name in used]
     places = pack((variable for variable in variables if variable.size), Space.SHARED, RESERVED_SHARED_BYTES)
+    if _GROUP_SCRATCH in used:
+        own_tag = tag(Space.SHARED, len(places))
+        places[_GROUP_SCRATCH] = Place("scratch of cooperative groups", Space.SHARED, own_tag, 64, 288)
     dynamic = [variable for variable in variables if not variable.size]
     align = max([16, *(variable.align for variable in dynamic)])
     start = round_up(end_of(places.values(), RESERVED_SHARED_BYTES), align)

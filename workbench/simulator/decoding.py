@@ -10,7 +10,7 @@ from ..ptx.syntax import Function, Instruction, Module, Operand, Register, Symbo
 from . import arithmetic, runtime
 from .addresses import Place, as_one_array, pack, round_up, shared_places, symbols_in
 from .assembler import Assembler, NotImplementedHere
-from .core.codes import FIXED_PLANES, MOST_OPS, Do, Space
+from .core.codes import FIXED_PLANES, MOST_OPS, Do, Flag, Space
 from .core.state import Callee, Op
 from .flow import BasicBlock, lay_out
 from .frames import Frame, frame_of, passed_offsets, with_own_bounds
@@ -18,6 +18,7 @@ from .idioms import leaks_shared_address, recognise
 from .instructions import assemble
 from .native.language import as_dtype
 from .program import Program
+from .speculation import deferred_checks
 from .warp import Warp
 
 MOST_FRAME_BYTES = 512 * 1024  # a GPU's limit on local memory for a thread
@@ -160,13 +161,17 @@ class _Decoder:
 
     def function(self, function: Function, frame: Frame) -> None:
         out, blocks, lines = self.out, lay_out(function), self.line_table(function)
-        flags = recognise(blocks)
+        flags, checks = recognise(blocks), deferred_checks(blocks)
+        flags |= {id(check.load): Flag.UNWATCHED for each in checks.values() for check in each}
         starts: dict[BasicBlock, int] = {}
         jumps: list[tuple[int, BasicBlock]] = []
         switches: list[tuple[int, list[BasicBlock]]] = []
         for block, following in zip(blocks, [*blocks[1:], None]):
             starts[block] = len(out.ops)
             for instruction in block.instructions:
+                for check in checks.get(id(instruction), ()):
+                    out.begin(check.instruction, lines[id(check.load)], Flag.QUIET, False)
+                    self.instruction(check.instruction, function)
                 own_lines = lines.get(id(instruction), ())
                 out.begin(instruction, own_lines, flags.get(id(instruction), 0), id(instruction) in lines)
                 if instruction.name == "bra":

@@ -10,6 +10,7 @@ from .flow import BasicBlock
 
 _NO_RESULT = ("bar.sync", "bar.arrive", "bar.warp", "barrier.sync", "barrier.arrive", "brx", "nanosleep", "call")
 _EFFECTS = {"st", "red", "atom", "call", "bar", "barrier", "cp", "mbarrier"}
+_STORES, _TESTS = ("st", "red", "atom"), ("selp", "setp")
 _COPIES_BITS = {"mov", "cvt", "and", "or", "shl", "shr", "prmt", "bfi", "bfe"}
 
 
@@ -40,13 +41,17 @@ def recognise(blocks: Sequence[BasicBlock]) -> dict[int, int]:
     for seed in _seeds_of_compare_and_swap(instructions):
         flags[id(seed)] |= Flag.ATOMIC
     atomics = [instruction for instruction in instructions if instruction.name in ("atom", "red")]
-    read = {name for instruction in instructions for name in _read(instruction)} if atomics else set()
+    read = {name for instruction in instructions for name in read_by(instruction)} if atomics else set()
     for atomic in atomics:
-        flags[id(atomic)] |= Flag.RESULT_UNUSED if read.isdisjoint(_written(atomic)) else 0
-    for block in blocks:
-        for position, instruction in enumerate(block.instructions):
-            if instruction.name == "shfl" and _is_used_untested(instruction, block.instructions[position + 1 :]):
-                flags[id(instruction)] |= Flag.RESULT_USED
+        flags[id(atomic)] |= Flag.RESULT_UNUSED if read.isdisjoint(written_by(atomic)) else 0
+    shuffles = [
+        instruction
+        for block in blocks
+        for position, instruction in enumerate(block.instructions)
+        if instruction.name == "shfl" and _is_used_untested(instruction, block.instructions[position + 1 :])
+    ]
+    for instruction in (*shuffles, *_stores_of(shuffles, instructions)):
+        flags[id(instruction)] |= Flag.RESULT_USED
     return flags
 
 
@@ -72,11 +77,11 @@ def _has_result(instruction: Instruction) -> bool:
     return bool(first) and not isinstance(first[0], Address) and not instruction.opcode.startswith(_NO_RESULT)
 
 
-def _written(instruction: Instruction) -> set[str]:
+def written_by(instruction: Instruction) -> set[str]:
     return {register.name for register in registers_in(instruction.operands[: _has_result(instruction)])}
 
 
-def _read(instruction: Instruction) -> set[str]:
+def read_by(instruction: Instruction) -> set[str]:
     operands = (instruction.guard, *instruction.operands[_has_result(instruction) :])
     return {register.name for register in registers_in(operands)}
 
@@ -93,13 +98,13 @@ def _sources(
     """The instructions from which some registers get their values, in their given order."""
     writers = defaultdict(list)
     for instruction in instructions:
-        for name in _written(instruction):
+        for name in written_by(instruction):
             writers[name].append(instruction)
     found, waiting = set(), list(names)
     while waiting:
         for writer in writers.pop(waiting.pop(), ()):
             found.add(id(writer))
-            waiting += _read(writer) if looks_behind(writer) else ()
+            waiting += read_by(writer) if looks_behind(writer) else ()
     return [instruction for instruction in instructions if id(instruction) in found]
 
 
@@ -112,7 +117,7 @@ def _polls(latch: BasicBlock) -> tuple[list[Instruction], int]:
         for block in latch.loop
         if block.instructions and (not inside.issuperset(block.successors) or block.instructions[-1].name == "ret")
     ]
-    deciding = _sources({name for exit_ in exits for name in _read(exit_)}, instructions, lambda _: True)
+    deciding = _sources({name for exit_ in exits for name in read_by(exit_)}, instructions, lambda _: True)
     polls = [instruction for instruction in deciding if _is_strong_read(instruction)]
     if not polls:
         return [], 0
@@ -124,15 +129,15 @@ def _polls(latch: BasicBlock) -> tuple[list[Instruction], int]:
 
 def _forgets_each_pass(deciding: Sequence[Instruction]) -> bool:
     """Whether a loop's exit depends on memory alone, and not on a count or a clock."""
-    unwritten = {name for instruction in deciding for name in _written(instruction)}
+    unwritten = {name for instruction in deciding for name in written_by(instruction)}
     for instruction in deciding:
         reads_clock = any(
             isinstance(operand, Symbol) and operand.name.startswith(("%clock", "%globaltimer"))
             for operand in instruction.operands
         )
-        if reads_clock or instruction.guard or _read(instruction) & unwritten or _written(instruction) - unwritten:
+        if reads_clock or instruction.guard or read_by(instruction) & unwritten or written_by(instruction) - unwritten:
             return False
-        unwritten -= _written(instruction)
+        unwritten -= written_by(instruction)
     return True
 
 
@@ -145,11 +150,47 @@ def _seeds_of_compare_and_swap(instructions: Sequence[Instruction]) -> list[Inst
 
 
 def _is_used_untested(shuffle: Instruction, following: Sequence[Instruction]) -> bool:
-    """Whether a shuffle's result reaches memory or another shuffle, with no test that could set it aside."""
-    derived = _written(shuffle)
+    """Whether a shuffle's result is used at once, with no test that could set it aside."""
+    derived, is_used = written_by(shuffle), False
     for instruction in following[:64]:
-        if derived & _read(instruction) and not instruction.guard and instruction.name not in ("selp", "setp"):
-            if instruction.name in ("st", "red", "atom", "shfl"):
+        if derived & read_by(instruction):
+            if instruction.name in _TESTS or instruction.guard:
+                return False
+            if instruction.name in (*_STORES, "shfl"):
                 return True
-            derived |= _written(instruction)
-    return bool(derived & {register.name for register in registers_in(shuffle.operands[1:2])})
+            derived |= written_by(instruction)
+            is_used |= instruction.name != "mov"
+    return is_used
+
+
+def _stores_of(shuffles: Sequence[Instruction], instructions: Sequence[Instruction]) -> list[Instruction]:
+    """The stores that are sure to take in what some shuffles gave."""
+    readers, writers = defaultdict(list), defaultdict(list)
+    for instruction in instructions if shuffles else ():
+        for name in read_by(instruction):
+            readers[name].append(instruction)
+        for name in written_by(instruction):
+            writers[name].append(instruction)
+    shuffled = {name for shuffle in shuffles for name in read_by(shuffle)}
+    for name in list(shuffled):  # a float is moved to an integer register first
+        shuffled.update(each for writer in writers[name] if writer.name == "mov" for each in read_by(writer))
+    reached, waiting = {id(shuffle) for shuffle in shuffles}, list(shuffles)
+    while waiting:
+        for name in written_by(waiting.pop()):
+            if name in shuffled or all(id(writer) in reached for writer in writers[name]):
+                fresh = [each for each in readers.pop(name, ()) if each.name not in _TESTS and not each.guard]
+                reached.update(map(id, fresh))
+                waiting += fresh
+    return [each for each in instructions if each.name in _STORES and id(each) in reached]
+
+
+def is_tested(load: Instruction, following: Sequence[Instruction]) -> bool:
+    """Whether a load's value goes straight into a comparison."""
+    return any(each.name == "setp" and written_by(load) & read_by(each) for each in following)
+
+
+def update_between(load: Instruction, store: Instruction, between: Sequence[Instruction]) -> Instruction | None:
+    """The instruction that makes a load and a store one update: it computes the new value, or tests it on the old."""
+    old, new = written_by(load), {register.name for register in registers_in(store.operands[1:])}
+    tests = (each for each in between if each.name == "setp" and new & read_by(each))
+    return next((each for each in (*_sources(new, between, lambda _: True), *tests) if old & read_by(each)), None)

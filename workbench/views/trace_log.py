@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 WARP = 32
 MAX_CELLS = 2**22  # of a larger array, one slice is drawn
+SLICE_CELLS = 2**19  # the log holds no more than that, and each cell drawn takes about 45 bytes
 CHUNK = 2**13  # rows split into columns at a time, while they are in the CPU's cache
 COLUMNS = ("index", "block", "thread", "line", "write", "phase", "request", "address", "size", "copy")
 
@@ -76,7 +77,7 @@ class ArrayLog:
         if self.size <= MAX_CELLS:
             return 0, shape
         stride = self.size // shape[0]
-        extent = MAX_CELLS // stride
+        extent = max(min(MAX_CELLS, SLICE_CELLS) // stride, 1)
         return min(index // stride // extent * extent, shape[0] - extent) * stride, (extent, *shape[1:])
 
 

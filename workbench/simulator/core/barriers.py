@@ -32,6 +32,11 @@ def try_to_open(m: Machine, block: Block, identity: int) -> None:
         mask, warp.waiting[identity] = warp.waiting[identity], 0
         warp.parked &= ~mask
         warp.tainted |= block.tainted
+        if warp.left_lanes and is_whole:
+            thread = thread_of(warp, lowest(warp.left_lanes))
+            event = report(m, Happened.SKIPS_BARRIER, barrier.pc, warp.left_pc, 0, barrier.thread)
+            if event.count == 1:
+                event.other_thread = thread
         if barrier.voters:
             hand_out_votes(m, warp, barrier, mask)
         if m.watching:

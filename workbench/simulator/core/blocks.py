@@ -71,6 +71,7 @@ def start_block(m: Machine, block: Block, index: int) -> None:
         warp = block.warps[number]
         warp.alive, warp.loops_left = warp.existing, LOOPS_PER_TURN
         warp.parked = warp.meeting = warp.yielded = warp.tainted = warp.fenced = warp.polled_pc = warp.long_turns = 0
+        warp.faulted = warp.refusals = warp.stored_lanes = warp.left_lanes = warp.undefined = 0
         fill(warp.pcs, ALL_LANES, m.entry)
         if block.barriers_in_use or m.nodes:
             memset(warp.gathering, 0, REGISTERS_AT - BARRIERS_AT)

@@ -65,9 +65,10 @@ class Flag(IntFlag):
     ENDLESS = auto()  # a polling loop that only another thread can end
     OVERWRITES = auto()  # an atomic that does not depend on the old value
     COMPARES = auto()  # compare-and-swap
-    RESULT_USED = auto()  # a shuffle whose result is used without a test
+    RESULT_USED = auto()  # a shuffle whose result is used without a test, or a store of what came of it
     USUAL = auto()  # a plain load or store of whole words, in global or shared memory
     RESULT_UNUSED = auto()  # an atomic whose thread cannot tell who came before it
+    UNWATCHED = auto()  # a load that the compiler may have made up; it is checked where its value is kept
     QUIET = auto()  # no traffic to count or log
 
 
@@ -163,8 +164,10 @@ class Happened(IntEnum):
     SPLIT_BARRIER = auto()
     OUTSIDE_MASK = auto()
     NEVER_ARRIVES = auto()
-    READS_EXITED_LANE = auto()
+    READS_ABSENT_LANE = auto()
     PARTIAL_WARP = auto()
+    SKIPS_BARRIER = auto()  # a thread stored something and ended; only the source can tell whether that was a return
+    SKIPS_COLLECTIVE = auto()
     BYTE_COUNT = auto()
 
 

@@ -37,7 +37,7 @@ def shuffle(m: Machine, warp: Warp, mode: int, group: int) -> None:
     values, registers = m.scratch, warp.registers
     for lane in range(32):
         values[lane] = operand(m, warp, lane if group >> lane & 1 else lowest(group), VALUE)[lane]
-    exited = warp.members[lowest(group)] & warp.existing & ~warp.alive
+    undefined = 0
     for lane in lanes(group):
         op = op_at(m, warp, lane)
         step, bounds = plane(registers, op, SECOND)[lane] & 31, plane(registers, op, THIRD)[lane]
@@ -49,10 +49,25 @@ def shuffle(m: Machine, warp: Warp, mode: int, group: int) -> None:
             source = lane - step
         is_inside = source >= limit if mode == Collective.SHUFFLE_UP else source <= limit
         source = source if is_inside else lane
-        if exited >> source & 1 and op.flags & Flag.RESULT_USED:
-            report_mask(m, warp, Happened.READS_EXITED_LANE, lane, source, 0)
+        if (warp.undefined | ~group) >> source & 1 and op.flags & Flag.RESULT_USED and m.checking:
+            if not warp.undefined | undefined:
+                warp.undefined_pc, warp.undefined_mask, warp.absent_lane = op.pc, warp.members[lane], source
+            undefined |= 1 << lane
         plane(registers, op, RESULT)[lane] = values[source]
         set_predicate(plane(registers, op, VERDICT), 1 << lane, -is_inside)
+    # A broadcast replaces a lane's value. The other shuffles are taken to add to it.
+    warp.undefined = undefined | (warp.undefined & ~group if mode == Collective.SHUFFLE_IDX else warp.undefined)
+
+
+@outline
+def store_shuffled(m: Machine, warp: Warp, mask: int) -> None:
+    """An undefined value does harm only if it is kept: a reduction leaves one in every lane but the first."""
+    if warp.undefined & mask:
+        thread = thread_of(warp, lowest(warp.undefined & mask))
+        event = report(m, Happened.READS_ABSENT_LANE, warp.undefined_pc, 0, 0, thread)
+        if event.count == 1:
+            event.other_thread, event.detail = thread_of(warp, warp.absent_lane), warp.undefined_mask
+    warp.undefined = 0
 
 
 @inline
@@ -98,7 +113,9 @@ def reduce(m: Machine, warp: Warp, group: int) -> None:
 @outline
 def perform(m: Machine, block: Block, warp: Warp, group: int) -> None:
     op = op_at(m, warp, lowest(group))
-    mode = op.mode
+    mode, skipping = op.mode, warp.left_lanes & warp.members[lowest(group)]
+    if skipping:
+        report_mask(m, warp, Happened.SKIPS_COLLECTIVE, lowest(group), lowest(skipping), warp.left_pc)
     if m.watching:
         if mode == Collective.SYNC or mode == Collective.PYTHON:
             synchronise_lanes(m, block, warp, group)

@@ -6,7 +6,7 @@ from .barriers import arrive, count_warp
 from .basics import plane, report, thread_of
 from .calls import call, return_to_caller
 from .codes import MOST_OPS, Do, Flag, Happened, Status
-from .collectives import give_up_waiting, meet, try_to_meet
+from .collectives import give_up_waiting, meet, store_shuffled, try_to_meet
 from .mbarriers import signal
 from .memory import access_memory, copy_async
 from .ordering import commit_group, fence, wait_group
@@ -25,6 +25,8 @@ def retire(m: Machine, block: Block, warp: Warp, mask: int) -> None:
     warp.alive &= ~mask
     block.live_warps -= not warp.alive
     block.busy = 1
+    if warp.stored_lanes & mask and m.checking:
+        warp.left_pc, warp.left_lanes = warp.stored_pc, warp.stored_lanes & mask
     for identity in lanes(block.barriers_in_use):
         count_warp(m, block, warp, identity)
     if warp.meeting:
@@ -118,6 +120,10 @@ def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: i
             invoke(op.handler, registers, op.operands, active)
         elif kind <= Do.STORE or kind == Do.ATOMIC:
             access_memory(m, op, registers, active)
+            if kind != Do.LOAD:
+                warp.stored_pc, warp.stored_lanes = op.pc, active
+                if warp.undefined and op.flags & Flag.RESULT_USED:
+                    store_shuffled(m, warp, active)
             if m.status:
                 break
         elif kind == Do.JUMP:

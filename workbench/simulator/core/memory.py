@@ -29,6 +29,7 @@ from .traffic import count_request, log_request
 
 # An access op's operands are the low and high planes of its address, then one plane for each item moved.
 DATA = 2
+MOST_REFUSALS = 1 << 20  # in one warp: a search that has run off its array may never end, so the trace does
 
 
 @inline
@@ -116,7 +117,11 @@ def refuse(m: Machine, op: Op, registers: Array[U32], lane: int, access: int, ki
     event = report(m, kind, op.pc, 0, m.addresses[lane], thread_of(m.warp, m.owners[lane]))
     if event.count == 1:
         event.access, event.detail = access, op.width
+    m.warp.refusals += 1
+    if m.warp.refusals == MOST_REFUSALS:
+        m.status = Status.FAULTED
     if op.kind != Do.STORE:
+        m.warp.faulted |= 1 << m.owners[lane]
         for position in range(op.width >> lowest(op.item)):
             plane(registers, op, DATA + position)[lane] = 0
 

@@ -14,6 +14,8 @@ from .state import Block, Machine, Node, Op, Release, Turn, Warp
 
 LAST_TIME = (1 << 31) - 2
 BUCKETS = 1 << 14
+NODE_TABLES = 4
+LONG_SEARCH = 64
 COMMIT_RING = 32  # `wait_group` can leave up to this many groups pending
 COMMIT_BYTES = 8 * 3 * 32 * (COMMIT_RING + 1)
 
@@ -106,7 +108,7 @@ def join_lanes(m: Machine, nodes: Array[int], mask: int, joined: int) -> int:
     for lane in lanes(mask):
         if nodes[lane] != previous:
             previous = nodes[lane]
-            joined = join(m, joined, previous)
+            joined = join(m, joined, max(previous, -previous))
     return joined
 
 
@@ -124,57 +126,81 @@ def learn(m: Machine, block: Block, warp: Warp, mask: int, node: int) -> None:
 
 
 @outline
-def snapshot(m: Machine, block: Block, warp: Warp, mask: int) -> int:
-    """A node for everything that happened before this point in these lanes."""
-    node = join_lanes(m, warp.known, mask, 0)
+def with_barriers(m: Machine, block: Block, warp: Warp, node: int) -> int:
+    """A node that also knows what the latest __syncthreads and __syncwarp have ordered."""
     if block.phase:
         node = add_fact(m, source_of(block.index, 0, Channel.WHOLE_BLOCK), ALL_LANES, block.synced, node, 0)
-    source = source_of(block.index, warp.index, Channel.PLAIN)
     if warp.synced > block.synced:
-        node = add_fact(m, source, ALL_LANES, warp.synced, node, 0)
-    return add_fact(m, source, mask, tick(m), node, 0)
+        node = add_fact(m, source_of(block.index, warp.index, Channel.PLAIN), ALL_LANES, warp.synced, node, 0)
+    return node
 
 
 @outline
-def share_knowledge(m: Machine, warp: Warp, mask: int, known: int, observed: int) -> None:
-    for lane in lanes(mask):
-        warp.known[lane], warp.observed[lane] = known, observed
+def snapshot(m: Machine, block: Block, warp: Warp, mask: int) -> int:
+    """A node for everything that happened before this point in these lanes."""
+    node = with_barriers(m, block, warp, join_lanes(m, warp.known, mask, 0))
+    return add_fact(m, source_of(block.index, warp.index, Channel.PLAIN), mask, tick(m), node, 0)
+
+
+@inline
+def nodes_of(warp: Warp, table: int) -> Array[int]:
+    """`known`, `observed`, `block_release` or `device_release`, which lie one after another."""
+    return cast(Array[int], cast(int, warp.known) + 8 * 32 * table)
+
+
+@outline
+def pool_knowledge(m: Machine, block: Block, first_warp: int, end_warp: int, mask: int) -> None:
+    """Threads that meet share what they know, and what they have fenced: one may then raise the flag for all."""
+    for table in range(NODE_TABLES):
+        pooled = 0
+        for index in range(first_warp, end_warp):
+            pooled = join_lanes(m, nodes_of(block.warps[index], table), mask, pooled)
+        for index in range(first_warp, end_warp if pooled else 0):
+            nodes = nodes_of(block.warps[index], table)
+            for lane in lanes(mask):
+                nodes[lane] = pooled
 
 
 @outline
 def synchronise_lanes(m: Machine, block: Block, warp: Warp, mask: int) -> None:
-    is_whole = mask == warp.alive
-    if is_whole:
+    if mask == warp.alive:
         warp.synced = tick(m)
-        if not block.informed:
-            return
-    known = join_lanes(m, warp.known, mask, 0) if is_whole else snapshot(m, block, warp, mask)
-    block.informed = 1
-    share_knowledge(m, warp, mask, known, join_lanes(m, warp.observed, mask, 0))
+    else:
+        learn(m, block, warp, mask & -mask, snapshot(m, block, warp, mask))
+    if block.informed:
+        pool_knowledge(m, block, warp.index, warp.index + 1, mask)
 
 
 @outline
 def synchronise_block(m: Machine, block: Block) -> None:
     block.synced = tick(m)
     if block.informed:
-        known, observed = 0, 0
-        for index in range(m.warp_count):
-            warp = block.warps[index]
-            known = join_lanes(m, warp.known, warp.existing, known)
-            observed = join_lanes(m, warp.observed, warp.existing, observed)
-        for index in range(m.warp_count):
-            share_knowledge(m, block.warps[index], ALL_LANES, known, observed)
+        pool_knowledge(m, block, 0, m.warp_count, ALL_LANES)
 
 
 @outline
 def fence(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
     warp.fenced |= mask
+    block.informed = 1
     for lane in lanes(mask):
         warp.known[lane], warp.observed[lane] = join(m, warp.known[lane], warp.observed[lane]), 0
+    source, time, known, node = source_of(block.index, warp.index, Channel.PLAIN), tick(m), -1, 0
     for lane in lanes(mask):
-        warp.block_release[lane] = snapshot(m, block, warp, 1 << lane)
+        if warp.known[lane] != known:
+            known = warp.known[lane]
+            node = add_fact(m, source, mask, time, with_barriers(m, block, warp, known), 0)
+        warp.block_release[lane] = -node  # see `own_part`
         if not op.flags & Flag.BLOCK_SCOPE:
-            warp.device_release[lane] = warp.block_release[lane]
+            warp.device_release[lane] = -node
+
+
+@outline
+def own_part(m: Machine, releases: Array[int], lane: int) -> int:
+    """Lanes that fence together share one node, negated. Until they meet, each publishes only its own part."""
+    if releases[lane] < 0:
+        node = m.nodes[-releases[lane]]
+        releases[lane] = add_fact(m, node.source, 1 << lane, node.before, node.left, 0)
+    return releases[lane]
 
 
 @inline
@@ -219,7 +245,11 @@ def write_flag(
     m: Machine, block: Block, warp: Warp, op: Op, lane: int, address: int, updates: int, shared: int
 ) -> None:
     """A store replaces what the flag tells its readers. An atomic update adds to it."""
-    block_wide, device_wide = warp.block_release[lane], warp.device_release[lane]
+    is_one = warp.block_release[lane] == warp.device_release[lane]
+    block_wide = own_part(m, warp.block_release, lane)
+    if is_one:
+        warp.device_release[lane] = block_wide
+    device_wide = own_part(m, warp.device_release, lane)
     if op.flags & Flag.RELEASE:
         block_wide = snapshot(m, block, warp, 1 << lane)
         if not op.flags & Flag.BLOCK_SCOPE:
@@ -281,16 +311,17 @@ def wait_group(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
 
 
 @inline
-def found(m: Machine, source: int, mask: int, time: int) -> bool:
+def found(m: Machine, source: int, mask: int, time: int) -> int:
+    """A node that the search has reached and whose fact covers an access, or 0."""
     index = m.buckets[mix(source) % BUCKETS]
     if index >= m.node_count or m.nodes[index].search != m.search:
-        return False
+        return 0
     while index:
         node = m.nodes[index]
         if node.source == source and node.lanes & mask and node.before > time:
-            return True
+            return index
         index = node.next
-    return False
+    return 0
 
 
 @outline
@@ -319,20 +350,28 @@ def knows(m: Machine, root: int, source: int, mask: int, time: int, other_source
     if not root or m.nodes[root].latest <= time:
         return False
     if root != m.search_root:
-        m.search, m.search_root, m.frontier = m.search + 1, root, 0
+        m.search, m.search_root, m.frontier, m.too_old, m.too_old_for = m.search + 1, root, 0, 0, 0
         reach(m, root)
-    while not (found(m, source, mask, time) or found(m, other_source, mask, time)):
-        index, m.frontier, moved = m.frontier, 0, False
+    steps, answer = 0, max(found(m, source, mask, time), found(m, other_source, mask, time))
+    while not answer:
+        if not m.frontier and m.too_old_for > time:
+            m.frontier, m.too_old, m.too_old_for = m.too_old, 0, 0
+        index, m.frontier = m.frontier, 0
+        if not index:
+            return False
         while index:
             node = m.nodes[index]
             following = node.next_waiting
             if node.latest > time:
-                moved = True
                 reach(m, node.left)
                 reach(m, node.right)
             else:
-                node.next_waiting, m.frontier = m.frontier, index
+                node.next_waiting, m.too_old, m.too_old_for = m.too_old, index, max(m.too_old_for, node.latest)
             index = following
-        if not moved:
-            return False
+        steps, answer = steps + 1, max(found(m, source, mask, time), found(m, other_source, mask, time))
+    if steps > LONG_SEARCH:  # repeat the fact near the root, since those who hear from this thread will ask the same
+        fact = m.nodes[answer]
+        shortcut = add_fact(m, fact.source, fact.lanes, fact.before, m.nodes[root].left, 0)
+        if shortcut:
+            m.nodes[root].left = shortcut
     return True

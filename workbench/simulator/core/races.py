@@ -19,7 +19,7 @@ PAGE_SHIFT = 12
 PAGE_BYTES = 1 << PAGE_SHIFT
 PEER, FOREIGN = 1, 2  # plane  3 * Access  holds the latest; these follow it
 REPORTED, PLANE_COUNT = 9, 10
-READS, WRITES, ATOMICS, LATEST_WRITE = 0o7, 0o70, 0o700, 0o10
+READS, WRITES, ATOMICS, LATEST_WRITE, LATEST_ATOMIC = 0o7, 0o70, 0o700, 0o10, 0o100
 STRONG = Flag.VOLATILE | Flag.ATOMIC
 
 
@@ -140,6 +140,17 @@ def judge(m: Machine, op: Op, is_shared: int, earlier: int, stamp: int) -> int:
 
 
 @outline
+def took_last_ticket(m: Machine, op: Op, is_shared: int, atomic: int, stamp: int) -> bool:
+    """Whether a store follows a cell's latest atomic, whose result told it of all the earlier ones.
+
+    That is how the last block resets its counter. Were it not the last, the next atomic would race with the store.
+    """
+    if not atomic or op_of(m, atomic).kind != Do.ATOMIC or op_of(m, atomic).flags & Flag.RESULT_UNUSED:
+        return False
+    return judge(m, op, is_shared, atomic, stamp) == ORDERED
+
+
+@outline
 def report_race(m: Machine, page: Page, cell: int, address: int, earlier: int, stamp: int, kinds: int) -> None:
     """`kinds` is  verdict << 4 | earlier Access << 2 | this Access."""
     event = report(m, Happened.RACE, op_of(m, stamp).pc, op_of(m, earlier).pc, address, stamp & THREAD)
@@ -249,7 +260,11 @@ def watch_as(
         for cell in range(first, first + (width >> page.shift)):
             if access == Access.ATOMIC:
                 history |= stamps(page, latest)[cell]
-            for which in lanes(page.used & conflicts):
+            planes = page.used & conflicts
+            if access == Access.WRITE and planes & LATEST_ATOMIC:
+                if took_last_ticket(m, op, is_shared, stamps(page, 3 * Access.ATOMIC)[cell], stamp):
+                    planes &= ~ATOMICS
+            for which in lanes(planes):
                 earlier = stamps(page, which)[cell]
                 if access == Access.READ or which >= 3:
                     history |= earlier
@@ -273,6 +288,12 @@ def watch_as(
 @outline
 def watch(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int, access: int) -> None:
     """Check and record the accesses of some lanes to one region, before they happen."""
+    if op.flags & Flag.UNWATCHED:
+        return
+    if m.warp.faulted and region.space == Space.GLOBAL and op != m.piece_op:
+        mask &= ~m.warp.faulted  # where they go now follows from a value that they never had
+        if not mask:
+            return
     if not storage.pages:
         storage.pages = cast(Array[Page], allocate_shadow(m, ((storage.end >> PAGE_SHIFT) + 1) * size_of(Page)))
         if not storage.pages:

@@ -38,6 +38,7 @@ def admit(m: Machine) -> bool:
         return True
     m.spares, block.next, m.residents = block.next, m.residents, block
     start_block(m, block, m.chosen[m.started] if m.chosen else m.started)
+    m.newest = block.index
     m.started += 1
     m.resident_count += 1
     switch_to(m, block)
@@ -111,7 +112,8 @@ def report_waiters(m: Machine, block: Block, warp: Warp, group: int) -> None:
         if address and m.code[pc].kind == Do.MBARRIER:
             waits, count = Waits.ON_MBARRIER, find_mbarrier(m, block, address).pending
     event = report(m, Happened.DEADLOCK, pc, 0, address, thread_of(warp, lane))
-    if event.count == 1:
+    if event.count == 1 or block.index < event.block:
+        event.block, event.thread, event.address, event.elements = block.index, thread_of(warp, lane), address, 0
         event.detail, event.extra, event.access = waits, count, block.polled_global
         if waits == Waits.ON_MBARRIER:
             event.other_access = find_mbarrier(m, block, address).expected
@@ -145,7 +147,10 @@ def all_are_stuck(m: Machine) -> bool:
 
 @inline
 def give_way(m: Machine, block: Block) -> None:
-    """Visit the next resident block; after the last, start one more."""
+    """Visit the next resident block. After the last, start more: as many again, since each visit costs."""
+    if block.index == m.newest and m.resident_count & m.resident_count - 1 and admit(m):
+        return
+    m.newest = -1
     if block.next:
         switch_to(m, block.next)
     elif admit(m):

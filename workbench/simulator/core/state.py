@@ -191,12 +191,22 @@ class Warp(Struct):
     polled_address: int
     polled_pc: int
     tainted: int  # it has read something that another block might write
+    faulted: int  # lanes that a bad load gave zero
+    refusals: int  # its bad accesses so far
+    stored_pc: int  # its latest store or atomic, and the lanes that made it
+    stored_lanes: int
+    left_pc: int  # the same, when those lanes then ended
+    left_lanes: int
+    undefined: int  # lanes that hold what a shuffle took from an absent lane
+    undefined_pc: int  # that shuffle, its mask, and that lane
+    undefined_mask: int
+    absent_lane: int
     fenced: int  # lanes whose next volatile store is a flag
     synced: int  # the time of the last __syncwarp of all lanes
     converged: int  # the same, of any collective
     known: Array[int]  # for each lane, the node of all that happened before it
     observed: Array[int]  # the same, were it to fence now
-    block_release: Array[int]  # what it knew at its last fence
+    block_release: Array[int]  # what its last fence published, or that of a thread it has since met at a barrier
     device_release: Array[int]
     commits: Array[int]  # times of its recent commit_groups
 
@@ -216,7 +226,7 @@ class Block(Struct):
     phase: int
     synced: int  # the time of the last __syncthreads
     resumed: int  # the time since which no other block has run
-    informed: int  # some thread's `known` or `observed` is not empty
+    informed: int  # some thread has a node
     tainted: int
     polled_global: int
     busy: int  # this round, it did something other than wait
@@ -266,6 +276,7 @@ class Machine(Struct):
     finished: int
     resident_count: int
     most_resident: int
+    newest: int  # the block that has just started, until it first gives way
     starved: int  # blocks deadlocked while others could not start
     residents: Block
     spares: Block
@@ -293,6 +304,8 @@ class Machine(Struct):
     search: int
     search_root: int
     frontier: int
+    too_old: int  # nodes that the search has set aside, and the latest time that any of them covers
+    too_old_for: int
     buckets: Array[int]
     releases: Array[Release]
     release_count: int
