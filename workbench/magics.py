@@ -23,6 +23,10 @@ _EXAMPLES = {
     "threads": "%threads (2, 2), (4, 4)",
     "layout": "%layout (4,(2,2)):(2,(1,8))",
 }
+_NOT_PYTHON = {
+    r"(?m)^[^#'\"\n]*\b__global__ ": "This looks like CUDA. Put %%cuda on the cell's very first line.",
+    r"\w\s*<<<.*>>>": "From Python, launch with square brackets: kernel[grid, block](...).",
+}
 _LAYOUT_OPTION = re.compile(r"(?:^|\s)--([\w-]*)[=\s]*(\(.*?\)|\S*)")
 _LAYOUT_OPTIONS: dict[str, Callable[[str], Any]] = {
     "color": str,
@@ -148,7 +152,10 @@ class WorkbenchMagics(Magics):
         self._running = info
 
     def _after_cell(self, result: Any) -> None:
-        self._running = None
+        text, self._running = self._running.raw_cell if self._running else "", None
+        if result and isinstance(result.error_before_exec, SyntaxError):
+            if hint := next((hint for pattern, hint in _NOT_PYTHON.items() if re.search(pattern, text)), None):
+                print(hint, file=sys.stderr)
         # A fault in an asynchronous launch surfaces in whichever library next waits for the GPU.
         faults = sys.modules.get("workbench.launch.faults")
         if faults and result and result.error_in_exec and (verdict := faults.diagnose(result.error_in_exec)):

@@ -63,6 +63,15 @@ def test_lines_are_numbered_as_in_the_editor(shell, tmp_path, above, line):
         assert kernel[1, 1].trace(shell.user_ns["x"]).findings[0].lines == (line,)
 
 
+@pytest.mark.parametrize(
+    "text, hint",
+    [("# mine\n%%cuda\n__global__ void k() {}", "very first line"), ("k<<<1, 1>>>(x)", "kernel[grid, block]")],
+)
+def test_cuda_in_a_python_cell_gets_a_hint(shell, capsys, text, hint):
+    shell.run_cell(text)
+    assert hint in capsys.readouterr().err
+
+
 def test_nvcc4jupyters_file_names(shell):
     shell.run_cell("%%cuda --name values.h\n#define A 4")
     cell(shell, "k", "A", '--name program.cu --compile true\n#include "values.h"')

@@ -195,3 +195,13 @@ def test_a_saved_file_has_its_macros_and_finds_its_headers(tmp_path, backend):
     wb.load(tmp_path / "moved.cu").k[1, 1](x := np.zeros(2, np.int32))
     wb.compile((tmp_path / "plain.cu").read_text()).k[1, 1](x)
     assert x.tolist() == [1, 2]
+
+
+def test_accents_in_a_files_name_and_in_ptx_do_no_harm(tmp_path, backend):
+    (source := tmp_path / "größe 日本.cu").write_text("__global__ void k(int* x) { x[0] += 1; }")
+    (ptx := tmp_path / "k.ptx").write_bytes(f"// café\n{wb.load(source).k.ptx}\0".encode("latin-1", "replace"))
+    x = np.zeros(1, np.int32)
+    for path in (source, ptx):
+        wb.load(path).k[1, 1](x)
+    assert x[0] == 2
+    assert wb.load(source).k[1, 1].trace(x[:0]).findings[0].lines == (1,)

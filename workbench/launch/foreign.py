@@ -57,7 +57,7 @@ def explain_count(parameters: Sequence[Parameter], values: Sequence[Any]) -> str
     """Why the PTX may want more arguments than it was given: a sentence or two, or nothing."""
     missing = len(parameters) - len(values)
     for position, value in enumerate(values):
-        if not (isinstance(value, np.void) and value.dtype.names):
+        if not (isinstance(value, np.void | np.ndarray) and value.ndim == 0 and value.dtype.names):
             continue
         fields = dict(_leaves(value))
         pieces = parameters[position : position + len(fields)]

@@ -111,7 +111,9 @@ class LoadedProgram(Residence):
 def _image_for(program: Program, arch: str) -> bytes:
     """Machine code runs only within its own generation of GPUs. For a later one, the driver compiles the PTX."""
     is_same_generation = capability(program.arch) // 10 == capability(arch) // 10
-    return program.cubin if program.cubin and is_same_generation else program.ptx.encode()
+    if program.cubin and is_same_generation:
+        return program.cubin
+    return program.ptx.encode("ascii", "replace")  # the driver refuses anything else, even in a comment
 
 
 @cache
