@@ -116,10 +116,19 @@ def test_there_is_a_progress_bar(module, capsys):
     assert "Tuning total" in capsys.readouterr().err
 
 
-def test_a_define_that_would_override_the_sweep_is_refused():
-    kernel = wb.compile("#define BLOCK 32\n__global__ void k(int* y) { *y = BLOCK; }").k
-    with pytest.raises(wb.ArgumentError, match="#ifndef BLOCK"):
-        wb.tune(kernel, {"BLOCK": [64]}, (1, 1), (np.zeros(1, np.int32),), {"y": [64]})
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "#define BLOCK 32 // threads",
+        "#ifndef OTHER\n#define OTHER 1\n#define BLOCK 32\n#endif",
+        "constexpr int WARP = 32, BLOCK = WARP;",
+        "static const unsigned BLOCK=32;",
+    ],
+)
+def test_a_value_written_in_the_source_is_replaced(definition):
+    kernel = wb.compile(definition + "\n__global__ void k(int* y) { *y = BLOCK; }").k
+    tuned = wb.tune(kernel, {"BLOCK": [32, 64]}, (1, 1), (np.zeros(1, np.int32),), {"y": np.array([64])})
+    assert tuned.best == {"BLOCK": 64}
 
 
 @pytest.mark.parametrize(

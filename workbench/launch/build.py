@@ -1,7 +1,8 @@
 """One compiled source, and all that its kernels share: programs loaded here and there, and device variables."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ..compiler import Argument, CompiledKernel, NeedsNewerArch, Program, Unit, compile_cuda, load_ptx
@@ -17,6 +18,13 @@ if TYPE_CHECKING:
 kept_headers: dict[str, str] = {}
 
 
+def definition_of(name: str) -> re.Pattern[str]:
+    """`#define name value`, or an unindented `constexpr int name = value`, up to the end of the value."""
+    macro = rf"[ \t]*#[ \t]*define[ \t]+{name}[ \t]+"
+    constant = rf"(?:static +)?const(?:expr)? (?:[^;(){{}}\n]*[ ,])?{name} *= *"
+    return re.compile(rf"^(?P<start>(?P<macro>{macro})|{constant})(?(macro)[^\r\n]*|[^,;\n]*(?=[,;]))", re.MULTILINE)
+
+
 @dataclass(frozen=True)
 class Recipe:
     """Everything that a source is compiled from."""
@@ -28,6 +36,19 @@ class Recipe:
     headers: Mapping[str, str] = field(default_factory=dict)
     path: str | None = None
     is_ptx: bool = False
+
+    def takes_flag(self, name: str) -> bool:
+        return name in self.defines or re.search(rf"(-D ?|define-macro.){name}\b", " ".join(self.options)) is not None
+
+    def with_values(self, values: Mapping[str, Any]) -> "Recipe":
+        """The source's own macros and constants get new values in place; any other name becomes a -D macro."""
+        source, defines = self.source, dict(self.defines)
+        for name, value in values.items():
+            text = str(int(value) if isinstance(value, bool) else value).replace("\\", r"\\")
+            source, count = definition_of(name).subn(rf"\g<start>{text}", source)
+            if not count or self.takes_flag(name):
+                defines[name] = value
+        return replace(self, source=source, defines=defines)
 
     def compile(self) -> Unit:
         """Compile for the attached GPU, or for a newer one, to be simulated, if the source needs that."""

@@ -1,7 +1,7 @@
 """`Kernel` and `Launch`."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..compiler import CompiledKernel
@@ -187,7 +187,7 @@ class Kernel:
             )
         build, macros = self._build, {name: value for name, value in values.items() if name not in given}
         if macros:
-            build = Build(replace(build.recipe, defines={**build.recipe.defines, **macros}))
+            build = Build(build.recipe.with_values(macros))
             build.variables.adopt(self._build.variables)
         return Kernel(build, self._name, self._template_arguments + tuple(values[name] for name in given))._checked()
 

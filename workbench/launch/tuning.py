@@ -14,6 +14,7 @@ from ..analysis.comparison import compare
 from ..display import Displayable
 from ..errors import ArgumentError, CompileError, KernelError, KernelWarning, LaunchError, Unsupported, WorkbenchError
 from . import gpu, settings, stopwatch, streams, transfers
+from .build import definition_of
 from .call import Call
 from .kernel import Kernel, Launch
 from .progress_bars import progress_bar
@@ -127,9 +128,10 @@ def tune(
 ) -> Tuning:
     """Try each combination in `space`, check it against `expected`, and rank those that are right.
 
-    A name in `space` is a template parameter or a macro. `launch` gives (grid, block) or (grid, block, shared_bytes).
-    It, each of the `restrictions`, and `args` if that is a function, get the parameters that they name. `expected`
-    holds the right value of each output, by parameter name. The arrays in `args` are left as they were.
+    A name in `space` is a template parameter, a macro or a constant at file scope. `launch` gives (grid, block) or
+    (grid, block, shared_bytes). It, each of the `restrictions`, and `args` if that is a function, get the parameters
+    that they name. `expected` holds the right value of each output, by parameter name. The arrays in `args` are left
+    as they were.
     """
     if not isinstance(kernel, Kernel):
         raise ArgumentError("wb.tune: give the kernel itself, with no grid or block: wb.tune(saxpy, ...).")
@@ -145,7 +147,7 @@ def tune(
     compiled_in = [name for name in space if _may_use(kernel, name)]
     asked_for = {name for each in (launch, args) if callable(each) for name in _names_taken(each, space)}
     unused = [name for name in space if name not in {*compiled_in, *asked_for}]
-    notes = [f"Nothing uses {name}: it is no macro or template parameter, nor does launch take it." for name in unused]
+    notes = [f"Nothing uses {name}: it is no macro, constant or template parameter, nor launch's." for name in unused]
     if left_out := len(everything) - len(allowed):
         notes.append(f"The restrictions left out {left_out} more.")
     trial = _Trial(kernel, compiled_in, launch, args, expected, {"rtol": rtol, "atol": atol})
@@ -263,17 +265,11 @@ def _combinations(space: Any) -> list[dict[str, Any]]:
 def _may_use(kernel: Kernel, name: str) -> bool:
     """Whether the kernel could depend on `name`. A variable of that name does not count: a macro would break it."""
     recipe = kernel._build.recipe
-    directives = re.findall(rf"^\s*#\s*(\w+).*\b{name}\b", recipe.source, re.MULTILINE)
-    is_defined = re.search(rf"^\s*#\s*define\s+{name}\b", recipe.source, re.MULTILINE)
-    if is_defined and not any(directive.startswith("if") for directive in directives):
-        raise ArgumentError(
-            f"wb.tune: the source has `#define {name}`, which would override every value tried. "
-            f"Put it between `#ifndef {name}` and `#endif`, or move it to the first line: %%cuda -D {name}=..."
-        )
-    if directives or name in recipe.defines or any(name in each.template_parameters for each in kernel._declarations):
+    if re.search(rf"^\s*#.*\b{name}\b", recipe.source, re.MULTILINE) or definition_of(name).search(recipe.source):
         return True
-    could_be_in_a_header = name.isupper() and re.search(r"#\s*include", recipe.source) is not None
-    return could_be_in_a_header or re.search(rf"(-D ?|define-macro.){name}\b", " ".join(recipe.options)) is not None
+    if recipe.takes_flag(name) or any(name in each.template_parameters for each in kernel._declarations):
+        return True
+    return name.isupper() and re.search(r"#\s*include", recipe.source) is not None  # it could be in a header
 
 
 def _names_taken(function: Callable[..., Any], names: Iterable[str]) -> list[str]:
