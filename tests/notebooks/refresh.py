@@ -33,7 +33,7 @@ def refresh(path):
 
 
 if __name__ == "__main__":
-    os.environ["WORKBENCH_BACKEND"] = "cpu"
+    os.environ |= {"WORKBENCH_BACKEND": "auto", "CUDA_VISIBLE_DEVICES": ""}
     for path in map(Path, sys.argv[1:] or sorted(NOTEBOOKS.glob("*.ipynb"))):
         refresh(path)
         print(f"{path}: {path.stat().st_size // 1000} KB")
