@@ -74,6 +74,9 @@ CORRECT = {
         if (last) { __threadfence(); b[1 + T] = a[T]; if (!T) *b = 0; }"""),
     "a lock held for a whole block": (3, 64, """if (!T) while (atomicCAS(b, 0, 1)); __syncthreads(); __threadfence();
         a[T] += 1; __threadfence(); __syncthreads(); if (!T) atomicExch(b, 0);"""),
+    "fences around a named barrier": (2, 64, """if (B) { a[T] = 1; __threadfence(); } else if (!T) while (!FLAG(*b));
+        asm volatile("bar.sync 1, 64;" ::: "memory");
+        if (!B) { __threadfence(); b[1 + T] = a[T]; } else if (!T) FLAG(*b) = 1;"""),
     "old data down a long chain": (400, 1, """if (B) while (!FLAG(b[B - 1])); __threadfence();
         a[B] = a[0] + a[B / 2] + 1; __threadfence(); FLAG(b[B]) = 1;"""),
     "loads that the compiler speculates": (1, 128, """__shared__ int s[8]; int w = T / 32, sum = 0;

@@ -79,6 +79,8 @@ def _sectors(array: Any, stride: int, width: int) -> str:
         return "the lanes' addresses are scattered"
     if width and abs(stride) <= width:
         return "the lanes' runs of bytes are short or start off a 32-byte boundary"
+    if abs(stride) == array.itemsize:
+        return f"{apart}: each takes one field of its own struct"
     if _is_row_stride(array, abs(stride)):
         return f"{apart}: threadIdx.x walks rows"
     return f"{apart}: let neighbouring lanes take neighbouring elements"

@@ -83,6 +83,8 @@ def _bounds_fix(names: Names, event: Any, array: NamedArray) -> str:
     if len(array.shape) == 2 and array.is_argument and min(array.shape) > 1:
         rows, columns = array.shape
         return f"Guard the access: the index should be row * {columns} + column, with row < {rows}, column < {columns}."
+    if any(each.keyword == "if" for each in names.constructs(event.pc)):
+        return f"Check that the `if` around it keeps this index below {array.length:,}, or pass a larger {array.name}."
     return f"Guard the access, as in `if (i < n)`, or pass a larger {array.name}."
 
 

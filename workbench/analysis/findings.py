@@ -95,11 +95,12 @@ def _memory(names: Names, event: Any) -> Hashable:
 
 
 def _is_a_mistake(names: Names, event: Any) -> bool:
-    if event.kind == Happened.UNINITIALIZED:
-        # The driver clears its own part of shared memory. CUB reads ahead in its storage, and drops what it finds.
+    place = names.outcome.memory.places.get(event.tag)
+    if event.kind in (Happened.RACE, Happened.UNINITIALIZED) and place and place.space == Space.SHARED:
+        # The first kilobyte is CUDA's own affair. CUB reads ahead in its storage, and drops what it finds.
         files = (at.file.replace("\\", "/") for at in names.outcome.program.origins[event.pc].instruction.locations[:1])
-        is_reserved = names.outcome.memory.places[event.tag].offset < RESERVED_SHARED_BYTES
-        return not is_reserved and not any("cub/block/" in file for file in files)
+        reads_ahead = event.kind == Happened.UNINITIALIZED and any("cub/block/" in file for file in files)
+        return place.offset >= RESERVED_SHARED_BYTES and not reads_ahead
     return event.kind not in _SKIPS or _went_past(names, event)
 
 

@@ -2,11 +2,12 @@
 
 from ..native import inline, lanes, lowest, outline, popcount
 from .basics import plane, report, set_predicate, thread_of
-from .codes import Happened, Meet
-from .ordering import join, learn, snapshot, synchronise_block
+from .codes import ALL_LANES, Happened, Meet
+from .ordering import join, learn, pool_knowledge, snapshot, tick
 from .state import Barrier, Block, Machine, Op, Warp
 
-BARRIER_COUNT = 16 + 8  # the named ones, then one for each warpgroup
+NAMED_BARRIERS = 16
+BARRIER_COUNT = NAMED_BARRIERS + 8  # then one for each warpgroup
 IDENTITY, COUNT, VOTE, RESULT = 0, 1, 2, 3  # a barrier op's operands
 
 
@@ -31,6 +32,7 @@ def try_to_open(m: Machine, block: Block, identity: int) -> None:
         warp = block.warps[index]
         mask, warp.waiting[identity] = warp.waiting[identity], 0
         warp.parked &= ~mask
+        warp.pooling = ALL_LANES if is_whole else mask
         warp.tainted |= block.tainted
         if warp.left_lanes and is_whole:
             thread = thread_of(warp, lowest(warp.left_lanes))
@@ -43,8 +45,9 @@ def try_to_open(m: Machine, block: Block, identity: int) -> None:
             learn(m, block, warp, mask, barrier.knowledge)
     if is_whole:
         block.phase += 1
-        if m.watching:
-            synchronise_block(m, block)
+        block.synced = tick(m)
+    if m.watching and block.informed and identity < NAMED_BARRIERS:
+        pool_knowledge(m, block, 0, m.warp_count)
     barrier.arrived = barrier.voters = barrier.votes = barrier.knowledge = barrier.pc = 0
     block.busy = 1
 
@@ -65,7 +68,7 @@ def arrive(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
     lane = lowest(mask)
     identity = plane(warp.registers, op, IDENTITY)[lane] & 15
     if op.mode == Meet.WARPGROUP:
-        identity = 16 + warp.index // 4
+        identity = NAMED_BARRIERS + warp.index // 4
     barrier = block.barriers[identity]
     block.barriers_in_use |= 1 << identity
     barrier.expected = plane(warp.registers, op, COUNT)[lane]

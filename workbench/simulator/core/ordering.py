@@ -149,15 +149,15 @@ def nodes_of(warp: Warp, table: int) -> Array[int]:
 
 
 @outline
-def pool_knowledge(m: Machine, block: Block, first_warp: int, end_warp: int, mask: int) -> None:
+def pool_knowledge(m: Machine, block: Block, first_warp: int, end_warp: int) -> None:
     """Threads that meet share what they know, and what they have fenced: one may then raise the flag for all."""
     for table in range(NODE_TABLES):
         pooled = 0
         for index in range(first_warp, end_warp):
-            pooled = join_lanes(m, nodes_of(block.warps[index], table), mask, pooled)
+            pooled = join_lanes(m, nodes_of(block.warps[index], table), block.warps[index].pooling, pooled)
         for index in range(first_warp, end_warp if pooled else 0):
             nodes = nodes_of(block.warps[index], table)
-            for lane in lanes(mask):
+            for lane in lanes(block.warps[index].pooling):
                 nodes[lane] = pooled
 
 
@@ -168,14 +168,8 @@ def synchronise_lanes(m: Machine, block: Block, warp: Warp, mask: int) -> None:
     else:
         learn(m, block, warp, mask & -mask, snapshot(m, block, warp, mask))
     if block.informed:
-        pool_knowledge(m, block, warp.index, warp.index + 1, mask)
-
-
-@outline
-def synchronise_block(m: Machine, block: Block) -> None:
-    block.synced = tick(m)
-    if block.informed:
-        pool_knowledge(m, block, 0, m.warp_count, ALL_LANES)
+        warp.pooling = mask
+        pool_knowledge(m, block, warp.index, warp.index + 1)
 
 
 @outline

@@ -202,6 +202,7 @@ class Warp(Struct):
     undefined_mask: int
     absent_lane: int
     fenced: int  # lanes whose next volatile store is a flag
+    pooling: int  # lanes that are about to share what they know
     synced: int  # the time of the last __syncwarp of all lanes
     converged: int  # the same, of any collective
     known: Array[int]  # for each lane, the node of all that happened before it
