@@ -1,5 +1,6 @@
 """Device arrays, streams, graphs, the fast path and faults."""
 
+import gc
 import subprocess
 import sys
 import textwrap
@@ -167,6 +168,8 @@ def test_a_rehearsal_reads_variables_without_waiting_for_other_streams(module, c
     x, y, busy = cupy.zeros(1, "f4"), cupy.zeros(2, "f4"), cupy.cuda.Stream(non_blocking=True)
     module.counted[1, 1](y)
     with wb.use(check=False):
+        module.dawdle[1, 1](x, 0)  # loading a module may wait for the GPU
+        gc.collect()  # and so may unloading one
         module.dawdle[1, 1, 0, busy](x, 2 * 10**9)
     module.counted[1, 1](y[1:])
     assert not busy.done and y.tolist() == [1, 2]

@@ -52,7 +52,8 @@ class Staged:
             for other in self._other_streams if not self._is_capturing else ():
                 streams.order(other, self.stream)
             self.is_cleared = self._rehearse()
-            call.build.variables.move_to(self.residence)
+            if self.function.uses_variables:  # moving them waits for the whole GPU
+                call.build.variables.move_to(self.residence)
             self.function.allow_shared(call.geometry.shared_bytes)
             self._addresses = self._upload()
             self._parameters, self._table = self._fill_parameters()

@@ -1,5 +1,6 @@
 """A program loaded onto a GPU."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -23,9 +24,10 @@ _GRID_WORKSPACE = "%envreg2"  # where cooperative groups look for the memory beh
 class LoadedFunction:
     """One kernel on a GPU. It keeps its module loaded."""
 
-    def __init__(self, function: Any, names: set[str]) -> None:
+    def __init__(self, function: Any, names: set[str], variables: Collection[str]) -> None:
         self._function = function
         self.handle: int = function.ptr
+        self.uses_variables = not names.isdisjoint(variables)
         self.prints = "vprintf" in names
         self.is_cooperative = _GRID_WORKSPACE in names
         self.static_shared = self._attribute(_STATIC_SHARED)
@@ -73,7 +75,7 @@ class LoadedProgram(Residence):
     def function(self, entry: str) -> LoadedFunction:
         if entry not in self._functions:
             names = names_used(self.program.syntax, entry)
-            self._functions[entry] = LoadedFunction(self._module.get_function(entry), names)
+            self._functions[entry] = LoadedFunction(self._module.get_function(entry), names, self.movable)
         return self._functions[entry]
 
     def read(self, symbol: str, stream: int | None = None) -> bytes | None:

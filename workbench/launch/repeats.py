@@ -79,7 +79,7 @@ def repeater(pattern: Pattern, call: Call, staged: Staged) -> Callable[..., bool
     nulls = [position for position, kind in enumerate(types) if kind is type(None)]
     (gx, gy, gz), (bx, by, bz), shared_bytes = call.geometry
     function, residence, label, variables = staged.function, staged.residence, staged.label, call.build.variables
-    has_variables, is_cupy = bool(residence.movable), library == "cupy"
+    has_variables, is_cupy = function.uses_variables, library == "cupy"
     ledger = rehearsal.ledger_of(call)
     must_be_cleared = bool(chosen.check)
     cleared: set[Hashable] = set()
