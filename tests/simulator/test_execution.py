@@ -111,3 +111,13 @@ def test_a_tile_of_two_warps_reduces_through_reserved_shared_memory():
     }"""
     traced = trace(source, 1, 128, ints(128))
     assert traced.findings == [] and traced.arrays["a"].tolist() == [2016] * 64 + [6112] * 64
+
+
+def test_a_variadic_function():
+    prelude = """#include <stdarg.h>
+    __device__ __noinline__ int sum(int n, ...) {
+        va_list rest; va_start(rest, n); int total = 0;
+        while (n--) total += va_arg(rest, int);
+        va_end(rest); return total;
+    }"""
+    assert run("out[t] = sum(3, t, 2, 3) + sum(1, t);", prelude) == (2 * LANES + 5).tolist()

@@ -77,6 +77,10 @@ CORRECT = {
     "fences around a named barrier": (2, 64, """if (B) { a[T] = 1; __threadfence(); } else if (!T) while (!FLAG(*b));
         asm volatile("bar.sync 1, 64;" ::: "memory");
         if (!B) { __threadfence(); b[1 + T] = a[T]; } else if (!T) FLAG(*b) = 1;"""),
+    "three fields read as four while the fourth is written": (2, 32, """int4* p = (int4*)a; int4 v = p[T];
+        b[B * 32 + T] = v.x + v.y + v.z; if (B) p[T].w = T;"""),
+    "three shared words read as four": (1, 32, """__shared__ alignas(16) int s[3]; if (T < 3) s[T] = b[T];
+        __syncthreads(); a[T] = s[0] + s[1] + s[2];"""),
     "old data down a long chain": (400, 1, """if (B) while (!FLAG(b[B - 1])); __threadfence();
         a[B] = a[0] + a[B / 2] + 1; __threadfence(); FLAG(b[B]) = 1;"""),
     "loads that the compiler speculates": (1, 128, """__shared__ int s[8]; int w = T / 32, sum = 0;
@@ -175,6 +179,8 @@ WRONG = {
         __syncwarp(); a[T] = b[T] + (T > 40 ? s : 1); // here"""),
     "a test and then a store": (2, 32, "race", "atomicMax or", """int v = b[T] + T; if (v > *a) // here
         *a = v; // here"""),
+    "a plain flag from a later block": (2, 1, "race", "volatile or atomic", """if (B) *b = 1; else { // here
+        while (!*b) __threadfence(); } // here"""),
     "a bit set": (1, 32, "race", "atomicOr", "*a |= 1 << T; // here"),
     "a matrix load in half a warp": (1, 16, "barrier-divergence", "All 32 lanes", """__shared__ int4 s[16]; s[T] = {};
         __syncthreads(); unsigned at = __cvta_generic_to_shared(s + T);

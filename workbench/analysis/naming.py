@@ -118,13 +118,19 @@ class Names:
 
     def _chain(self, pc: int) -> tuple[int, ...]:
         """An op's line, then the calls that led there. A wrapper around one line of asm is known by its call."""
-        chain = self.outcome.program.origins[pc].lines
+        origins = self.outcome.program.origins
+        if origins[pc].instruction.name in ("ld", "st"):  # one merged from two branches bears the line of a brace
+            while pc and self.text(next(iter(origins[pc].lines), 0)).strip() == "}":
+                pc -= 1
+        chain = origins[pc].lines
         return chain[1:] if len(chain) > 1 and _ASM.search(self.text(chain[0])) else chain
 
     def lines(self, pcs: Sequence[int]) -> tuple[int, ...]:
         """The ops' own lines, and as many of the kernel's lines that led to them as there is room for."""
         chains = [self._chain(pc) for pc in pcs]
-        whole = [self.outcome.program.origins[pc].lines for pc in pcs]
+        whole = [
+            [line for line in self.outcome.program.origins[pc].lines if self.text(line).strip() != "}"] for pc in pcs
+        ]
         wanted = [*(chain[:1] for chain in chains), *whole[:2], *(chain[-1:] for chain in chains)]
         return tuple(sorted(list(dict.fromkeys(line for chain in wanted for line in chain))[:MOST_LINES]))
 

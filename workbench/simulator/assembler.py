@@ -65,6 +65,7 @@ class Assembler:
         self._preset_planes: dict[tuple[Preset, ...], int] = {}
         # The function in hand:
         self.registers: dict[str, int] = {}
+        self.unread: set[str] = set()  # registers
         self.places: dict[str, Place] = {}
         self.is_kernel = False
         self.begin(Instruction("exit", (), None, 0, ()), ())

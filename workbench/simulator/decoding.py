@@ -14,7 +14,7 @@ from .core.codes import FIXED_PLANES, MOST_OPS, Do, Flag, Space
 from .core.state import Callee, Op
 from .flow import BasicBlock, lay_out
 from .frames import Frame, frame_of, passed_offsets, with_own_bounds
-from .idioms import leaks_shared_address, recognise
+from .idioms import leaks_shared_address, read_by, recognise
 from .instructions import assemble
 from .native.language import as_dtype
 from .program import Program
@@ -161,6 +161,7 @@ class _Decoder:
 
     def function(self, function: Function, frame: Frame) -> None:
         out, blocks, lines = self.out, lay_out(function), self.line_table(function)
+        out.unread = set(frame.registers).difference(*map(read_by, function.instructions))
         flags, checks = recognise(blocks), deferred_checks(blocks)
         flags |= {id(check.load): Flag.UNWATCHED for each in checks.values() for check in each}
         starts: dict[BasicBlock, int] = {}

@@ -9,6 +9,7 @@ from .assembler import planes_for
 from .core.codes import FRAME_HEADER, Space
 from .idioms import registers_in
 
+VARIADIC_BYTES = 1024  # room for the `...` of a function
 _STACK_POINTERS = ("%SP", "%SPL")
 
 
@@ -43,7 +44,8 @@ def frame_of(function: Function, first_plane: int, first_region: int) -> Frame:
     first_predicate = plane - sum(type_name == "pred" for type_name in used.values())
 
     # Everything that calls pass shares one region; each local variable has its own.
-    passed = [] if function.is_entry else [*function.returns, *function.parameters]
+    parameters = [replace(variable, size=variable.size or VARIADIC_BYTES) for variable in function.parameters]
+    passed = [] if function.is_entry else [*function.returns, *parameters]
     passed += [variable for variable in function.variables.values() if variable.space == "param"]
     size = FRAME_HEADER + sum(round_up(variable.size, 16) for variable in passed)
     regions = [Place("", Space.LOCAL, tag(Space.LOCAL, first_region), FRAME_HEADER, size - FRAME_HEADER)]

@@ -1,4 +1,4 @@
-"""Find the shared loads that the compiler may have made up.
+"""Find the loads that the compiler may have made up.
 
 It turns `if (i < n) sum += s[3];` into a load, an add and a select, since a fixed address is always safe to read.
 Such a load is checked where its value is selected, and only in the lanes that select it.
@@ -57,7 +57,7 @@ def deferred_checks(blocks: Sequence[BasicBlock]) -> dict[int, list[Check]]:
 def _is_plain_fixed_load(instruction: Instruction) -> bool:
     match instruction.operands:
         case (_, Address(Symbol())):
-            return instruction.opcode.startswith("ld.shared.") and not instruction.guard
+            return instruction.opcode.startswith(("ld.shared.", "ld.global.")) and not instruction.guard
     return False
 
 

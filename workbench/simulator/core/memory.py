@@ -215,7 +215,8 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
         if space == Space.LOCAL:
             depth = addresses[lane] >> DEPTH_SHIFT & MOST_DEPTH - 1
             low += depth << DEPTH_SHIFT
-        group = mask & lanes_inside(addresses, low, region.size, op.width)
+        size = region.size + (op.overhang if space == Space.SHARED else 0)
+        group = mask & lanes_inside(addresses, low, size, op.width)
         if not group >> lane & 1 or stores and space >= Space.CONST:
             kind = Happened.READ_ONLY if group >> lane & 1 else Happened.OUT_OF_BOUNDS
             if addresses[lane] & op.width - 1 and below(addresses[lane] - low, region.size):
@@ -249,7 +250,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
         if space == Space.GLOBAL and op.kind != Do.STORE and (storage.writable or storage.written):
             block.tainted = 2
     if block.tainted == 2:  # only now, so that one lane's read does not cast doubt on another lane's fault
-        block.tainted = warp.tainted = 1
+        block.tainted = warp.tainted = block.read_global = 1
     if m.tracing and not op.flags & Flag.QUIET:
         record(m, op, global_lanes, shared_lanes, const_lanes)
 
@@ -290,6 +291,7 @@ def serve_usual(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
             addresses[lane] = base + low[lane]
         watch(m, op, registers, region, storage, ALL_LANES, Access.WRITE if stores else Access.READ)
     if is_watched and not stores:
+        m.block.read_global |= not is_shared
         m.block.tainted |= not is_shared
         m.warp.tainted |= m.block.tainted
     base += storage.host - region.origin

@@ -232,7 +232,7 @@ def watch_as(
 ) -> None:
     block, warp, addresses, owners = m.block, m.warp, m.addresses, m.owners
     is_shared, origin, width, pages = region.space == Space.SHARED, region.origin, op.width, storage.pages
-    shift, latest = min(lowest(width), 4), 3 * access
+    shift, latest = min(lowest(op.item if op.unused else width), 4), 3 * access
     conflicts = WRITES | ATOMICS if access == Access.READ else READS | WRITES
     if access == Access.WRITE or m.block_atomics and not is_shared:
         conflicts |= ATOMICS
@@ -247,7 +247,7 @@ def watch_as(
 
     page = pages[addresses[lowest(mask)] - origin >> PAGE_SHIFT]
     if page.shift == shift and width <= 16 and page.used >> latest & 1 and not page.used & conflicts & ~LATEST_WRITE:
-        if access != Access.ATOMIC and not fenced and op != m.piece_op:
+        if access != Access.ATOMIC and not fenced and not op.unused and op != m.piece_op:
             watched = skim(m, page, origin, watched, latest, common, floor, synced, needs_value)
 
     for lane in lanes(watched):
@@ -258,6 +258,8 @@ def watch_as(
         stamp, history = common | owner | (fenced >> owner & 1) * FENCED, 0
         first = (offset & PAGE_BYTES - 1) >> page.shift
         for cell in range(first, first + (width >> page.shift)):
+            if op.unused >> (cell - first << page.shift) & 1:
+                continue
             if access == Access.ATOMIC:
                 history |= stamps(page, latest)[cell]
             planes = page.used & conflicts

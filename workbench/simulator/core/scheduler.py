@@ -181,6 +181,8 @@ def resume(m: Machine) -> int:
             block.turn = 0
             m.instructions += 1
             review_round(m, block)
+            block.polled_global |= block.stuck & block.read_global  # it may be polling with a plain load
+            block.read_global = 0
             is_waiting = block.stuck or block.idle_rounds > 1 or block.rounds >= ROUNDS_PER_VISIT
             if block.polled_global and is_waiting:
                 give_way(m, block)

@@ -20,6 +20,8 @@ class Op(Struct):
     offset: int  # added to the address
     width: int  # bytes accessed by each lane
     item: int  # bytes in each register moved: 1, 2 or 4
+    unused: int  # a bit for each byte that a vector load drops: the compiler widens three loads into one of four
+    overhang: int  # how many of those are at its end
     channel: int
     pc: int  # its own position
 
@@ -230,6 +232,7 @@ class Block(Struct):
     informed: int  # some thread has a node
     tainted: int
     polled_global: int
+    read_global: int  # this round, it read something that another block might write
     busy: int  # this round, it did something other than wait
     rounds: int
     changes_seen: int

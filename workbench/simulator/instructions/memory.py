@@ -41,24 +41,30 @@ class _Shape:
     def words_of(self, firsts: list[int]) -> list[int]:
         return [first + word for first in firsts for word in range(self.planes)]
 
-    def emit(self, kind: Do, address: Operand, planes: list[int], flags: int = 0, mode: int = 0) -> int:
+    def emit(self, kind: Do, address: Operand, planes: list[int], flags: int = 0, **fields: int) -> int:
         base, offset = self.out.address(address, self.space)
-        sizes = {"width": self.count * self.size, "item": min(self.size, 4)}
+        fields |= {"width": self.count * self.size, "item": min(self.size, 4)}
         flags |= self.flags | (Flag.SIGNED if self.type[0] == "s" else 0)
         is_plain = not flags & (Flag.VOLATILE | Flag.ATOMIC) and self.space in (Space.GLOBAL, Space.SHARED)
         overwrites_address = kind == Do.LOAD and base[0] in planes
         flags |= Flag.USUAL if is_plain and self.size >= 4 and not overwrites_address else 0
-        return self.out.emit(kind, base + planes, (), space=self.space, offset=offset, flags=flags, mode=mode, **sizes)
+        return self.out.emit(kind, base + planes, (), space=self.space, offset=offset, flags=flags, **fields)
 
 
 @instruction("ld", "ldu")
 def load(out: Assembler, words: Words) -> None:
     shape = _Shape(out, words)
-    targets = [out.target(element, shape.type) for element in shape.elements(words.take())]
+    elements = shape.elements(words.take())
+    targets = [out.target(element, shape.type) for element in elements]
     address = words.take()
     start = _kernel_parameter_offset(out, address, shape.count * shape.size)
     if start is None:
-        shape.emit(Do.LOAD, address, shape.words_of(targets))
+        kept = [not (isinstance(element, Register) and element.name in out.unread) for element in elements]
+        kept = kept if any(kept) else [True]
+        unused = sum((2**shape.size - 1) << number * shape.size for number, is_kept in enumerate(kept) if not is_kept)
+        shape.emit(
+            Do.LOAD, address, shape.words_of(targets), unused=unused, overhang=kept[::-1].index(True) * shape.size
+        )
         return
     for number, target in enumerate(targets):  # the same in every thread, so filled in before the kernel starts
         at, signed = start + number * shape.size, shape.type[0] == "s"
@@ -104,7 +110,7 @@ def atomic(out: Assembler, words: Words) -> None:
     opcode = _MOVES[shape.planes] if update == "exch" else f"{update}{flushes}.{shape.type}"
     form = out.form(opcode, {"exch": 1, "cas": 3}.get(update, 2))
     flags = Flag.ATOMIC | {"exch": Flag.OVERWRITES, "cas": Flag.COMPARES}.get(update, 0)
-    out.forms[shape.emit(Do.ATOMIC, address, shape.words_of(olds + news) + calls, flags, shape.count)] = form
+    out.forms[shape.emit(Do.ATOMIC, address, shape.words_of(olds + news) + calls, flags, mode=shape.count)] = form
     for result, old in zip(results, olds):
         if result != SINK:
             out.compute(_MOVES[shape.planes], out.target(result, shape.type), old)
