@@ -34,7 +34,7 @@ def read_source(path: str | os.PathLike[str]) -> str:
         raise CompileError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_FILE_BYTES:
         raise CompileError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB.")
-    text = _decode(data).rstrip("\0")  # NVRTC ends its PTX with one
+    text = _decode(data).removesuffix("\0")  # NVRTC ends its PTX with one
     if "\0" in text:
         raise CompileError(f"{path} is not a text file.")
     return _plain_newlines(text)
