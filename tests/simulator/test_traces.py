@@ -80,3 +80,11 @@ def test_a_full_shadow_is_reported_and_raises_no_false_alarm(monkeypatch):
 def test_a_kernel_that_touches_nothing_has_an_empty_log():
     traced = trace("__global__ void k() {}", 1, 1)
     assert len(traced.accesses) == 0 and repr(traced) == "Trace of k, 1 block of 1 thread: no findings"
+
+
+def test_a_huge_array_that_is_only_read_is_not_copied(monkeypatch):
+    monkeypatch.setattr("workbench.analysis.trace.LARGEST_COPY", 64)
+    x, small, y = ints(32), ints(4), ints(32)
+    arrays = trace("__global__ void k(int* x, int* small, int* y) { *y = *x + *small + 1; }", 1, 1, x, small, y).arrays
+    assert np.shares_memory(arrays["x"], x) and not arrays["x"].flags.writeable and x.flags.writeable
+    assert not np.shares_memory(arrays["small"], small) and (arrays["y"][0], y[0]) == (1, 0)

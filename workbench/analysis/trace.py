@@ -18,6 +18,7 @@ from .naming import NamedArray, Names
 from .phrases import counted
 from .trace_text import report
 
+LARGEST_COPY = 64 * 2**20  # bytes
 _ENDS_THREADS_EARLY = (Happened.DEADLOCK, Happened.DESCRIBED, Happened.STACK_OVERFLOW, Happened.BAD_JUMP)
 
 
@@ -93,8 +94,14 @@ def _tags(log: np.ndarray) -> np.ndarray:
 
 
 def _kept(outcome: Outcome, buffer: int) -> np.ndarray:
+    """An array that the kernel left alone is still the caller's. It is copied, or if huge, shown read-only."""
     result = outcome.result(buffer)
-    return result.copy() if np.may_share_memory(result, outcome.job.buffers[buffer].data) else result
+    if np.may_share_memory(result, outcome.job.buffers[buffer].data):
+        if result.nbytes <= LARGEST_COPY:
+            return result.copy()
+        result = outcome.job.buffers[buffer].data.view()
+        result.flags.writeable = False
+    return result
 
 
 def _arrays_by_tag(names: Names, log: np.ndarray) -> dict[int, NamedArray]:
