@@ -87,8 +87,10 @@ def measure_here(label, size):
 
 def measure(label, size, cache):
     environment = os.environ | {"WORKBENCH_BACKEND": "cpu", "WORKBENCH_CACHE": cache}
-    printed = subprocess.check_output([sys.executable, __file__, label, str(size)], env=environment, text=True)
-    return map(float, printed.split()[-2:])
+    run = subprocess.run([sys.executable, __file__, label, str(size)], env=environment, capture_output=True, text=True)
+    if run.returncode:
+        sys.exit(run.stderr)
+    return map(float, run.stdout.split()[-2:])
 
 
 def main():
