@@ -119,6 +119,12 @@ def fuzz(rounds):
     return endings
 
 
+def test_a_missing_operand_is_malformed_rather_than_unsupported():
+    image = simulator.Image(parse(HEAD + ".entry k() { .reg .b32 %r<2>; add.s32 %r1, 1; ret; }"), None)
+    with pytest.raises(wb.CompileError, match="expected 3 operands, but found 2"):
+        image.program("k")
+
+
 def test_mutated_ptx_runs_or_is_refused():
     endings = fuzz(150)
     assert endings["ran"] > 10 and endings["CompileError"] > 10

@@ -81,6 +81,9 @@ CORRECT = {
         b[B * 32 + T] = v.x + v.y + v.z; if (B) p[T].w = T;"""),
     "three shared words read as four": (1, 32, """__shared__ alignas(16) int s[3]; if (T < 3) s[T] = b[T];
         __syncthreads(); a[T] = s[0] + s[1] + s[2];"""),
+    "a partial reduction, then a whole one": (1, 32, """int v = b[T];
+        if (T < 8) { for (int d = 4; d; d /= 2) v += __shfl_down_sync(0xff, v, d); if (!T) a[99] = v > 3 ? 1 : 7; }
+        int w = b[T + 32]; for (int d = 16; d; d /= 2) w += __shfl_xor_sync(~0u, w, d); a[T] = w;"""),
     "old data down a long chain": (400, 1, """if (B) while (!FLAG(b[B - 1])); __threadfence();
         a[B] = a[0] + a[B / 2] + 1; __threadfence(); FLAG(b[B]) = 1;"""),
     "loads that the compiler speculates": (1, 128, """__shared__ int s[8]; int w = T / 32, sum = 0;

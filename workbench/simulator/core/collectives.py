@@ -61,7 +61,10 @@ def shuffle(m: Machine, warp: Warp, mode: int, group: int) -> None:
 
 @outline
 def store_shuffled(m: Machine, warp: Warp, mask: int) -> None:
-    """An undefined value does harm only if it is kept: a reduction leaves one in every lane but the first."""
+    """An undefined value does harm only if it is kept: a reduction leaves one in every lane but the first.
+
+    Any store is taken to end the reduction, so that its leavings are not blamed on the next.
+    """
     if warp.undefined & mask:
         thread = thread_of(warp, lowest(warp.undefined & mask))
         event = report(m, Happened.READS_ABSENT_LANE, warp.undefined_pc, 0, 0, thread)

@@ -122,8 +122,8 @@ def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: i
             access_memory(m, op, registers, active)
             if kind != Do.LOAD:
                 warp.stored_pc, warp.stored_lanes = op.pc, active
-                if warp.undefined and op.flags & Flag.RESULT_USED:
-                    store_shuffled(m, warp, active)
+                if warp.undefined:
+                    store_shuffled(m, warp, active if op.flags & Flag.RESULT_USED else 0)
             if m.status:
                 break
         elif kind == Do.JUMP:

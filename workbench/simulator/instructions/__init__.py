@@ -1,5 +1,7 @@
 """Turn each PTX instruction into ops. Arithmetic and wide operations have their own tables; the rest are rows here."""
 
+from dataclasses import replace
+
 from ...ptx.syntax import Instruction
 from .. import arithmetic, wide
 from ..assembler import Assembler, NotImplementedHere, flattened
@@ -23,12 +25,21 @@ def assemble(out: Assembler, instruction: Instruction) -> None:
         else:
             out.python(operation, Do.COLLECTIVE, out.constant(ALL_LANES), mode=Collective.PYTHON, channel=channel)
     else:
+        _check_operand_count(out, instruction)
         row, modifiers = find_row(instruction.opcode)
         rest = Words(modifiers, instruction.operands, out)
         row(out, rest)
         if rest.modifiers:
             raise NotImplementedHere
     out.finish()
+
+
+def _check_operand_count(out: Assembler, instruction: Instruction) -> None:
+    """Arithmetic that is known with more operands is malformed, not unsupported."""
+    if flattened(instruction.operands) == list(instruction.operands):
+        for count in range(len(instruction.operands) + 1, 6):
+            if arithmetic.form(replace(instruction, operands=(0,) * count)):
+                out.malformed(f"expected {count} operands, but found {len(instruction.operands)}")
 
 
 def _arithmetic(out: Assembler, instruction: Instruction, form: arithmetic.Form) -> None:
