@@ -11,6 +11,7 @@ from workbench import CompileError
 from workbench.c_types import Box
 from workbench.compiler import NeedsNewerArch, compile_cuda, describe_toolchain, nvrtc, toolchain
 from workbench.compiler.architectures import arch_demanded_by_cute
+from workbench.compiler.cute import mended_headers
 
 TILED_COPY = Path(__file__).parents[1] / "cases" / "hopper" / "cute_tiled_copy_parameter.cu"
 needs_cute = pytest.mark.skipif(
@@ -101,3 +102,16 @@ def test_parts_that_the_wheels_lack_come_from_a_toolkit_of_the_same_version(tmp_
     monkeypatch.setattr(toolchain.shutil, "which", lambda _: tmp_path / "toolkit" / "bin" / "nvcc")
     found = toolchain._cuda_headers(tmp_path / "elsewhere" / "lib" / "libnvrtc.so.13", 13)
     assert [folder.relative_to(tmp_path).as_posix() for folder in found] == [*files, "toolkit/include/cccl"]
+
+
+@pytest.mark.parametrize("parameter, mended", [("class... _Tp", []), ("class _Tp", ["cute/container/array.hpp"])])
+def test_cute_declares_tuple_size_as_libcuxx_does(parameter, mended, tmp_path):
+    specialisation = "template <class... _Tp>\nstruct tuple_size<tuple<_Tp...>> {};"
+    headers = {
+        "cuda/std/__tuple_dir/structured_bindings.h": f"template <{parameter}>\nstruct tuple_size;\n{specialisation}",
+        "cute/container/array.hpp": "template <class... _Tp>\nstruct tuple_size;",
+    }
+    for name, text in headers.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+    assert list(mended_headers([tmp_path])) == mended

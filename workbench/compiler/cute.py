@@ -8,7 +8,7 @@ _TUPLE_HEADERS = (
     *(f"cute/container/{name}.hpp" for name in ("array", "array_subbyte", "tuple", "type_list")),
     "cute/numeric/arithmetic_tuple.hpp",
 )
-_VARIADIC_TUPLE_TRAIT = re.compile(r"class\.\.\. _Tp>(?=\s+struct tuple_)")
+_VARIADIC_TUPLE_TRAIT = re.compile(r"class\.\.\. _Tp>(?=\s+struct tuple_\w+;)")  # not a specialisation
 _SEQUENCE_GET = re.compile(r"\bget(?=\(integer_sequence<)")
 
 
