@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from ..errors import WorkbenchError
 from . import jit
 from .core.basics import release_all, report
 from .core.mbarriers import complete_copy
@@ -32,22 +33,27 @@ def warm_up() -> SimpleNamespace:
         return _load()
 
 
+def _read_sources() -> list[str]:
+    here = Path(__file__)
+    paths = [here, here.with_name("jit.py"), *here.parent.glob("core/*.py"), *here.parent.glob("native/*.py")]
+    return [path.read_text("utf-8") for path in sorted(paths)]
+
+
+_SOURCES = _read_sources()  # as imported: the machine code must match the records that Python fills in
+
+
+def _build() -> Any:
+    from .native.translate import translate
+
+    module = translate(_EXPORTED)
+    if _read_sources() != _SOURCES:
+        raise WorkbenchError("The workbench was updated while it was running. Restart Python to use the simulator.")
+    return module
+
+
 @cache
 def _load() -> SimpleNamespace:
-    def build() -> Any:
-        from .native.translate import translate
-
-        return translate(_EXPORTED)
-
-    here = Path(__file__)
-    sources = [
-        here,
-        here.with_name("jit.py"),
-        *sorted(here.parent.glob("core/*.py")),
-        *sorted(here.parent.glob("native/*.py")),
-    ]
-    names = [function.__name__ for function in _EXPORTED]
-    addresses = jit.load("core", [path.read_text("utf-8") for path in sources], build, names)
+    addresses = jit.load("core", _SOURCES, _build, [function.__name__ for function in _EXPORTED])
     engine = SimpleNamespace()
     for function in _EXPORTED:
         signature = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * function.__code__.co_argcount)
