@@ -10,6 +10,9 @@ CUDA_MAJOR := $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format
 	| awk -F, '$$1 + 0 < 580 || $$2 + 0 < 7.5 { old = 1 } END { print (NR && !old) ? 13 : 12 }')
 endif
 
+# Where this is set, each of the tests' many processes would compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := .venv/bin
 STAMP := .venv/installed-cuda$(CUDA_MAJOR)
 
@@ -37,7 +40,7 @@ test-setup: $(STAMP)-test
 # pip copies the highlighting extension even in an editable install, so a change to it installs again.
 # CuTe's wheel asks for any cuda-python; naming CuPy's version saves pip a long search.
 $(STAMP)-%: pyproject.toml $(wildcard workbench/views/highlighting/*.json workbench/views/highlighting/static/*) $(STAMP)
-	$(BIN)/python -m pip install --no-compile --editable ".[cuda$(CUDA_MAJOR),cute,$*]" "cuda-python==$(CUDA_MAJOR).*"
+	$(BIN)/python -m pip install --editable ".[cuda$(CUDA_MAJOR),cute,$*]" "cuda-python==$(CUDA_MAJOR).*"
 	@touch $@
 
 # CuPy's flavours overwrite each other, so another flavour starts from an empty venv.
