@@ -42,6 +42,9 @@ def toolchain() -> Toolchain:
     library.nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
     if major.value < 12:
         raise CompileError(f"{path} is NVRTC {major.value}, and 12 or later is needed: {INSTALL_NVRTC}")
+    # NVRTC opens this by name, and 13.0's wheel does not look in its own folder.
+    with suppress(OSError):
+        ctypes.CDLL(str(Path(path).with_name(f"libnvrtc-builtins.so.{major.value}.{minor.value}")))
     library.nvrtcGetNumSupportedArchs(ctypes.byref(count))
     archs = (ctypes.c_int * count.value)()
     library.nvrtcGetSupportedArchs(archs)
