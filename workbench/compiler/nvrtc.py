@@ -54,7 +54,7 @@ def run(request: Request) -> Result:
         fields, _, cubin = stored.partition(b"\0")
         return Result(**json.loads(fields), cubin=cubin)
     result = _compile_interruptibly(request, options)
-    if result.ok or ("error" in result.log and "catastrophic" not in result.log and "memory" not in result.log):
+    if result.ok or ("error" in result.log and not any(words in result.log for words in _MACHINE_TROUBLE)):
         fields = json.dumps({name: value for name, value in vars(result).items() if name != "cubin"}).encode()
         cache.write("nvrtc", key, fields + b"\0" + result.cubin)
     return result
