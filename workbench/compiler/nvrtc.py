@@ -19,6 +19,8 @@ from .. import cache
 from ..errors import CompileError
 from .toolchain import header_folders, toolchain
 
+_MACHINE_TROUBLE = ("catastrophic", "memory", "failed to open")  # such a failure may not recur, so it is not cached
+
 _STACK_BYTES = 128 << 20  # NVRTC recurses once for each term of an expression, and an overflow would end Python
 
 
