@@ -209,3 +209,11 @@ def test_tuning_chart(lab):
     assert best.bounding_box()["width"] < worst.bounding_box()["width"]
     best.hover()
     expect(picture.tooltip).to_contain_text("BLOCK=32")
+
+
+def test_a_progress_bar_shows_while_it_runs_and_then_goes(lab):
+    lab.run("from workbench.launch.progress_bars import progress_bar\nbar = progress_bar(total=4)")
+    outputs = lab.page.locator(".jp-OutputArea").first
+    expect(outputs).to_contain_text("0/4")
+    lab.run("progress_bar(total=4).close()\nprint('done')")
+    expect(outputs).to_have_text("done")

@@ -48,7 +48,6 @@ class Progress:
         if isinstance(error, KeyboardInterrupt):
             hide_traceback(error, f"{self._kernel} was stopped, and its arrays are as they were.")
         if self._bar is not None:
-            self._bar.update(self._bar.total - self._bar.n)  # a notebook keeps a bar that closes unfinished
             self._bar.close()
 
 

@@ -1,20 +1,27 @@
 """Progress bars that leave no text in a notebook, whose outputs must not depend on the speed of the machine."""
 
-import warnings
+import sys
 from importlib import import_module
 from typing import Any
 
-_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+class _Display:
+    """A file that shows its latest line in one output, which starts and ends empty.
+
+    tqdm's own widget will not do: JupyterLab throws an error if it is closed while its view is still being built.
+    """
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        self._handle = import_module("IPython.display").display({}, raw=True, display_id=True)
+
+    def write(self, text: str) -> None:
+        self._handle.update({"text/plain": text.strip()} if text.strip() else {}, raw=True)
 
 
 def progress_bar(iterable: Any = None, **options: Any) -> Any:
-    """A tqdm bar that goes away when it is closed: a widget in a notebook, and text on stderr elsewhere."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # tqdm complains of front ends without widgets, then falls back to text
-        tqdm = import_module("tqdm.auto").tqdm
-    if not any(kind.__module__ == "tqdm.notebook" for kind in tqdm.__mro__):
-        return tqdm(iterable, leave=False, **options)
-    bar = tqdm(iterable, leave=False, display=False, **options)
-    view = {"version_major": 2, "version_minor": 0, "model_id": bar.container.model_id}
-    import_module("IPython.display").display({_WIDGET_VIEW: view}, raw=True)
-    return bar
+    """A tqdm bar that goes away when it is closed: a cell's output in a notebook, and on stderr elsewhere."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    where = {"file": _Display(), "ncols": 100} if hasattr(shell, "kernel") else {}
+    return import_module("tqdm").tqdm(iterable, leave=False, **where, **options)
