@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import workbench as wb
 from workbench import CompileError
 from workbench.compiler import Argument, compile_cuda, kernel_names, read_source
 from workbench.compiler.cell import Cell
@@ -237,3 +238,15 @@ def test_device_code_of_every_shape_is_kept():
 def test_host_declarations_without_any_host_function():
     unit = compile_cuda("#include <vector>\nusing std::vector;\nvector<int> sizes(3);\n__global__ void k() {}")
     assert list(unit.declarations) == ["k"]
+
+
+def test_cub_reduces_over_a_warp_whose_size_is_no_power_of_two(backend):
+    source = """#include <cub/cub.cuh>
+    __global__ void k(int* y) {
+        __shared__ cub::WarpReduce<int, 7>::TempStorage storage;
+        int sum = cub::WarpReduce<int, 7>(storage).Sum(threadIdx.x);
+        if (threadIdx.x == 0) *y = sum;
+    }"""
+    y = np.zeros(1, np.int32)
+    wb.compile(source).k[1, 7](y)
+    assert y[0] == 21

@@ -111,6 +111,8 @@ def prelude(words: Sequence[str], declared: Collection[str], included: Collectio
     members = set(re.findall(r"(?<!cuda::)\bstd::(\w+)", code))
     if "using namespace std" in code:
         members |= wanted & _UNQUALIFIED_STD
+    if "cub" in wanted:
+        members.add("is_pointer")  # CUB 2.8's loads and stores use it without including it
     lines += [line for member in sorted(members) for line in _std_member(member)]
     if "cub" in wanted:
         lines += [f"#include <{header}>" for header in _cub_headers(wanted)]
