@@ -62,7 +62,8 @@ class Warp:
         self._planes, self._names = self._register_files[warp.registers], program.register_planes[self._pc]
         self.index, self._mask = warp.index, machine.op_lanes
         self.lanes = _LANES if self._mask == ALL_LANES else np.flatnonzero(self._mask >> _LANES & 1)
-        machine.instructions += PYTHON_OP_COST
+        is_per_lane = program.origins[self._pc].instruction.name == "call"  # printf and its kin
+        machine.instructions += PYTHON_OP_COST * (1 + len(self.lanes) // 4 * is_per_lane)
         try:
             program.python_ops[self._pc](self)
         except (IndexError, KeyError, TypeError, ValueError) as error:
