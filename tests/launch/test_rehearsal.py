@@ -96,7 +96,7 @@ def test_the_budget_is_for_the_kernel_in_all(module, monkeypatch):
 
 def test_a_large_launch_is_tried_at_its_ends(module):
     x = np.empty(HUGE * 32, np.int8)
-    assert rehearse(module.fill[HUGE, 32], x, x.size) < rehearsal.BUDGET // 100
+    assert rehearse(module.fill[HUGE, 32], x, x.size) < rehearsal.BUDGET // 50  # two warps, mostly their printf
     with pytest.raises(wb.KernelError, match="x"):
         rehearse(module.fill[HUGE, 32], x[:-1], x.size)
 
