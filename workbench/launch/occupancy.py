@@ -1,6 +1,7 @@
 """What one multiprocessor holds, and so how many blocks of a kernel it runs at once."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 WARP = 32
@@ -53,6 +54,7 @@ def capability(arch: str) -> int:
     return int(re.sub(r"\D", "", arch) or 0)
 
 
+@cache
 def limits_of(arch: str) -> Limits:
     return _LIMITS[max(known for known in _LIMITS if known <= capability(arch))]
 

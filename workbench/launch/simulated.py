@@ -14,6 +14,7 @@ from ..analysis.listing import Declared, Listing
 from ..analysis.trace import Trace
 from ..compiler import Program, Variable
 from ..errors import FATAL_KINDS, KernelError, LaunchError
+from ..simulator.backing import Journal
 from ..simulator.job import Buffer, Job, Pointer
 from ..simulator.outcome import Outcome
 from . import settings, transfers
@@ -134,11 +135,22 @@ def _within_memory() -> Iterator[None]:
 @_within_memory()
 def launch(call: Call, stream: int | None) -> None:
     """Run a call for real, leaving a trace with each `wb.tracing` block that is open."""
-    chosen, collectors = settings.current, settings.collectors
     simulation = _prepare(call, stream)
     call.build.variables.move_to(simulation.residence)
-    outcome = _run(simulation, check=bool(chosen.check or collectors), trace=bool(collectors))
-    print(outcome.output, end="", flush=bool(outcome.output))
+    with Journal() as journal:
+        if settings.collectors:  # a trace keeps the results, so they cannot be the caller's own bytes
+            outcome = _run(simulation, check=True, trace=True)
+        else:
+            outcome = _run(simulation, check=bool(settings.current.check), journal=journal)
+        if outcome.output:
+            print(outcome.output, end="", flush=True)
+        _report(simulation, outcome)
+        simulation.commit(outcome)
+
+
+def _report(simulation: Simulation, outcome: Outcome) -> None:
+    """Raises unless the launch ran to its end."""
+    call, chosen, collectors = simulation.call, settings.current, settings.collectors
     listing = simulation.listing()
     if collectors:
         recorded = Trace(outcome, listing)
@@ -155,7 +167,6 @@ def launch(call: Call, stream: int | None) -> None:
         raise KernelError(f"{call.name} stopped before its end.", findings)
     for note in advise(outcome, listing) if chosen.check else ():
         call.build.say_once(note)
-    simulation.commit(outcome)
 
 
 @_within_memory()
@@ -173,11 +184,10 @@ def _prepare(call: Call, stream: int | None) -> Simulation:
     return Simulation(call, stream)
 
 
-def _run(simulation: Simulation, check: bool, trace: bool) -> Outcome:
+def _run(simulation: Simulation, **options: Any) -> Outcome:
     cap = settings.current.max_instructions
     with Progress(simulation.call.name) as progress:
-        blocks = simulation.call.blocks
-        return simulation.run(check=check, trace=trace, blocks=blocks, max_instructions=cap, progress=progress)
+        return simulation.run(blocks=simulation.call.blocks, max_instructions=cap, progress=progress, **options)
 
 
 def _declared(variable: Variable) -> Declared:

@@ -1,8 +1,10 @@
 """The memory of one launch: its parameters, arrays, device variables and heap, each behind a tag."""
 
 import ctypes
+import mmap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,10 +12,11 @@ import numpy as np
 
 from ..errors import LaunchError
 from .addresses import RESERVED_SHARED_BYTES, Place, end_of
+from .backing import Backing, room_for
 from .core.codes import BUFFER_TAGS, FETCH_SHIFT, HEAP_TAGS, TAG_COUNT, TAG_SHIFT, Space
-from .core.state import Region, Storage
+from .core.state import Region
 from .job import Buffer, Job
-from .native.language import as_ctype, as_dtype
+from .native.language import as_dtype
 from .program import Program
 
 HEAP_BYTES = 8 * 2**20  # a GPU's default for device `malloc`
@@ -25,58 +28,34 @@ def bytes_at(address: int, size: int) -> np.ndarray:
     return np.asarray(SimpleNamespace(__array_interface__=interface)) if size else np.zeros(0, np.uint8)
 
 
-@dataclass
-class Backing:
-    """Host bytes that the kernel reads in place, and copies when it first writes to them."""
-
-    original: np.ndarray
-    skew: int = 0  # the offset of its first byte, which gives it the alignment that it would have on a GPU
-    writable: bool = True
-    buffers: list[Buffer] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.spare = np.empty_like(self.original)
-        self.storage = as_ctype(Storage)(
-            host=self.original.ctypes.data - self.skew, spare=self.spare.ctypes.data - self.skew,
-            first=self.skew, end=self.skew + self.original.size, writable=self.writable,
-        )  # fmt: skip
-        self.present = np.zeros((self.storage.end >> FETCH_SHIFT) + 1, np.uint8)
-        if any(buffer.fetch for buffer in self.buffers):
-            self.storage.present = self.present.ctypes.data
-            self.storage.spare = 0 if all(buffer.fetch for buffer in self.buffers) else self.storage.spare
-
-    @property
-    def current(self) -> np.ndarray:
-        return self.spare if self.storage.host == self.storage.spare else self.original
-
-    def fetch(self, chunk: int) -> None:
-        start = max((chunk << FETCH_SHIFT) - self.skew, 0)
-        stop = (chunk + 1 << FETCH_SHIFT) - self.skew
-        for buffer in self.buffers:
-            shift = buffer.data.ctypes.data - self.original.ctypes.data
-            first, end = max(start - shift, 0), min(stop - shift, buffer.data.nbytes)
-            if buffer.fetch and first < end:
-                buffer.fetch(first, end)
-        self.current[start:stop] = self.original[start:stop]
-        self.present[chunk] = 1
+def sparse_table(count: int, dtype: Any) -> np.ndarray:
+    """Zeros that cost nothing until they are touched. NumPy clears a table of this size at each launch."""
+    return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY), dtype)
 
 
 class Memory:
     def __init__(self, program: Program, job: Job, variables: dict[str, Place], held: dict[Space, np.ndarray]) -> None:
-        self.regions = np.zeros(TAG_COUNT, as_dtype(Region))
+        self.regions = sparse_table(TAG_COUNT, as_dtype(Region))
         self.places: dict[int, Place] = {}  # by tag
         self.backings: dict[int, Backing] = {}
         self.buffer_places = self._map_buffers(job)
-        self.variables = {space: Backing(data, writable=space == Space.GLOBAL) for space, data in held.items()}
+        self.variables = {
+            space: Backing(data, np.empty_like(data), writable=space == Space.GLOBAL)
+            for space, data in held.items()
+            if data.size
+        }
         for place in variables.values():
-            self.add(place, self.variables[place.space])
+            self.add(place, self.variables.get(place.space))
         shared = [replace(place, size=place.size + job.shared_bytes * place.is_dynamic) for place in program.shared]
         self.shared_size = end_of(shared, RESERVED_SHARED_BYTES)
         for place in shared + program.local:
             self.add(place, None)
         self.parameters = self._map_parameters(program, job)
-        self._free_tags = list(range(TAG_COUNT - 1, HEAP_TAGS - 1, -1))
         self._heap_bytes = 0
+
+    @cached_property
+    def _free_tags(self) -> list[int]:
+        return list(range(TAG_COUNT - 1, HEAP_TAGS - 1, -1))
 
     def add(self, place: Place, backing: Backing | None, item: int = 4) -> None:
         storage = ctypes.addressof(backing.storage) if backing else 0
@@ -110,7 +89,7 @@ class Memory:
             return 0
         self._heap_bytes += size
         place = Place("malloc", Space.GLOBAL, self._free_tags.pop(), 0, size)
-        self.add(place, Backing(np.zeros(size, np.uint8)))
+        self.add(place, Backing(*np.zeros((2, size), np.uint8)))
         return place.address
 
     def free(self, address: int) -> bool:
@@ -139,14 +118,17 @@ class Memory:
         if len(job.buffers) > HEAP_TAGS - BUFFER_TAGS:
             raise LaunchError(f"A simulated launch takes at most {HEAP_TAGS - BUFFER_TAGS:,} arrays.")
         places: dict[tuple[int, int], Place] = {}  # the same view, given twice, gets the same address
-        for group in _overlapping(job.buffers):
-            start = group[0].data.ctypes.data
-            size = max(buffer.data.ctypes.data + buffer.data.nbytes for buffer in group) - start
-            writable = not all(buffer.const for buffer in group)
-            backing = Backing(bytes_at(start, size), group[0].misalignment % 256, writable, group)
+        groups = _overlapping(job.buffers)
+        originals = [bytes_at(group[0].start, max(each.stop for each in group) - group[0].start) for group in groups]
+        sizes = [0 if all(each.fetch for each in group) else data.size for group, data in zip(groups, originals)]
+        for group, original, spare in zip(groups, originals, room_for(sizes)):
+            start, writable = group[0].start, not all(buffer.const for buffer in group)
+            backing = Backing(original, spare, group[0].misalignment % 256, writable, group)
+            if job.journal and not any(buffer.const or buffer.fetch for buffer in group):
+                job.journal.enter(backing)
             for buffer in group:
                 if _extent(buffer) not in places:
-                    offset = backing.skew + buffer.data.ctypes.data - start
+                    offset = backing.skew + buffer.start - start
                     place = Place(buffer.name, Space.GLOBAL, BUFFER_TAGS + len(places), offset, buffer.data.nbytes)
                     places[_extent(buffer)] = place
                     self.add(place, backing, buffer.data.itemsize)
@@ -159,7 +141,7 @@ class Memory:
         for parameter, offset, buffer in job.pointers:
             at = program.parameters[parameter].offset + offset
             data[at : at + 8] = self.buffer_places[buffer].address.to_bytes(8, "little")
-        backing = Backing(np.frombuffer(data, np.uint8), writable=False)
+        backing = Backing(np.frombuffer(data, np.uint8), np.empty(len(data), np.uint8), writable=False)
         for place in program.parameters:
             self.add(place, backing)
         return bytes(data)
@@ -169,16 +151,15 @@ _FETCH: Callable[..., Any] = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int
 
 
 def _extent(buffer: Buffer) -> tuple[int, int]:
-    return buffer.data.ctypes.data, buffer.data.nbytes
+    return buffer.start, buffer.stop
 
 
 def _overlapping(buffers: Sequence[Buffer]) -> list[list[Buffer]]:
     groups: list[list[Buffer]] = []
     end = -1
     for buffer in sorted(buffers, key=_extent):
-        start, size = _extent(buffer)
-        if start >= end:
+        if buffer.start >= end:
             groups.append([])
         groups[-1].append(buffer)
-        end = max(end, start + size)
+        end = max(end, buffer.stop)
     return groups

@@ -59,6 +59,7 @@ class Assembler:
         self.origins: list[Origin] = []
         self.forms: dict[int, arithmetic.Form] = {}
         self.python_ops: dict[int, Callable[[Warp], None]] = {}
+        self.jump_targets: set[int] = set()
         self.presets: list[Preset] = []
         self.function_addresses = function_addresses
         self._first_preset_plane = first_preset_plane
@@ -86,12 +87,17 @@ class Assembler:
         fields["guard"] = 32 * (self.registers[guard.name] if guard else ZERO_PLANE)
         fields["invert"] = ALL_LANES if not guard or guard.negated else 0
         fields["flags"] = fields.get("flags", 0) | self.flags
-        self.ops.append(fields | {"kind": kind, "operands": len(self.operands), "pc": len(self.ops)})
+        pc = len(self.ops)
+        self.ops.append(fields | {"kind": kind, "operands": len(self.operands), "pc": pc, "following": pc + 1})
         self.operands += [plane * PLANE_BYTES for plane in planes]
         self.operands += numbers
         self.origins.append(self._origin)
         self._origin = self._origin._replace(is_counted=False)
-        return len(self.ops) - 1
+        return pc
+
+    def operands_of(self, pc: int) -> list[int]:
+        end = self.ops[pc + 1]["operands"] if pc + 1 < len(self.ops) else None
+        return self.operands[self.ops[pc]["operands"] : end]
 
     def form(self, opcode: str, inputs: int) -> arithmetic.Form:
         form = arithmetic.form(Instruction(opcode, (0,) * (1 + inputs), None, 0, ()))

@@ -19,6 +19,7 @@ from .instructions import assemble
 from .native.language import as_dtype
 from .program import Program
 from .speculation import deferred_checks
+from .trimming import Trimmer
 from .warp import Warp
 
 MOST_FRAME_BYTES = 512 * 1024  # a GPU's limit on local memory for a thread
@@ -108,7 +109,13 @@ class _Decoder:
             function, first_op = module.functions[name], len(out.ops)
             out.is_kernel, out.registers = function.is_entry, frame.registers
             out.places = variables | shared | (parameters if function.is_entry else {}) | frame.places
-            self.function(function, frame)
+            if function.is_entry:
+                trimmer = Trimmer(out, function)
+                out.registers = frame.registers | trimmer.aliases
+                self.function(function, frame)
+                trimmer.trim()
+            else:
+                self.function(function, frame)
             saved = frame.planes if _may_recurse(self.graph, name) else range(0)
             callees[name] = (first_op, saved.start, frame.first_predicate, saved.stop, frame.size)
             self.frame_size = max(self.frame_size, frame.size + 4 * len(saved))
@@ -135,6 +142,7 @@ class _Decoder:
         for field in Op.__annotations__:
             code[field] = [op.get(field, 0) for op in out.ops]
         code["operands"] = operands.ctypes.data + 4 * code["operands"]
+        code["following"] = code.ctypes.data + code.itemsize * code["following"]
         handlers = arithmetic.handlers(set(out.forms.values()))
         code["handler"][list(out.forms)] = [handlers[form] for form in out.forms.values()]
         return code
@@ -188,6 +196,8 @@ class _Decoder:
                 jumps.append((out.emit(Do.LOOP), block.loop[0]))
             elif block.follower and block.follower is not following:
                 jumps.append((out.emit(Do.JUMP), block.follower))
+        out.jump_targets.update(starts[target] for _, target in jumps)
+        out.jump_targets.update(starts[target] for _, targets in switches for target in targets)
         for pc, target in jumps:
             out.ops[pc]["target"] = starts[target]
         for end, targets in switches:

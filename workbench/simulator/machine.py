@@ -9,9 +9,9 @@ import numpy as np
 
 from ..errors import LaunchError
 from .addresses import RESERVED_SHARED_BYTES
-from .arrays import Memory
+from .arrays import Memory, sparse_table
 from .core import state
-from .core.codes import MOST_EVENTS, PLANE_BYTES, Do, Flag, Space, Status
+from .core.codes import MOST_EVENTS, PLANE_BYTES, Status
 from .core.ordering import BUCKETS
 from .engine import warm_up
 from .image import Image
@@ -26,10 +26,11 @@ SLICE = 50_000  # warp instructions
 PROGRESS_SECONDS = 0.1
 MOST_SHADOW_BYTES = 256 * 2**20
 MOST_LOGGED_ELEMENTS = 500_000
+_NO_EVENTS = np.zeros(0, as_dtype(state.Event)).view(np.recarray)
 
 
 def run(image: Image, job: Job) -> Outcome:
-    """Never raises for a kernel's faults: they are the outcome's events. Nothing changes until `commit`."""
+    """A kernel's faults are the outcome's events, not exceptions. With no journal, nothing changes until `commit`."""
     simulation = _Simulation(image, job)
     try:
         return simulation.outcome(simulation.run())
@@ -64,8 +65,8 @@ class _Simulation:
             "owners": np.arange(32, dtype=np.int64),
             "scratch": np.zeros(16 * 32, np.uint32),
             "piece_op": piece_op,
-            "buckets": np.zeros(BUCKETS, np.int64),
-            "events": np.zeros(MOST_EVENTS + 1, as_dtype(state.Event)),
+            "buckets": sparse_table(BUCKETS, np.int64),
+            "events": sparse_table(MOST_EVENTS + 1, as_dtype(state.Event)),
             "tallies": np.zeros(traced_ops, as_dtype(state.Tally)),
             "traffic": np.zeros((traced_ops, 2, 2), as_dtype(state.Traffic)),
             "log": np.empty(MOST_LOGGED_ELEMENTS if job.trace else 0, as_dtype(state.Logged)),
@@ -73,21 +74,20 @@ class _Simulation:
         return tables if job.blocks is None else tables | {"chosen": np.array([*job.blocks, 0], np.int64)}
 
     def _machine(self) -> Any:
-        job, program, code = self.job, self.program, self.program.code
+        job, program = self.job, self.program
         threads, checks = math.prod(job.block), job.check or job.trace
         warps = -(-threads // 32)
-        may_be_global = (code["space"] != Space.SHARED) & (code["kind"] != Do.FENCE)
         return as_ctype(state.Machine)(
             **{name: table.ctypes.data for name, table in self.tables.items()},
             checking=checks, watching=checks, tracing=job.trace,
-            entry=program.entry, callee_count=len(program.callees), plane_count=program.plane_count,
-            preset_bytes=len(program.presets) * PLANE_BYTES, frame_size=program.frame_size,
-            shared_size=self.memory.shared_size, fetch=ctypes.c_void_p.from_buffer(self.fetcher).value,
+            entry=program.entry, code_size=len(program.code), callee_count=len(program.callees),
+            plane_count=program.plane_count, preset_bytes=len(program.presets) * PLANE_BYTES,
+            frame_size=program.frame_size, shared_size=self.memory.shared_size, has_shared=bool(program.shared),
+            fetch=ctypes.c_void_p.from_buffer(self.fetcher).value,
             grid_x=job.grid[0], grid_y=job.grid[1], threads=threads, warp_count=warps,
             block_count=math.prod(job.grid) if job.blocks is None else len(job.blocks),
             most_resident=MULTIPROCESSORS * min(32, 64 // warps),
-            block_atomics=bool((code["flags"][may_be_global] & Flag.BLOCK_SCOPE).any()),
-            has_groups=bool(np.isin(code["kind"], (Do.COMMIT, Do.WAIT)).any()),
+            block_atomics=program.has_block_atomics, has_groups=program.has_groups,
             node_count=1, most_shadow_bytes=MOST_SHADOW_BYTES, log_room=MOST_LOGGED_ELEMENTS,
         )  # fmt: skip
 
@@ -116,11 +116,13 @@ class _Simulation:
 
     def outcome(self, status: Literal["finished", "faulted", "budget"]) -> Outcome:
         machine, tables = self.machine, self.tables
-        events = tables["events"][: MOST_EVENTS if machine.event_count else 0]
-        events = events[events["kind"] != 0]
+        events = _NO_EVENTS
+        if machine.event_count:
+            events = tables["events"][:MOST_EVENTS][tables["events"]["kind"][:MOST_EVENTS] != 0]
+            events = events[np.argsort(events["order"])].view(np.recarray)
         return Outcome(
             status, self.job, self.program, self.memory, self.notebook.text(), machine.instructions, machine.finished,
-            events[np.argsort(events["order"])].view(np.recarray), self.notebook.descriptions, self.notebook.notes,
+            events, self.notebook.descriptions, self.notebook.notes,
             tables["tallies"], tables["traffic"], tables["log"][: machine.log_count], bool(machine.log_full),
             log_limit=MOST_LOGGED_ELEMENTS,
             stopped_watching=bool(machine.checking and (machine.shadow_full or not machine.watching)),

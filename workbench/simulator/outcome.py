@@ -49,11 +49,10 @@ class Outcome:
         """Write the results back to the buffers that are not const, and to the image's variables."""
         for buffer, place in zip(self.job.buffers, self.memory.buffer_places):
             backing = self.memory.backings[place.tag]
-            if not buffer.const and backing.current is backing.spare:
-                backing.original[place.offset - backing.skew :][: place.size] = self.memory.contents(place)
-        variables = self.memory.variables[Space.GLOBAL]
-        if variables.current is variables.spare:
-            variables.original[:] = variables.spare
+            if not buffer.const:
+                backing.commit(place.offset - backing.skew, place.offset - backing.skew + place.size)
+        if variables := self.memory.variables.get(Space.GLOBAL):
+            variables.commit(0, variables.original.size)
 
     @property
     def saw_unknown_pointer(self) -> bool:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..ptx.syntax import Instruction
 from .addresses import Place
+from .core.codes import Do, Flag, Space
 
 if TYPE_CHECKING:
     from .warp import Warp
@@ -49,3 +51,13 @@ class Program:
     parameters: list[Place]
     shared: list[Place]
     local: list[Place]
+
+    @cached_property
+    def has_block_atomics(self) -> bool:
+        """Whether an atomic of block scope may reach global memory."""
+        may_be_global = (self.code["space"] != Space.SHARED) & (self.code["kind"] != Do.FENCE)
+        return bool((self.code["flags"][may_be_global] & Flag.BLOCK_SCOPE).any())
+
+    @cached_property
+    def has_groups(self) -> bool:
+        return bool(np.isin(self.code["kind"], (Do.COMMIT, Do.WAIT)).any())

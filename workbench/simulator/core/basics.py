@@ -2,9 +2,25 @@
 
 from typing import cast
 
-from ..native import U32, Array, calloc, free, inline, outline, size_of
-from .codes import DEPTH_SHIFT, FRAME_PLANE, MOST_EVENTS, TAG_COUNT, TAG_SHIFT, Happened, Status
-from .state import Allocation, Block, Event, Machine, Op, Warp
+from ..native import U32, Array, calloc, free, inline, lowest, outline, size_of
+from .codes import (
+    BIAS,
+    DEPTH_SHIFT,
+    FRAME_PLANE,
+    LOW_WORD,
+    MOST_EVENTS,
+    SHARED_TAGS,
+    TAG_COUNT,
+    TAG_SHIFT,
+    Flag,
+    Happened,
+    Space,
+    Status,
+)
+from .state import Allocation, Block, Event, Machine, Op, Storage, Warp
+
+# An access op's operands are the low and high planes of its address, then one plane for each item moved.
+DATA = 2
 
 
 @outline
@@ -56,6 +72,44 @@ def release_all(m: Machine) -> None:
 @inline
 def plane(registers: Array[U32], op: Op, position: int) -> Array[U32]:
     return cast(Array[U32], cast(int, registers) + op.operands[position])
+
+
+@inline
+def generic(shared_address: int) -> int:
+    return (SHARED_TAGS + (shared_address >> 24)) << TAG_SHIFT | BIAS | shared_address
+
+
+@inline
+def address_of(op: Op, registers: Array[U32], lane: int) -> int:
+    first, second = plane(registers, op, 0), plane(registers, op, 1)
+    if op.flags & Flag.INDEXED:
+        index = first[lane] << 32 >> 32 if op.flags & Flag.SIGNED_INDEX else first[lane]
+        return (second[32] << 32 | second[0]) + index * op.width + op.offset
+    if op.space == Space.SHARED:
+        return generic(first[lane] + op.offset & LOW_WORD)
+    return (second[lane] << 32 | first[lane]) + op.offset
+
+
+@outline
+def compute_addresses(m: Machine, op: Op, registers: Array[U32]) -> None:
+    """As `address_of`, with the choices made outside the loops."""
+    addresses, first, second, offset = m.addresses, plane(registers, op, 0), plane(registers, op, 1), op.offset
+    if op.flags & Flag.INDEXED:
+        array, shift = (second[32] << 32 | second[0]) + offset, lowest(op.width)
+        sign = 1 << 31 if op.flags & Flag.SIGNED_INDEX else 0
+        for lane in range(32):
+            addresses[lane] = array + ((first[lane] ^ sign) - sign << shift)
+    elif op.space == Space.SHARED:
+        for lane in range(32):
+            addresses[lane] = generic(first[lane] + offset & LOW_WORD)
+    else:
+        for lane in range(32):
+            addresses[lane] = (second[lane] << 32 | first[lane]) + offset
+
+
+@inline
+def is_ready_for_stores(storage: Storage) -> bool:
+    return storage.written != 0 and storage.copied == storage.end
 
 
 @inline

@@ -2,11 +2,10 @@
 
 from typing import cast
 
-from ..native import U32, Array, inline, memcpy, memset, outline, size_of
-from ..native.planes import fill
+from ..native import U32, Array, inline, invoke, memcpy, memset, outline, size_of
 from .barriers import BARRIER_COUNT
 from .basics import allocate
-from .codes import ALL_LANES, BLOCK_INDEX_PLANE, FRAME_PLANE, MOST_DEPTH, PLANE_BYTES
+from .codes import ALL_LANES, BLOCK_INDEX_PLANE, FRAME_PLANE, MOST_DEPTH, PLANE_BYTES, Flag
 from .interpreter import LOOPS_PER_TURN
 from .ordering import COMMIT_BYTES
 from .races import forget
@@ -34,7 +33,7 @@ def new_block(m: Machine) -> Block:
     block.frames[0] = at + records + 8 * MOST_DEPTH
     shared = block.shared
     shared.host, shared.end = block.frames[0] + local_bytes + 63 & ~63, m.shared_size
-    shared.writable = shared.written = 1
+    shared.writable, shared.written, shared.copied = 1, 1, shared.end
     at = shared.host + m.shared_size + 63 & ~63
     for index in range(m.warp_count):
         warp = block.warps[index]
@@ -49,35 +48,44 @@ def new_block(m: Machine) -> Block:
         warp.commits = cast(Array[int], at + REGISTERS_AT + m.plane_count * PLANE_BYTES)
         memcpy(cast(int, warp.commits) - m.preset_bytes, m.preset + index * m.preset_bytes, m.preset_bytes)
         at += warp_bytes
+    for pc in range(m.entry, m.code_size):
+        op = m.code[pc]
+        for index in range(m.warp_count if op.flags & Flag.HOISTED else 0):
+            invoke(op.handler, block.warps[index].registers, op.operands, ALL_LANES)
     return block
 
 
 @inline
-def set_plane(warp: Warp, number: int, value: int) -> None:
-    fill(cast(Array[U32], cast(int, warp.registers) + number * PLANE_BYTES), ALL_LANES, value)
+def set_planes(m: Machine, block: Block, number: int, value: int) -> None:
+    for index in range(m.warp_count):
+        words = cast(Array[U32], cast(int, block.warps[index].registers) + number * PLANE_BYTES)
+        for lane in range(32):
+            words[lane] = value
 
 
 @outline
 def start_block(m: Machine, block: Block, index: int) -> None:
+    row, previous_row = index // m.grid_x, block.index // m.grid_x
     block.index, block.live_warps = index, m.warp_count
     block.turn = block.mbarrier_count = block.phase = block.synced = block.informed = block.tainted = 0
     block.polled_global = block.rounds = block.idle_rounds = block.waiting_rounds = block.stuck = 0
     if block.barriers_in_use:
         memset(block.barriers, 0, BARRIER_COUNT * size_of(Barrier))
-    memset(block.shared.host, 0, m.shared_size)
+    if m.has_shared:
+        memset(block.shared.host, 0, m.shared_size)
     forget(block.shared)
-    x, y, z = index % m.grid_x, index // m.grid_x % m.grid_y, index // m.grid_x // m.grid_y
     for number in range(m.warp_count):
         warp = block.warps[number]
-        warp.alive, warp.loops_left = warp.existing, LOOPS_PER_TURN
+        warp.alive, warp.loops_left, warp.has_started = warp.existing, LOOPS_PER_TURN, False
         warp.parked = warp.meeting = warp.yielded = warp.tainted = warp.fenced = warp.polled_pc = warp.long_turns = 0
         warp.faulted = warp.refusals = warp.stored_lanes = warp.left_lanes = warp.undefined = 0
-        fill(warp.pcs, ALL_LANES, m.entry)
-        if block.barriers_in_use or m.nodes:
-            memset(warp.gathering, 0, REGISTERS_AT - BARRIERS_AT)
-        if m.has_groups:
-            memset(warp.commits, 0, COMMIT_BYTES)
-        set_plane(warp, BLOCK_INDEX_PLANE, x)
-        set_plane(warp, BLOCK_INDEX_PLANE + 1, y)
-        set_plane(warp, BLOCK_INDEX_PLANE + 2, z)
-        set_plane(warp, FRAME_PLANE + 1, 0)
+    set_planes(m, block, BLOCK_INDEX_PLANE, index - row * m.grid_x)
+    if row != previous_row:
+        set_planes(m, block, BLOCK_INDEX_PLANE + 1, row % m.grid_y)
+        set_planes(m, block, BLOCK_INDEX_PLANE + 2, row // m.grid_y)
+    if block.frames[1]:  # a thread may have ended inside a call
+        set_planes(m, block, FRAME_PLANE + 1, 0)
+    for number in range(m.warp_count if block.barriers_in_use or m.nodes else 0):
+        memset(block.warps[number].gathering, 0, REGISTERS_AT - BARRIERS_AT)
+    for number in range(m.warp_count if m.has_groups else 0):
+        memset(block.warps[number].commits, 0, COMMIT_BYTES)

@@ -67,9 +67,13 @@ class Flag(IntFlag):
     COMPARES = auto()  # compare-and-swap
     RESULT_USED = auto()  # a shuffle whose result is used without a test, or a store of what came of it
     USUAL = auto()  # a plain load or store of whole words, in global or shared memory
+    MAY_RUN = auto()  # a usual access of one word in global memory
     RESULT_UNUSED = auto()  # an atomic whose thread cannot tell who came before it
     UNWATCHED = auto()  # a load that the compiler may have made up; it is checked where its value is kept
     QUIET = auto()  # no traffic to count or log
+    INDEXED = auto()  # the address is  array + index * width:  the first two operands are the index and the array
+    SIGNED_INDEX = auto()
+    HOISTED = auto()  # arithmetic that runs only when a block's registers are allocated
 
 
 class Space(IntEnum):

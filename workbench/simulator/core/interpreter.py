@@ -1,23 +1,26 @@
 """Run one warp for a turn. The lanes with the lowest program counter go first, which makes them reconverge."""
 
+from typing import cast
+
 from ..native import below, inline, invoke, lanes, outline, popcount
-from ..native.planes import fill, lanes_equal, least
+from ..native.planes import fill, lanes_equal, least, varying_bits
 from .barriers import arrive, count_warp
 from .basics import plane, report, thread_of
 from .calls import call, return_to_caller
-from .codes import MOST_OPS, Do, Flag, Happened, Status
+from .codes import ALL_LANES, MOST_OPS, Do, Flag, Happened, Status
 from .collectives import give_up_waiting, meet, store_shuffled, try_to_meet
 from .mbarriers import signal
 from .memory import access_memory, copy_async
 from .ordering import commit_group, fence, wait_group
 from .state import Block, Machine, Op, Warp
+from .whole_warps import serve_run
 
 LOOPS_PER_TURN = 1024
 FAIR_TURN = 64  # in every such long turn, lanes that loop on and on let the others of their warp run
 NANOSECONDS_PER_OP = 16
 
 
-@outline
+@inline
 def retire(m: Machine, block: Block, warp: Warp, mask: int) -> None:
     """End some lanes. Barriers and collectives no longer wait for them."""
     if not warp.alive & mask:
@@ -103,49 +106,67 @@ def may_loop_again(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> b
 
 
 @inline
-def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: int) -> None:
+def note_store(m: Machine, warp: Warp, op: Op, mask: int) -> None:
+    warp.stored_pc, warp.stored_lanes = op.pc, mask
+    if warp.undefined:
+        store_shuffled(m, warp, mask if op.flags & Flag.RESULT_USED else 0)
+
+
+@inline
+def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: int, tracing: int) -> None:
     """Run lanes that share a program counter, until they reach `limit`, where other lanes wait."""
-    code, registers, tracing, executed = m.code, warp.registers, m.tracing, 0
-    while pc < limit:
-        op = code[pc]
-        kind, active = op.kind, mask & (registers[op.guard] ^ op.invert)
-        executed += 1
+    registers, following, end = warp.registers, m.code[pc], cast(int, m.code[limit])
+    while cast(int, following) < end:
+        op = following
+        active = mask & (registers[op.guard] ^ op.invert if op.guard else op.invert)
         if tracing:
-            m.tallies[pc].runs += 1
-            m.tallies[pc].active_lanes += popcount(mask)
-        pc += 1
+            m.tallies[op.pc].runs += 1
+            m.tallies[op.pc].active_lanes += popcount(mask)
+        following = m.code[op.pc + 1] if tracing else op.following
         if not active:
             continue
+        kind = op.kind
         if kind == Do.ARITHMETIC:
             invoke(op.handler, registers, op.operands, active)
-        elif kind <= Do.STORE or kind == Do.ATOMIC:
+            continue
+        if op.flags & Flag.MAY_RUN and active == ALL_LANES and not tracing:
+            if kind == Do.LOAD and serve_run(m, op, registers, 0):
+                continue
+            if kind == Do.STORE and serve_run(m, op, registers, 1):
+                note_store(m, warp, op, active)
+                continue
+        if kind <= Do.STORE or kind == Do.ATOMIC:
             access_memory(m, op, registers, active)
             if kind != Do.LOAD:
-                warp.stored_pc, warp.stored_lanes = op.pc, active
-                if warp.undefined:
-                    store_shuffled(m, warp, active if op.flags & Flag.RESULT_USED else 0)
+                note_store(m, warp, op, active)
             if m.status:
                 break
-        elif kind == Do.JUMP:
-            if active == mask:
-                pc = op.target
-            else:
-                fill(warp.pcs, active, op.target)
-                mask, limit = mask & ~active, min(limit, op.target)
-        elif kind == Do.LOOP:
-            m.instructions, executed, pc = m.instructions + executed, 0, op.target
-            if not may_loop_again(m, block, warp, op, mask):
-                break
+        elif kind == Do.JUMP and active != mask:
+            fill(warp.pcs, active, op.target)
+            mask, end = mask & ~active, min(end, cast(int, m.code[op.target]))
         else:
-            m.instructions += executed
-            fill(warp.pcs, mask, pc)
-            control(m, block, warp, op, active)
+            m.instructions += op.pc + 1 - pc
+            if kind == Do.JUMP or kind == Do.LOOP:
+                pc, following = op.target, m.code[op.target]
+                if kind == Do.JUMP or may_loop_again(m, block, warp, op, mask):
+                    continue
+                break
+            if kind == Do.EXIT and active == warp.alive:
+                retire(m, block, warp, active)
+            else:
+                fill(warp.pcs, mask, op.pc + 1)
+                control(m, block, warp, op, active)
             return
-    m.instructions += executed
-    fill(warp.pcs, mask, pc)
+    m.instructions += following.pc - pc
+    fill(warp.pcs, mask, following.pc)
 
 
 @outline
+def trace_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: int) -> None:
+    run_lanes(m, block, warp, pc, mask, limit, True)
+
+
+@inline
 def run_warp(m: Machine, block: Block, warp: Warp) -> bool:
     """Returns whether the turn is over. If not, the next call goes on with it."""
     while not m.status and m.instructions < m.pause_at:
@@ -157,7 +178,18 @@ def run_warp(m: Machine, block: Block, warp: Warp) -> bool:
             warp.long_turns = warp.long_turns + 1 if ready else 0
             warp.yielded, warp.loops_left = 0, LOOPS_PER_TURN
             return True
-        pc = least(warp.pcs, ready)
-        mask = ready & lanes_equal(warp.pcs, pc)
-        run_lanes(m, block, warp, pc, mask, MOST_OPS if mask == ready else least(warp.pcs, ready & ~mask))
+        pc, mask, limit = m.entry, ready, MOST_OPS
+        if warp.has_started:
+            pc = warp.pcs[0]
+        if warp.has_started and varying_bits(warp.pcs, 0):
+            pc = least(warp.pcs, ready)
+            mask = ready & lanes_equal(warp.pcs, pc)
+            limit = MOST_OPS if mask == ready else least(warp.pcs, ready & ~mask)
+        warp.has_started = True
+        if m.tracing:
+            trace_lanes(m, block, warp, pc, mask, limit)
+        else:
+            run_lanes(m, block, warp, pc, mask, limit, False)
+        if not warp.alive:
+            return True
     return False

@@ -3,18 +3,25 @@
 from typing import cast
 
 from ..native import U8, U16, U32, Array, below, inline, invoke, lanes, lowest, memcpy, memset, outline
-from ..native.planes import differences, gather, greatest, varying_bits
-from .basics import depth_of, frame_of, plane, report, tag_of, thread_of
+from .basics import (
+    DATA,
+    compute_addresses,
+    depth_of,
+    frame_of,
+    generic,
+    is_ready_for_stores,
+    plane,
+    report,
+    tag_of,
+    thread_of,
+)
 from .codes import (
     ALL_LANES,
-    BIAS,
     DEPTH_SHIFT,
     FETCH_SHIFT,
     LOW_WORD,
     MOST_DEPTH,
     PLANE_BYTES,
-    SHARED_TAGS,
-    TAG_SHIFT,
     Access,
     Do,
     Flag,
@@ -26,26 +33,9 @@ from .ordering import read_flag, write_flag
 from .races import STRONG, watch
 from .state import Machine, Op, Region, Storage
 from .traffic import count_request, log_request
+from .whole_warps import serve_scattered
 
-# An access op's operands are the low and high planes of its address, then one plane for each item moved.
-DATA = 2
 MOST_REFUSALS = 1 << 20  # in one warp: a search that has run off its array may never end, so the trace does
-
-
-@inline
-def generic(shared_address: int) -> int:
-    return (SHARED_TAGS + (shared_address >> 24)) << TAG_SHIFT | BIAS | shared_address
-
-
-@inline
-def compute_addresses(m: Machine, op: Op, registers: Array[U32]) -> None:
-    addresses, low, high, offset = m.addresses, plane(registers, op, 0), plane(registers, op, 1), op.offset
-    if op.space == Space.SHARED:
-        for lane in range(32):
-            addresses[lane] = generic(low[lane] + offset & LOW_WORD)
-    else:
-        for lane in range(32):
-            addresses[lane] = (high[lane] << 32 | low[lane]) + offset
 
 
 @inline
@@ -128,7 +118,7 @@ def refuse(m: Machine, op: Op, registers: Array[U32], lane: int, access: int, ki
 
 @outline
 def make_ready(m: Machine, storage: Storage, origin: int, mask: int, access: int) -> None:
-    """Fetch the chunks that are missing, and before the first store move to a copy of the caller's bytes."""
+    """Fetch the chunks that are missing, and copy the caller's bytes before a store."""
     if storage.present:
         for lane in lanes(mask):
             chunk = m.addresses[lane] - origin >> FETCH_SHIFT
@@ -136,11 +126,11 @@ def make_ready(m: Machine, storage: Storage, origin: int, mask: int, access: int
                 invoke(m.fetch, storage, 0, chunk)
                 if not storage.present[chunk]:
                     m.status = Status.FAULTED
-    if access != Access.READ and not storage.written:
+    if access != Access.READ:
         storage.written = 1
-        if storage.spare:
-            memcpy(storage.spare + storage.first, storage.host + storage.first, storage.end - storage.first)
-            storage.host = storage.spare
+        if storage.copied < storage.end:
+            memcpy(storage.spare + storage.copied, storage.host + storage.copied, storage.end - storage.copied)
+            storage.copied, storage.host = storage.end, storage.host if storage.in_place else storage.spare
 
 
 @outline
@@ -235,7 +225,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
             warp.tainted |= block.tainted
         elif space == Space.GLOBAL:
             global_lanes |= group
-            if storage.present or stores and not storage.written:
+            if storage.present or stores and not is_ready_for_stores(storage):
                 make_ready(m, storage, region.origin, group, access)
         elif space == Space.CONST:
             const_lanes |= group
@@ -265,57 +255,10 @@ def serve_store(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
     serve(m, op, registers, mask, 1)
 
 
-@inline
-def serve_usual(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
-    """Serve the usual request quickly, or do nothing: a whole warp moves plain words, all inside one array."""
-    low, high, is_shared = plane(registers, op, 0), plane(registers, op, 1), op.space == Space.SHARED
-    first = generic(low[0] + op.offset & LOW_WORD) if is_shared else (high[0] << 32 | low[0]) + op.offset
-    region, width = m.regions[tag_of(first)], op.width
-    starts = min(region.size, 1 << 30) - width + 1  # how many offsets an access may start at
-    if region.space != op.space or not 0 <= first - region.low < starts or first & width - 1:
-        return False
-    storage = m.block.shared if is_shared else region.storage
-    if storage.present or stores and not storage.written:
-        return False
-    # The lanes may differ only in their low words, and not so that one has wrapped around.
-    is_run = width == 4 and not varying_bits(low, 4)
-    if varying_bits(low, 0) & (width - 1 | 1 << 31) or not is_shared and varying_bits(high, 0):
-        return False
-    if greatest(low, first - region.low - low[0]) >= starts:
-        return False
-
-    is_watched, base = storage.writable or storage.written, first - low[0]
-    if m.watching and is_watched:
-        addresses = m.addresses
-        for lane in range(32):
-            addresses[lane] = base + low[lane]
-        watch(m, op, registers, region, storage, ALL_LANES, Access.WRITE if stores else Access.READ)
-    if is_watched and not stores:
-        m.block.read_global |= not is_shared
-        m.block.tainted |= not is_shared
-        m.warp.tainted |= m.block.tainted
-    base += storage.host - region.origin
-    changed = 0
-    for position in range(width >> 2):
-        words, run = plane(registers, op, DATA + position), cast(Array[U32], base + low[0])
-        if stores and is_run:
-            changed = differences(run, words)
-            memcpy(run, words, PLANE_BYTES)
-        elif stores:
-            for lane in range(32):
-                changed |= write_item(base + 4 * position + low[lane], 4, words[lane])
-        elif is_run:
-            memcpy(words, run, PLANE_BYTES)
-        else:
-            gather(words, base + 4 * position, low)
-    m.changes += changed != 0
-    return True
-
-
 @outline
 def access_memory(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
     if mask == ALL_LANES and op.flags & Flag.USUAL and not m.tracing:
-        if serve_usual(m, op, registers, 0) if op.kind == Do.LOAD else serve_usual(m, op, registers, 1):
+        if serve_scattered(m, op, registers, 0) if op.kind == Do.LOAD else serve_scattered(m, op, registers, 1):
             return
     compute_addresses(m, op, registers)
     if op.kind == Do.LOAD:

@@ -2,6 +2,9 @@
 
 For each kind of access a cell keeps three stamps: the latest, one from another thread of that block, and one from
 another block.
+
+While every access to a page of global memory is by a whole warp to an aligned row of 32 elements, one in each lane,
+a cell is such a row and holds lane 0's stamps. That is 32 times less to check and to keep.
 """
 
 from typing import cast
@@ -17,6 +20,7 @@ from .state import Machine, Op, Page, Region, Storage
 THREAD, FENCED, WROTE, PC_SHIFT, TIME_SHIFT, ASYNC = 1023, 1 << 10, 1 << 11, 12, 31, 1 << 62
 PAGE_SHIFT = 12
 PAGE_BYTES = 1 << PAGE_SHIFT
+ROW = 5  # added to the shift of an element, it gives that of a row; no other cell is as large
 PEER, FOREIGN = 1, 2  # plane  3 * Access  holds the latest; these follow it
 REPORTED, PLANE_COUNT = 9, 10
 READS, WRITES, ATOMICS, LATEST_WRITE, LATEST_ATOMIC = 0o7, 0o70, 0o700, 0o10, 0o100
@@ -44,12 +48,16 @@ def prepare_page(m: Machine, page: Page, shift: int, which: int) -> bool:
         if not page.planes:
             return False
     if shift < page.shift:
+        element = page.shift - ROW if page.shift >= ROW else page.shift
+        lane_bits = 31 if page.shift >= ROW else 0
+        shift = min(shift, element)
         for other in lanes(page.used):
             coarse = stamps(page, other)
             fine = cast(Array[int], allocate_shadow(m, 8 * (PAGE_BYTES >> shift)))
             if fine:
                 for cell in range(PAGE_BYTES >> shift):
-                    fine[cell] = coarse[cell >> page.shift - shift]
+                    stamp = coarse[cell >> page.shift - shift]
+                    fine[cell] = stamp | cell >> element - shift & lane_bits if stamp else 0
             else:
                 page.used &= ~(1 << other)
             release_shadow(m, cast(int, coarse))
@@ -287,6 +295,50 @@ def watch_as(
             report(m, Happened.UNINITIALIZED, op.pc, 0, addresses[lane], stamp & THREAD).access = access
 
 
+@inline
+def has_pages(m: Machine, storage: Storage) -> bool:
+    if not storage.pages:
+        storage.pages = cast(Array[Page], allocate_shadow(m, ((storage.end >> PAGE_SHIFT) + 1) * size_of(Page)))
+    return cast(int, storage.pages) != 0
+
+
+@outline
+def watch_row(m: Machine, op: Op, storage: Storage, offset: int, access: int) -> bool:
+    """Record a whole warp's plain access to neighbouring elements of global memory, if its page can hold it as a row.
+
+    False leaves it to `watch`, as does any earlier access that is not plainly ordered.
+    """
+    block, warp, shift, latest = m.block, m.warp, lowest(op.width) + ROW, 3 * access
+    if offset & (1 << shift) - 1 or op.flags & Flag.UNWATCHED or op.unused or warp.fenced or not has_pages(m, storage):
+        return False
+    page = storage.pages[offset >> PAGE_SHIFT]
+    if page.planes and page.shift != shift:
+        return False
+    floor, cell = block.resumed << TIME_SHIFT, (offset & PAGE_BYTES - 1) >> shift
+    synced = max(floor, block.synced << TIME_SHIFT)
+    stamp = m.now << TIME_SHIFT | op.pc << PC_SHIFT | warp.index << 5 | (0 if access == Access.READ else WROTE)
+    for which in lanes(page.used & (WRITES if access == Access.READ else READS | WRITES)):
+        earlier = stamps(page, which)[cell]
+        if earlier and not floor <= earlier < synced:
+            if earlier < floor or (earlier ^ stamp) & THREAD:
+                return False
+            if access == Access.WRITE:
+                stamps(page, which)[cell] = 0
+    if page.used >> latest & 1 or prepare_page(m, page, shift, latest):
+        remember(m, page, latest, cell, stamp, floor, synced)
+    return True
+
+
+@inline
+def is_row(m: Machine, op: Op) -> bool:
+    addresses, width, strays = m.addresses, op.width, 0
+    if addresses[31] - addresses[0] != 31 * width or width > 16 or op == m.piece_op:
+        return False
+    for lane in range(31):
+        strays |= addresses[lane + 1] - addresses[lane] ^ width
+    return not strays
+
+
 @outline
 def watch(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int, access: int) -> None:
     """Check and record the accesses of some lanes to one region, before they happen."""
@@ -296,9 +348,10 @@ def watch(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
         mask &= ~m.warp.faulted  # where they go now follows from a value that they never had
         if not mask:
             return
-    if not storage.pages:
-        storage.pages = cast(Array[Page], allocate_shadow(m, ((storage.end >> PAGE_SHIFT) + 1) * size_of(Page)))
-        if not storage.pages:
+    if not has_pages(m, storage):
+        return
+    if mask == ALL_LANES and region.space == Space.GLOBAL and is_row(m, op):
+        if watch_row(m, op, storage, m.addresses[0] - region.origin, access):
             return
     if access == Access.READ:
         watch_as(m, op, registers, region, storage, mask, Access.READ)

@@ -11,6 +11,7 @@ class Op(Struct):
     kind: int  # a Do
     guard: int  # the lanes that run it are  registers[guard] ^ invert
     invert: int
+    following: Op  # the next that has not been trimmed
     handler: int  # the address of an arithmetic function
     operands: Array[U32]  # byte offsets of planes
     target: int
@@ -75,9 +76,10 @@ class Storage(Struct):
     """Bytes that one or more regions lie in."""
 
     host: int  # the host address of offset 0
-    first: int  # the bytes that exist are first..end
-    end: int
-    spare: int  # if not 0, `host` is the caller's: the first store copies the bytes here
+    end: int  # the offset past its last byte
+    spare: int  # if not 0, `host` is the caller's, and its bytes are copied here before they are stored to
+    in_place: int  # the stores then go to the caller's bytes, and not to the copy
+    copied: int  # the offset that the copy has reached; `end` if none is needed
     present: Array[U8]  # for lazily fetched bytes, a flag for each chunk
     writable: int  # not behind const pointers alone
     written: int
@@ -176,34 +178,37 @@ class MBarrier(Struct):
 
 
 class Warp(Struct):
+    # These are cleared for each block, and lie together so that a few stores do it.
+    has_started: int  # until then, `pcs` is stale
+    parked: int  # lanes at a barrier or a collective
+    meeting: int  # those at a collective
+    yielded: int  # lanes that have given up the rest of this turn
+    long_turns: int
+    tainted: int  # it has read something that another block might write
+    fenced: int  # lanes whose next volatile store is a flag
+    polled_pc: int
+    faulted: int  # lanes that a bad load gave zero
+    refusals: int  # its bad accesses so far
+    undefined: int  # lanes that hold what a shuffle took from an absent lane
+    left_lanes: int  # `stored_lanes`, when they then ended
+    stored_lanes: int  # those that made its latest store or atomic
+
+    stored_pc: int
+    left_pc: int
+    alive: int
+    loops_left: int
+    existing: int
     index: int
     registers: Array[U32]
     pcs: Array[U32]  # each lane's next op
-    alive: int
-    existing: int
-    parked: int  # lanes at a barrier or a collective
-    meeting: int  # those at a collective
-    members: Array[U32]  # the mask that each passed
+    members: Array[U32]  # the mask that each passed to its collective
     gathering: Array[int]  # for each barrier, lanes whose warp has not all arrived
     waiting: Array[int]  # for each barrier, lanes that are counted
-    yielded: int  # lanes that have given up the rest of this turn
-    loops_left: int
-    long_turns: int
     changes_seen: int
     polled_address: int
-    polled_pc: int
-    tainted: int  # it has read something that another block might write
-    faulted: int  # lanes that a bad load gave zero
-    refusals: int  # its bad accesses so far
-    stored_pc: int  # its latest store or atomic, and the lanes that made it
-    stored_lanes: int
-    left_pc: int  # the same, when those lanes then ended
-    left_lanes: int
-    undefined: int  # lanes that hold what a shuffle took from an absent lane
-    undefined_pc: int  # that shuffle, its mask, and that lane
+    undefined_pc: int  # the shuffle behind `undefined`, its mask, and the absent lane
     undefined_mask: int
     absent_lane: int
-    fenced: int  # lanes whose next volatile store is a flag
     pooling: int  # lanes that are about to share what they know
     synced: int  # the time of the last __syncwarp of all lanes
     converged: int  # the same, of any collective
@@ -260,6 +265,7 @@ class Machine(Struct):
 
     code: Array[Op]
     entry: int
+    code_size: int  # in ops; the kernel's own come last
     callees: Array[Callee]
     callee_count: int
     plane_count: int
@@ -267,6 +273,7 @@ class Machine(Struct):
     preset_bytes: int
     frame_size: int
     shared_size: int
+    has_shared: int  # the kernel names some shared variable
     regions: Array[Region]
     fetch: int  # the address of a function that fills a chunk of a storage
 

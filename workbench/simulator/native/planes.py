@@ -73,7 +73,23 @@ def _gather(emit: ir.IRBuilder, target: ir.Value, base: ir.Value, offsets: ir.Va
 
 
 def _fill(emit: ir.IRBuilder, address: ir.Value, mask: ir.Value, value: ir.Value) -> ir.Value:
-    return _store(emit, address, _where(emit, mask, _splat(emit, value), _load(emit, address)))
+    words = _where(emit, mask, _splat(emit, value), _load(emit, address))
+    emit.fence("seq_cst", "singlethread")  # or LLVM uses masked stores, which AMD processors are slow at
+    return _store(emit, address, words)
+
+
+def _prefetch(emit: ir.IRBuilder, address: ir.Value) -> ir.Value:
+    pointer = ir.IntType(8).as_pointer()
+    signature = ir.FunctionType(ir.VoidType(), [pointer, _INT32, _INT32, _INT32])
+    function = emit.module.declare_intrinsic("llvm.prefetch.p0", (), signature)
+    for line in (0, 64):  # for reading, into every cache, as data
+        emit.call(function, [emit.inttoptr(emit.add(address, _WORD(line)), pointer), *map(_INT32, (0, 3, 1))])
+    return _WORD(0)
+
+
+@_emitted_by(_prefetch)
+def prefetch(address: int) -> None:
+    """Start to bring a plane's worth of bytes into the cache. The address need not be valid."""
 
 
 @_emitted_by(_fill)
@@ -96,6 +112,11 @@ def greatest(words: Array[U32], amount: int) -> int:
 def varying_bits(words: Array[U32], step: int) -> int:
     """The bits of  word - lane * step  that are not the same in every lane."""
     raise NotImplementedError
+
+
+@_emitted_by(lambda emit, to, words, factor: _store(emit, to, emit.mul(_load(emit, words), _splat(emit, factor))))
+def scale(target: Array[U32], words: Array[U32], factor: int) -> None:
+    """Set each lane to  word * factor."""
 
 
 @_emitted_by(_lanes_equal)

@@ -1,0 +1,107 @@
+"""Quick ways to serve the usual request: a whole warp moves plain words, all inside one array.
+
+Each returns False for a request of any other kind, which `memory` then serves.
+"""
+
+from typing import cast
+
+from ..native import U32, Array, below, inline, lowest, memcpy, outline
+from ..native.planes import differences, gather, greatest, prefetch, scale, varying_bits
+from .basics import DATA, address_of, compute_addresses, is_ready_for_stores, plane, tag_of
+from .codes import ALL_LANES, PLANE_BYTES, Access, Flag, Space
+from .races import watch, watch_row
+from .state import Machine, Op, Region, Storage
+
+PREFETCH_BYTES = 2048  # how far ahead of a run later warps will be
+
+
+@outline
+def watch_lanes(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, access: int) -> None:
+    compute_addresses(m, op, registers)
+    watch(m, op, registers, region, storage, ALL_LANES, access)
+
+
+@inline
+def note_read(m: Machine, is_shared: int) -> None:
+    """The warp has read something that other threads may write."""
+    m.block.read_global |= not is_shared
+    m.block.tainted |= not is_shared
+    m.warp.tainted |= m.block.tainted
+
+
+@inline
+def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
+    """Neighbouring lanes move neighbouring words of global memory."""
+    low = plane(registers, op, 0)
+    if op.flags & Flag.INDEXED:
+        if varying_bits(low, 1) or low[0] >> 30:
+            return False
+    elif varying_bits(low, 4) | varying_bits(plane(registers, op, 1), 0) or (low[0] + PLANE_BYTES - 1) >> 32:
+        return False
+    first = address_of(op, registers, 0)
+    region = m.regions[tag_of(first)]
+    if region.space != Space.GLOBAL or first & 3 or not 0 <= first - region.low <= region.size - PLANE_BYTES:
+        return False
+    storage, offset = region.storage, first - region.origin
+    if storage.present:
+        return False
+    words, run = plane(registers, op, DATA), cast(Array[U32], storage.host + offset)
+    if stores and offset == storage.copied and storage.in_place:  # an array filled in order is copied on the way
+        memcpy(storage.spare + offset, run, PLANE_BYTES)
+        prefetch(storage.spare + offset + PREFETCH_BYTES)
+        storage.written, storage.copied = 1, offset + PLANE_BYTES
+    elif stores and (offset + PLANE_BYTES > storage.copied or not storage.written):
+        return False
+    if storage.writable or storage.written:
+        access = Access.WRITE if stores else Access.READ
+        if m.watching and not watch_row(m, op, storage, offset, access):
+            watch_lanes(m, op, registers, region, storage, access)
+        if not stores:
+            note_read(m, False)
+    prefetch(storage.host + offset + PREFETCH_BYTES)
+    if stores:
+        m.changes += differences(run, words) != 0
+        memcpy(run, words, PLANE_BYTES)
+    else:
+        memcpy(words, run, PLANE_BYTES)
+    return True
+
+
+@inline
+def serve_scattered(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
+    low, is_shared, width = plane(registers, op, 0), op.space == Space.SHARED, op.width
+    first = address_of(op, registers, 0)
+    region = m.regions[tag_of(first)]
+    starts = min(region.size, 1 << 30) - width + 1  # how many offsets an access may start at
+    if region.space != op.space or not 0 <= first - region.low < starts or first & width - 1:
+        return False
+    storage = m.block.shared if is_shared else region.storage
+    if storage.present or stores and not is_ready_for_stores(storage):
+        return False
+    if op.flags & Flag.INDEXED:
+        indices, low = low, m.scratch
+        if not below(greatest(indices, 0), (1 << 31) >> lowest(width)):
+            return False
+        scale(low, indices, width)
+    elif not is_shared and varying_bits(plane(registers, op, 1), 0):
+        return False
+    # The lanes differ only in their low words. None may have wrapped around.
+    if varying_bits(low, 0) & (width - 1 | 1 << 31) or greatest(low, first - region.low - low[0]) >= starts:
+        return False
+
+    if storage.writable or storage.written:
+        if m.watching:
+            watch_lanes(m, op, registers, region, storage, Access.WRITE if stores else Access.READ)
+        if not stores:
+            note_read(m, is_shared)
+    base, changed = first - low[0] + storage.host - region.origin, 0
+    for position in range(width >> 2):
+        words = plane(registers, op, DATA + position)
+        if stores:
+            for lane in range(32):
+                word = cast(Array[U32], base + 4 * position + low[lane])
+                changed, word[0] = changed | word[0] ^ words[lane], words[lane]
+        else:
+            gather(words, base + 4 * position, low)
+    m.changes += changed != 0
+    return True
