@@ -30,6 +30,7 @@ class SimulatedProgram(Residence):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.image = simulator.Image(program.syntax, program.source_name)
+        self.listings: dict[tuple[str, str], Listing] = {}
 
     @classmethod
     def of(cls, build: Build, program: Program) -> "SimulatedProgram":
@@ -87,10 +88,12 @@ class Simulation:
                 transfers.store(reference.view, data, self._stream)
 
     def listing(self) -> Listing:
-        call = self.call
-        variables = {symbol: _declared(variable) for symbol, variable in call.program.variables.items()}
-        local_arrays = [_declared(variable) for variable in call.program.local_arrays(call.compiled.entry)]
-        return Listing(call.name, call.build.unit.source, variables, local_arrays)
+        call, listings = self.call, self.residence.listings
+        if (key := (call.name, call.compiled.entry)) not in listings:
+            variables = {symbol: _declared(variable) for symbol, variable in call.program.variables.items()}
+            local_arrays = [_declared(variable) for variable in call.program.local_arrays(call.compiled.entry)]
+            listings[key] = Listing(call.name, call.build.unit.source, variables, local_arrays)
+        return listings[key]
 
     def _host_arrays(self) -> Sequence[tuple[np.ndarray, int]]:
         """The data and misalignment of each reference. Arrays that overlap agree on where a boundary is."""

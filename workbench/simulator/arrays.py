@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import LaunchError
 from .addresses import RESERVED_SHARED_BYTES, Place, end_of
 from .backing import Backing, room_for
-from .core.codes import BUFFER_TAGS, FETCH_SHIFT, HEAP_TAGS, TAG_COUNT, TAG_SHIFT, Space
+from .core.codes import BUFFER_TAGS, FETCH_SHIFT, HEAP_TAGS, PLANE_BYTES, TAG_COUNT, TAG_SHIFT, Space
 from .core.state import Region
 from .job import Buffer, Job
 from .native.language import as_dtype
@@ -59,7 +59,9 @@ class Memory:
 
     def add(self, place: Place, backing: Backing | None, item: int = 4) -> None:
         storage = ctypes.addressof(backing.storage) if backing else 0
-        self.regions[place.tag] = (place.space, place.address, place.size, place.origin, item, storage)
+        has_runs = place.space == Space.GLOBAL and backing and not backing.storage.present
+        origin, run_starts = place.origin, max(place.size - PLANE_BYTES + 1, 0) if has_runs else 0
+        self.regions[place.tag] = (place.space, origin + place.offset, place.size, origin, item, run_starts, storage)
         self.places[place.tag] = place
         if backing:
             self.backings[place.tag] = backing

@@ -80,11 +80,18 @@ def generic(shared_address: int) -> int:
 
 
 @inline
+def indexed_array(op: Op, registers: Array[U32]) -> int:
+    """The address that an indexed access has at index 0. It is the same in every lane."""
+    array = plane(registers, op, 1)
+    return (array[32] << 32 | array[0]) + op.offset
+
+
+@inline
 def address_of(op: Op, registers: Array[U32], lane: int) -> int:
     first, second = plane(registers, op, 0), plane(registers, op, 1)
     if op.flags & Flag.INDEXED:
         index = first[lane] << 32 >> 32 if op.flags & Flag.SIGNED_INDEX else first[lane]
-        return (second[32] << 32 | second[0]) + index * op.width + op.offset
+        return indexed_array(op, registers) + index * op.width
     if op.space == Space.SHARED:
         return generic(first[lane] + op.offset & LOW_WORD)
     return (second[lane] << 32 | first[lane]) + op.offset
@@ -95,7 +102,7 @@ def compute_addresses(m: Machine, op: Op, registers: Array[U32]) -> None:
     """As `address_of`, with the choices made outside the loops."""
     addresses, first, second, offset = m.addresses, plane(registers, op, 0), plane(registers, op, 1), op.offset
     if op.flags & Flag.INDEXED:
-        array, shift = (second[32] << 32 | second[0]) + offset, lowest(op.width)
+        array, shift = indexed_array(op, registers), lowest(op.width)
         sign = 1 << 31 if op.flags & Flag.SIGNED_INDEX else 0
         for lane in range(32):
             addresses[lane] = array + ((first[lane] ^ sign) - sign << shift)

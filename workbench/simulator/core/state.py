@@ -94,6 +94,7 @@ class Region(Struct):
     size: int
     origin: int  # the address of offset 0 of its storage
     item: int  # bytes in an element
+    run_starts: int  # in how many places a run of 32 words can start; 0 unless it is global memory, and all present
     storage: Storage
 
 

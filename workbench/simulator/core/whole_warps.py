@@ -7,12 +7,12 @@ from typing import cast
 
 from ..native import U32, Array, below, inline, lowest, memcpy, outline
 from ..native.planes import differences, gather, greatest, prefetch, scale, varying_bits
-from .basics import DATA, address_of, compute_addresses, is_ready_for_stores, plane, tag_of
+from .basics import DATA, address_of, compute_addresses, indexed_array, is_ready_for_stores, plane, tag_of
 from .codes import ALL_LANES, PLANE_BYTES, Access, Flag, Space
 from .races import watch, watch_row
 from .state import Machine, Op, Region, Storage
 
-PREFETCH_BYTES = 2048  # how far ahead of a run later warps will be
+PREFETCH_BYTES = 1024  # how far ahead of a run later warps will be
 
 
 @outline
@@ -32,19 +32,19 @@ def note_read(m: Machine, is_shared: int) -> None:
 @inline
 def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
     """Neighbouring lanes move neighbouring words of global memory."""
-    low = plane(registers, op, 0)
+    low, high = plane(registers, op, 0), plane(registers, op, 1)
     if op.flags & Flag.INDEXED:
         if varying_bits(low, 1) or low[0] >> 30:
             return False
-    elif varying_bits(low, 4) | varying_bits(plane(registers, op, 1), 0) or (low[0] + PLANE_BYTES - 1) >> 32:
-        return False
-    first = address_of(op, registers, 0)
+        first = indexed_array(op, registers) + 4 * low[0]
+    else:
+        if varying_bits(low, 4) | varying_bits(high, 0) or (low[0] + PLANE_BYTES - 1) >> 32:
+            return False
+        first = (high[0] << 32 | low[0]) + op.offset
     region = m.regions[tag_of(first)]
-    if region.space != Space.GLOBAL or first & 3 or not 0 <= first - region.low <= region.size - PLANE_BYTES:
+    if first & 3 or not below(first - region.low, region.run_starts):
         return False
     storage, offset = region.storage, first - region.origin
-    if storage.present:
-        return False
     words, run = plane(registers, op, DATA), cast(Array[U32], storage.host + offset)
     if stores and offset == storage.copied and storage.in_place:  # an array filled in order is copied on the way
         memcpy(storage.spare + offset, run, PLANE_BYTES)
@@ -52,7 +52,7 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
         storage.written, storage.copied = 1, offset + PLANE_BYTES
     elif stores and (offset + PLANE_BYTES > storage.copied or not storage.written):
         return False
-    if storage.writable or storage.written:
+    if storage.writable | storage.written:
         access = Access.WRITE if stores else Access.READ
         if m.watching and not watch_row(m, op, storage, offset, access):
             watch_lanes(m, op, registers, region, storage, access)
