@@ -51,12 +51,13 @@ __global__ void softmax(const float* a, const float*, float* c, int n) {
 C = """
 #include <math.h>
 void matmul(const float* a, const float* b, float* c, int n) {
-    for (int i = 0; i < n; ++i)
-        for (int j = 0; j < n; ++j) {
-            float sum = 0;
-            for (int k = 0; k < n; ++k) sum += a[i * n + k] * b[k * n + j];
-            c[i * n + j] = sum;
+    for (int i = 0; i < n; ++i) {  // along rows: walking the columns of b would make C several times slower
+        for (int j = 0; j < n; ++j) c[i * n + j] = 0;
+        for (int k = 0; k < n; ++k) {
+            float left = a[i * n + k];
+            for (int j = 0; j < n; ++j) c[i * n + j] += left * b[k * n + j];
         }
+    }
 }
 void add(const float* a, const float* b, float* c, int n) {
     for (int i = 0; i < n; ++i) c[i] = a[i] + b[i];

@@ -11,7 +11,7 @@ from ..errors import LaunchError
 from .addresses import RESERVED_SHARED_BYTES
 from .arrays import Memory, sparse_table
 from .core import state
-from .core.codes import MOST_EVENTS, PLANE_BYTES, Status
+from .core.codes import MOST_DEFERRED, MOST_EVENTS, PLANE_BYTES, Status
 from .core.ordering import BUCKETS
 from .engine import warm_up
 from .image import Image
@@ -65,12 +65,19 @@ class _Simulation:
             "owners": np.arange(32, dtype=np.int64),
             "scratch": np.zeros(16 * 32, np.uint32),
             "piece_op": piece_op,
-            "buckets": sparse_table(BUCKETS, np.int64),
             "events": sparse_table(MOST_EVENTS + 1, as_dtype(state.Event)),
             "tallies": np.zeros(traced_ops, as_dtype(state.Tally)),
             "traffic": np.zeros((traced_ops, 2, 2), as_dtype(state.Traffic)),
             "log": np.empty(MOST_LOGGED_ELEMENTS if job.trace else 0, as_dtype(state.Logged)),
         }
+        if job.check or job.trace:
+            tables |= {
+                "buckets": sparse_table(BUCKETS, np.int64),
+                "deferred": sparse_table(MOST_DEFERRED, as_dtype(state.Deferred)),
+                "deferred_words": np.empty((MOST_DEFERRED, 32), np.uint32),
+                "deferred_addresses": np.zeros(33, np.int64),
+                "own_lanes": np.arange(32, dtype=np.int64),
+            }
         return tables if job.blocks is None else tables | {"chosen": np.array([*job.blocks, 0], np.int64)}
 
     def _machine(self) -> Any:

@@ -8,7 +8,7 @@ from .basics import allocate
 from .codes import ALL_LANES, BLOCK_INDEX_PLANE, FRAME_PLANE, MOST_DEPTH, PLANE_BYTES, Flag
 from .interpreter import LOOPS_PER_TURN
 from .ordering import COMMIT_BYTES
-from .races import forget
+from .shadow import forget
 from .state import Barrier, Block, Machine, Storage, Warp
 
 # Before a warp's registers lie its pcs, members, two words for each barrier, and four nodes for each lane.

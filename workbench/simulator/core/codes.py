@@ -19,6 +19,7 @@ FUNCTION_BASE = (PARAMETER_TAGS << TAG_SHIFT) - (1 << 32)  # function n has the 
 MOST_DEPTH = 512
 MOST_OPS = 1 << 19
 MOST_EVENTS = 4096
+MOST_DEFERRED = 4096  # reads of shared memory that the race checker has yet to record
 MOST_MBARRIERS = 512
 FETCH_SHIFT = 18  # lazily fetched arrays arrive 256 KB at a time
 FRAME_HEADER = 16  # the bytes of a call frame that hold the call's position and the callee
@@ -67,7 +68,7 @@ class Flag(IntFlag):
     COMPARES = auto()  # compare-and-swap
     RESULT_USED = auto()  # a shuffle whose result is used without a test, or a store of what came of it
     USUAL = auto()  # a plain load or store of whole words, in global or shared memory
-    MAY_RUN = auto()  # a usual access of one word in global memory
+    ONE_WORD = auto()  # such an access, of four bytes
     RESULT_UNUSED = auto()  # an atomic whose thread cannot tell who came before it
     UNWATCHED = auto()  # a load that the compiler may have made up; it is checked where its value is kept
     QUIET = auto()  # no traffic to count or log

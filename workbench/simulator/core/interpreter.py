@@ -7,13 +7,13 @@ from ..native.planes import fill, lanes_equal, least, varying_bits
 from .barriers import arrive, count_warp
 from .basics import plane, report, thread_of
 from .calls import call, return_to_caller
-from .codes import ALL_LANES, MOST_OPS, Do, Flag, Happened, Status
+from .codes import ALL_LANES, MOST_OPS, Do, Flag, Happened, Space, Status
 from .collectives import give_up_waiting, meet, store_shuffled, try_to_meet
 from .mbarriers import signal
 from .memory import access_memory, copy_async
 from .ordering import commit_group, fence, wait_group
 from .state import Block, Machine, Op, Warp
-from .whole_warps import serve_run
+from .whole_warps import serve_run, serve_tile
 
 LOOPS_PER_TURN = 1024
 FAIR_TURN = 64  # in every such long turn, lanes that loop on and on let the others of their warp run
@@ -113,6 +113,16 @@ def note_store(m: Machine, warp: Warp, op: Op, mask: int) -> None:
 
 
 @inline
+def serve_words(m: Machine, warp: Warp, op: Op) -> bool:
+    if op.kind == Do.LOAD:
+        return serve_run(m, op, warp.registers, 0) if op.space == Space.GLOBAL else serve_tile(m, op, warp.registers)
+    if op.space != Space.GLOBAL or not serve_run(m, op, warp.registers, 1):
+        return False
+    note_store(m, warp, op, ALL_LANES)
+    return True
+
+
+@inline
 def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: int, tracing: int) -> None:
     """Run lanes that share a program counter, until they reach `limit`, where other lanes wait."""
     registers, following, end = warp.registers, m.code[pc], cast(int, m.code[limit])
@@ -129,12 +139,8 @@ def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: i
         if kind == Do.ARITHMETIC:
             invoke(op.handler, registers, op.operands, active)
             continue
-        if op.flags & Flag.MAY_RUN and active == ALL_LANES and not tracing:
-            if kind == Do.LOAD and serve_run(m, op, registers, 0):
-                continue
-            if kind == Do.STORE and serve_run(m, op, registers, 1):
-                note_store(m, warp, op, active)
-                continue
+        if op.flags & Flag.ONE_WORD and active == ALL_LANES and not tracing and serve_words(m, warp, op):
+            continue
         if kind <= Do.STORE or kind == Do.ATOMIC:
             access_memory(m, op, registers, active)
             if kind != Do.LOAD:

@@ -7,8 +7,8 @@ from .basics import allocate, plane, report, set_predicate, tag_of, thread_of
 from .codes import ALL_LANES, LOW_WORD, MOST_MBARRIERS, Access, Channel, Flag, Happened, Signal, Space, Status
 from .memory import compute_addresses, lanes_inside
 from .ordering import add_fact, join, learn, snapshot, source_of, tick
-from .races import watch
 from .state import Block, Machine, MBarrier, Op, Warp
+from .watching import watch
 
 # After the address, an mbarrier op's operands: a count, state or parity; a number of bytes; the result's planes.
 COUNT, BYTES, RESULT, RESULT_HIGH = 2, 3, 4, 5

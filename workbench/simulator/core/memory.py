@@ -30,9 +30,10 @@ from .codes import (
     Status,
 )
 from .ordering import read_flag, write_flag
-from .races import STRONG, watch
+from .races import STRONG
 from .state import Machine, Op, Region, Storage
 from .traffic import count_request, log_request
+from .watching import watch
 from .whole_warps import serve_scattered
 
 MOST_REFUSALS = 1 << 20  # in one warp: a search that has run off its array may never end, so the trace does

@@ -1,89 +1,39 @@
-"""Shadow memory: who last read, wrote and atomically updated each cell, and whether a new access races with them.
-
-For each kind of access a cell keeps three stamps: the latest, one from another thread of that block, and one from
-another block.
-
-While every access to a page of global memory is by a whole warp to an aligned row of 32 elements, one in each lane,
-a cell is such a row and holds lane 0's stamps. That is 32 times less to check and to keep.
-"""
+"""Whether a new access races with those that shadow memory remembers."""
 
 from typing import cast
 
-from ..native import U8, U32, Array, below, inline, lanes, lowest, memset, outline, size_of
+from ..native import U8, U32, Array, below, inline, lanes, lowest, outline
 from ..native.planes import equal_neighbours
-from .basics import allocate_shadow, plane, release_shadow, report
+from .basics import plane, report
 from .codes import ALL_LANES, Access, Apart, Channel, Do, Flag, Happened, Space
 from .ordering import block_at, join, knows, source_of
+from .shadow import (
+    ASYNC,
+    ATOMICS,
+    FENCED,
+    LATEST_ATOMIC,
+    LATEST_WRITE,
+    PAGE_BYTES,
+    PAGE_SHIFT,
+    PC_SHIFT,
+    PEER,
+    READS,
+    REPORTED,
+    THREAD,
+    TIME_SHIFT,
+    WRITES,
+    WROTE,
+    add_plane,
+    is_better_peer,
+    op_of,
+    prepare_page,
+    remember,
+    stamps,
+    time_of,
+)
 from .state import Machine, Op, Page, Region, Storage
 
-# A stamp is  ASYNC | time << 31 | pc << 12 | WROTE | FENCED | thread.  ASYNC is on top so that no barrier is later.
-THREAD, FENCED, WROTE, PC_SHIFT, TIME_SHIFT, ASYNC = 1023, 1 << 10, 1 << 11, 12, 31, 1 << 62
-PAGE_SHIFT = 12
-PAGE_BYTES = 1 << PAGE_SHIFT
-ROW = 5  # added to the shift of an element, it gives that of a row; no other cell is as large
-PEER, FOREIGN = 1, 2  # plane  3 * Access  holds the latest; these follow it
-REPORTED, PLANE_COUNT = 9, 10
-READS, WRITES, ATOMICS, LATEST_WRITE, LATEST_ATOMIC = 0o7, 0o70, 0o700, 0o10, 0o100
 STRONG = Flag.VOLATILE | Flag.ATOMIC
-
-
-@inline
-def stamps(page: Page, which: int) -> Array[int]:
-    return cast(Array[int], page.planes[which])
-
-
-@outline
-def add_plane(m: Machine, page: Page, which: int) -> bool:
-    if not page.used >> which & 1:
-        page.planes[which] = allocate_shadow(m, 8 * (PAGE_BYTES >> page.shift))
-        page.used |= (page.planes[which] != 0) << which
-    return page.planes[which] != 0
-
-
-@outline
-def prepare_page(m: Machine, page: Page, shift: int, which: int) -> bool:
-    """Give a page cells no larger than an access, and a plane for it. False if the budget is spent."""
-    if not page.planes:
-        page.planes, page.shift = cast(Array[int], allocate_shadow(m, 8 * PLANE_COUNT)), shift
-        if not page.planes:
-            return False
-    if shift < page.shift:
-        element = page.shift - ROW if page.shift >= ROW else page.shift
-        lane_bits = 31 if page.shift >= ROW else 0
-        shift = min(shift, element)
-        for other in lanes(page.used):
-            coarse = stamps(page, other)
-            fine = cast(Array[int], allocate_shadow(m, 8 * (PAGE_BYTES >> shift)))
-            if fine:
-                for cell in range(PAGE_BYTES >> shift):
-                    stamp = coarse[cell >> page.shift - shift]
-                    fine[cell] = stamp | cell >> element - shift & lane_bits if stamp else 0
-            else:
-                page.used &= ~(1 << other)
-            release_shadow(m, cast(int, coarse))
-            page.planes[other] = cast(int, fine)
-        page.shift = shift
-    return add_plane(m, page, which)
-
-
-@outline
-def forget(storage: Storage) -> None:
-    """Clear the shadow of shared memory for a new block."""
-    if storage.pages:
-        for index in range((storage.end >> PAGE_SHIFT) + 1):
-            page = storage.pages[index]
-            for which in lanes(page.used):
-                memset(page.planes[which], 0, 8 * (PAGE_BYTES >> page.shift))
-
-
-@inline
-def time_of(stamp: int) -> int:
-    return (stamp & ~ASYNC) >> TIME_SHIFT
-
-
-@inline
-def op_of(m: Machine, stamp: int) -> Op:
-    return m.code[(stamp & (1 << TIME_SHIFT) - 1) >> PC_SHIFT]
 
 
 @outline
@@ -175,32 +125,6 @@ def report_race(m: Machine, page: Page, cell: int, address: int, earlier: int, s
         event.elements += 1
 
 
-@outline
-def keep_aside(m: Machine, page: Page, which: int, cell: int, stamp: int) -> None:
-    if add_plane(m, page, which):
-        stamps(page, which)[cell] = stamp
-
-
-@inline
-def is_better_peer(peer: int, displaced: int, stamp: int, synced: int, warp_synced: int) -> bool:
-    """Of two earlier accesses, keep the one more likely to be unordered with a later one: another warp's, if any."""
-    if peer < synced or (displaced ^ stamp) & (THREAD & ~31 | ASYNC):
-        return True
-    return not (peer ^ stamp) & THREAD & ~31 and (peer < warp_synced or not (peer ^ stamp) & THREAD)
-
-
-@inline
-def remember(m: Machine, page: Page, latest: int, cell: int, stamp: int, floor: int, synced: int) -> None:
-    """Record an access. The one that it displaces is kept aside unless a barrier has ordered it."""
-    displaced, peers = stamps(page, latest)[cell], stamps(page, latest + PEER)
-    stamps(page, latest)[cell] = stamp
-    if displaced >= synced and (displaced ^ stamp) & (THREAD | ASYNC):
-        if not peers or is_better_peer(peers[cell], displaced, stamp, synced, m.warp.synced << TIME_SHIFT):
-            keep_aside(m, page, latest + PEER, cell, displaced)
-    elif 0 < displaced < floor:
-        keep_aside(m, page, latest + FOREIGN, cell, displaced)
-
-
 @inline
 def inner_lanes_of_broadcasts(addresses: Array[int], mask: int) -> int:
     """Lanes that read what both their neighbours read. The ends of such a run can speak for them."""
@@ -235,9 +159,8 @@ def skim(
 
 
 @inline
-def watch_as(
-    m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int, access: int
-) -> None:
+def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int, access: int) -> None:
+    """Check and record the request in `m.addresses`, a lane at a time."""
     block, warp, addresses, owners = m.block, m.warp, m.addresses, m.owners
     is_shared, origin, width, pages = region.space == Space.SHARED, region.origin, op.width, storage.pages
     shift, latest = min(lowest(op.item if op.unused else width), 4), 3 * access
@@ -295,65 +218,6 @@ def watch_as(
             report(m, Happened.UNINITIALIZED, op.pc, 0, addresses[lane], stamp & THREAD).access = access
 
 
-@inline
-def has_pages(m: Machine, storage: Storage) -> bool:
-    if not storage.pages:
-        storage.pages = cast(Array[Page], allocate_shadow(m, ((storage.end >> PAGE_SHIFT) + 1) * size_of(Page)))
-    return cast(int, storage.pages) != 0
-
-
 @outline
-def watch_row(m: Machine, op: Op, storage: Storage, offset: int, access: int) -> bool:
-    """Record a whole warp's plain access to neighbouring elements of global memory, if its page can hold it as a row.
-
-    False leaves it to `watch`, as does any earlier access that is not plainly ordered.
-    """
-    block, warp, shift, latest = m.block, m.warp, lowest(op.width) + ROW, 3 * access
-    if offset & (1 << shift) - 1 or op.flags & Flag.UNWATCHED or op.unused or warp.fenced or not has_pages(m, storage):
-        return False
-    page = storage.pages[offset >> PAGE_SHIFT]
-    if page.planes and page.shift != shift:
-        return False
-    floor, cell = block.resumed << TIME_SHIFT, (offset & PAGE_BYTES - 1) >> shift
-    synced = max(floor, block.synced << TIME_SHIFT)
-    stamp = m.now << TIME_SHIFT | op.pc << PC_SHIFT | warp.index << 5 | (0 if access == Access.READ else WROTE)
-    for which in lanes(page.used & (WRITES if access == Access.READ else READS | WRITES)):
-        earlier = stamps(page, which)[cell]
-        if earlier and not floor <= earlier < synced:
-            if earlier < floor or (earlier ^ stamp) & THREAD:
-                return False
-            if access == Access.WRITE:
-                stamps(page, which)[cell] = 0
-    if page.used >> latest & 1 or prepare_page(m, page, shift, latest):
-        remember(m, page, latest, cell, stamp, floor, synced)
-    return True
-
-
-@inline
-def is_row(m: Machine, op: Op) -> bool:
-    addresses, width, strays = m.addresses, op.width, 0
-    if addresses[31] - addresses[0] != 31 * width or width > 16 or op == m.piece_op:
-        return False
-    for lane in range(31):
-        strays |= addresses[lane + 1] - addresses[lane] ^ width
-    return not strays
-
-
-@outline
-def watch(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int, access: int) -> None:
-    """Check and record the accesses of some lanes to one region, before they happen."""
-    if op.flags & Flag.UNWATCHED:
-        return
-    if m.warp.faulted and region.space == Space.GLOBAL and op != m.piece_op:
-        mask &= ~m.warp.faulted  # where they go now follows from a value that they never had
-        if not mask:
-            return
-    if not has_pages(m, storage):
-        return
-    if mask == ALL_LANES and region.space == Space.GLOBAL and is_row(m, op):
-        if watch_row(m, op, storage, m.addresses[0] - region.origin, access):
-            return
-    if access == Access.READ:
-        watch_as(m, op, registers, region, storage, mask, Access.READ)
-    else:
-        watch_as(m, op, registers, region, storage, mask, access)
+def check_reads(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int) -> None:
+    check(m, op, registers, region, storage, mask, Access.READ)

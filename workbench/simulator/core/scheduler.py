@@ -15,6 +15,7 @@ from .interpreter import retire, run_warp
 from .mbarriers import find_mbarrier, report_byte_counts
 from .ordering import begin_turn, synchronise_lanes
 from .state import Block, Machine, Warp
+from .watching import record_deferred
 
 PATIENT_ROUNDS = 256  # of nothing but endless polling, before a block counts as stuck
 SAMPLED_ROUNDS = 16  # idle rounds between two looks at a block's registers
@@ -23,6 +24,8 @@ ROUNDS_PER_VISIT = 256  # a block that reads flags gives way this often, even wh
 
 @outline
 def switch_to(m: Machine, block: Block) -> None:
+    if m.deferred_count:
+        record_deferred(m)
     m.block, block.rounds, block.polled_global = block, 0, 0
     if m.watching:
         begin_turn(m, block)
@@ -57,6 +60,7 @@ def finish(m: Machine, block: Block) -> None:
             before = before.next
         before.next = block.next
     block.next, m.spares, m.block = m.spares, block, cast(Block, 0)
+    m.deferred_count = m.deferred_granules = 0
     m.finished += 1
     m.resident_count -= 1
     if m.residents:

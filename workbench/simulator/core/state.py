@@ -98,6 +98,16 @@ class Region(Struct):
     storage: Storage
 
 
+class Deferred(Struct):
+    """A whole warp's read of shared memory. Each lane's address is `base` plus a word that is kept apart."""
+
+    op: Op
+    warp: Warp
+    time: int
+    region: Region
+    base: int
+
+
 class Node(Struct):
     """A piece of knowledge: a fact, and all that two earlier nodes know.
 
@@ -323,6 +333,12 @@ class Machine(Struct):
     release_count: int
     release_capacity: int
     published: int  # some node can be reached from global memory
+    deferred: Array[Deferred]  # by the block that is running
+    deferred_words: Array[U32]
+    deferred_count: int
+    deferred_granules: int
+    deferred_addresses: Array[int]  # these two stand in for `addresses` and `owners`
+    own_lanes: Array[int]
     shadow_bytes: int
     most_shadow_bytes: int
     shadow_full: int

@@ -6,11 +6,11 @@ Each returns False for a request of any other kind, which `memory` then serves.
 from typing import cast
 
 from ..native import U32, Array, below, inline, lowest, memcpy, outline
-from ..native.planes import differences, gather, greatest, prefetch, scale, varying_bits
-from .basics import DATA, address_of, compute_addresses, indexed_array, is_ready_for_stores, plane, tag_of
-from .codes import ALL_LANES, PLANE_BYTES, Access, Flag, Space
-from .races import watch, watch_row
+from ..native.planes import differences, gather, greatest, least, prefetch, quarters_vary, scale, varying_bits
+from .basics import DATA, address_of, compute_addresses, generic, indexed_array, is_ready_for_stores, plane, tag_of
+from .codes import ALL_LANES, LOW_WORD, PLANE_BYTES, Access, Flag, Space
 from .state import Machine, Op, Region, Storage
+from .watching import defer_read, watch, watch_row
 
 PREFETCH_BYTES = 1024  # how far ahead of a run later warps will be
 
@@ -67,6 +67,36 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
     return True
 
 
+@outline
+def serve_tile(m: Machine, op: Op, registers: Array[U32]) -> bool:
+    """Each quarter of the warp reads one word of shared memory, or each reads eight neighbouring words."""
+    low = plane(registers, op, 0)
+    is_broadcast = low[0] == low[1]
+    if quarters_vary(low, 0) if is_broadcast else quarters_vary(low, 4):
+        return False
+    a, b, c, d = low[0], low[8], low[16], low[24]
+    smallest, largest = min(min(a, b), min(c, d)), max(max(a, b), max(c, d)) + (0 if is_broadcast else 28)
+    first = generic(smallest + op.offset & LOW_WORD)
+    region, base = m.regions[tag_of(first)], first - smallest
+    if (a | b | c | d | first) & 3 or largest >> 32 or region.space != Space.SHARED:
+        return False
+    if first < region.low or base + largest + 4 > region.low + region.size:
+        return False
+    if m.watching and not defer_read(m, op, region, base, low, smallest, largest):
+        watch_lanes(m, op, registers, region, m.block.shared, Access.READ)
+    note_read(m, True)
+    words, host = plane(registers, op, DATA), base - region.origin + m.block.shared.host
+    for quarter in range(4):
+        source = cast(Array[U32], host + low[8 * quarter])
+        if is_broadcast:
+            word = source[0]
+            for lane in range(8):
+                words[8 * quarter + lane] = word
+        else:
+            memcpy(cast(int, words) + 32 * quarter, source, 32)
+    return True
+
+
 @inline
 def serve_scattered(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
     low, is_shared, width = plane(registers, op, 0), op.space == Space.SHARED, op.width
@@ -90,7 +120,10 @@ def serve_scattered(m: Machine, op: Op, registers: Array[U32], stores: int) -> b
         return False
 
     if storage.writable or storage.written:
-        if m.watching:
+        is_done = not m.watching
+        if m.watching and is_shared and not stores:
+            is_done = defer_read(m, op, region, first - low[0], low, least(low, ALL_LANES), greatest(low, 0))
+        if not is_done:
             watch_lanes(m, op, registers, region, storage, Access.WRITE if stores else Access.READ)
         if not stores:
             note_read(m, is_shared)

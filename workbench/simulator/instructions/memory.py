@@ -48,7 +48,7 @@ class _Shape:
         is_plain = not flags & (Flag.VOLATILE | Flag.ATOMIC) and self.space in (Space.GLOBAL, Space.SHARED)
         overwrites_address = kind == Do.LOAD and base[0] in planes
         flags |= Flag.USUAL if is_plain and self.size >= 4 and not overwrites_address else 0
-        flags |= Flag.MAY_RUN if flags & Flag.USUAL and self.space == Space.GLOBAL and fields["width"] == 4 else 0
+        flags |= Flag.ONE_WORD if flags & Flag.USUAL and fields["width"] == 4 else 0
         return self.out.emit(kind, base + planes, (), space=self.space, offset=offset, flags=flags, **fields)
 
 

@@ -29,12 +29,9 @@ def _store(emit: ir.IRBuilder, address: ir.Value, words: ir.Value) -> ir.Value:
     return _WORD(0)
 
 
-def _first_everywhere(emit: ir.IRBuilder, words: ir.Value) -> ir.Value:
-    return emit.shuffle_vector(words, words, _PLANE(None))
-
-
 def _splat(emit: ir.IRBuilder, value: ir.Value) -> ir.Value:
-    return _first_everywhere(emit, emit.insert_element(_PLANE(None), emit.trunc(value, _INT32), _INT32(0)))
+    words = emit.insert_element(_PLANE(None), emit.trunc(value, _INT32), _INT32(0))
+    return emit.shuffle_vector(words, words, _PLANE(None))
 
 
 def _where(emit: ir.IRBuilder, mask: ir.Value, chosen: ir.Value, other: ir.Value) -> ir.Value:
@@ -47,9 +44,10 @@ def _reduce(emit: ir.IRBuilder, how: str, words: ir.Value) -> ir.Value:
     return emit.zext(emit.call(function, [words]), _WORD)
 
 
-def _varying_bits(emit: ir.IRBuilder, address: ir.Value, step: ir.Value) -> ir.Value:
-    words = emit.sub(_load(emit, address), emit.mul(_splat(emit, step), _PLANE(list(range(32)))))
-    return _reduce(emit, "or", emit.xor(words, _first_everywhere(emit, words)))
+def _varying_bits(emit: ir.IRBuilder, address: ir.Value, step: ir.Value, group: int = 32) -> ir.Value:
+    words = emit.sub(_load(emit, address), emit.mul(_splat(emit, step), _PLANE([lane % group for lane in range(32)])))
+    firsts = emit.shuffle_vector(words, words, _PLANE([lane - lane % group for lane in range(32)]))
+    return _reduce(emit, "or", emit.xor(words, firsts))
 
 
 def _lanes_equal(emit: ir.IRBuilder, address: ir.Value, value: ir.Value) -> ir.Value:
@@ -111,6 +109,12 @@ def greatest(words: Array[U32], amount: int) -> int:
 @_emitted_by(_varying_bits)
 def varying_bits(words: Array[U32], step: int) -> int:
     """The bits of  word - lane * step  that are not the same in every lane."""
+    raise NotImplementedError
+
+
+@_emitted_by(lambda emit, words, step: _varying_bits(emit, words, step, 8))
+def quarters_vary(words: Array[U32], step: int) -> int:
+    """The same, within each eight lanes."""
     raise NotImplementedError
 
 

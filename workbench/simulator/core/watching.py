@@ -1,0 +1,149 @@
+"""The way into the race checker, and two ways to spare it the work of each lane.
+
+A whole warp's access to a row of global memory is one cell. And a read of shared memory that was written before the
+last barrier matters only if something else touches it before the next, so it is recorded only then.
+"""
+
+from typing import cast
+
+from ..native import U32, Array, inline, lanes, lowest, memcpy, outline
+from .codes import ALL_LANES, MOST_DEFERRED, PLANE_BYTES, Access, Flag, Space
+from .races import check, check_reads
+from .shadow import (
+    ATOMICS,
+    LATEST_WRITE,
+    PAGE_BYTES,
+    PAGE_SHIFT,
+    PC_SHIFT,
+    READS,
+    ROW,
+    THREAD,
+    TIME_SHIFT,
+    WRITES,
+    WROTE,
+    has_pages,
+    prepare_page,
+    remember,
+    stamps,
+)
+from .state import Machine, Op, Region, Storage
+
+GRANULE_SHIFT = 9  # deferred reads are summed up in a word, with a bit for each 512 bytes
+MOST_SPANNED_CELLS = 256  # beyond this, to check each lane is quicker
+
+
+@outline
+def watch_row(m: Machine, op: Op, storage: Storage, offset: int, access: int) -> bool:
+    """Record a whole warp's plain access to neighbouring elements of global memory, if its page can hold it as a row.
+
+    False leaves it to `watch`, as does any earlier access that is not plainly ordered.
+    """
+    block, warp, shift, latest = m.block, m.warp, lowest(op.width) + ROW, 3 * access
+    if offset & (1 << shift) - 1 or op.flags & Flag.UNWATCHED or op.unused or warp.fenced or not has_pages(m, storage):
+        return False
+    page = storage.pages[offset >> PAGE_SHIFT]
+    if page.planes and page.shift != shift:
+        return False
+    floor, cell = block.resumed << TIME_SHIFT, (offset & PAGE_BYTES - 1) >> shift
+    synced = max(floor, block.synced << TIME_SHIFT)
+    stamp = m.now << TIME_SHIFT | op.pc << PC_SHIFT | warp.index << 5 | (0 if access == Access.READ else WROTE)
+    for which in lanes(page.used & (WRITES if access == Access.READ else READS | WRITES)):
+        earlier = stamps(page, which)[cell]
+        if earlier and not floor <= earlier < synced:
+            if earlier < floor or (earlier ^ stamp) & THREAD:
+                return False
+            if access == Access.WRITE:
+                stamps(page, which)[cell] = 0
+    if page.used >> latest & 1 or prepare_page(m, page, shift, latest):
+        remember(m, page, latest, cell, stamp, floor, synced)
+    return True
+
+
+@inline
+def is_row(m: Machine, op: Op) -> bool:
+    addresses, width, strays = m.addresses, op.width, 0
+    if addresses[31] - addresses[0] != 31 * width or width > 16:
+        return False
+    for lane in range(31):
+        strays |= addresses[lane + 1] - addresses[lane] ^ width
+    return not strays
+
+
+@inline
+def granule(offset: int) -> int:
+    return 1 << (offset >> GRANULE_SHIFT & 63)
+
+
+@inline
+def drop_ordered_reads(m: Machine) -> None:
+    if m.deferred[0].time < m.block.synced:
+        m.deferred_count = m.deferred_granules = 0
+
+
+@outline
+def record_deferred(m: Machine) -> None:
+    """Record the reads that no barrier has ordered since, each as of its own time."""
+    drop_ordered_reads(m)
+    now, warp, addresses, owners = m.now, m.warp, m.addresses, m.owners
+    m.addresses, m.owners = m.deferred_addresses, m.own_lanes
+    for number in range(m.deferred_count):
+        read = m.deferred[number]
+        m.now, m.warp = read.time, read.warp
+        for lane in range(32):
+            m.addresses[lane] = read.base + m.deferred_words[32 * number + lane]
+        check_reads(m, read.op, read.warp.registers, read.region, m.block.shared, ALL_LANES)
+    m.now, m.warp, m.addresses, m.owners = now, warp, addresses, owners
+    m.deferred_count = m.deferred_granules = 0
+
+
+@outline
+def defer_read(m: Machine, op: Op, region: Region, base: int, words: Array[U32], smallest: int, largest: int) -> bool:
+    """Put off a whole warp's read of shared memory at  base + words,  if it plainly races with nothing so far."""
+    block, pages = m.block, m.block.shared.pages
+    start, last = base - region.origin + smallest, base - region.origin + largest + op.width - 1
+    if not pages or op.flags & Flag.UNWATCHED or (start ^ last) >> PAGE_SHIFT:
+        return False
+    page = pages[start >> PAGE_SHIFT]
+    first_cell, last_cell = (start & PAGE_BYTES - 1) >> page.shift, (last & PAGE_BYTES - 1) >> page.shift
+    if page.used & (WRITES | ATOMICS) != LATEST_WRITE or last_cell - first_cell >= MOST_SPANNED_CELLS:
+        return False
+    writes, synced, doubts = stamps(page, 3 * Access.WRITE), block.synced << TIME_SHIFT, 0
+    for cell in range(first_cell, last_cell + 1):
+        doubts |= writes[cell] - 1 | synced - 1 - writes[cell]  # negative if never written, or since the barrier
+    if doubts < 0:
+        return False
+    drop_ordered_reads(m)
+    if m.deferred_count == MOST_DEFERRED:
+        record_deferred(m)
+    read = m.deferred[m.deferred_count]
+    read.op, read.warp, read.time, read.region, read.base = op, m.warp, m.now, region, base
+    memcpy(cast(int, m.deferred_words) + m.deferred_count * PLANE_BYTES, words, PLANE_BYTES)
+    m.deferred_count += 1
+    m.deferred_granules |= (granule(last) << 1) - granule(start)  # within a page, they do not wrap around
+    return True
+
+
+@inline
+def touches_deferred(m: Machine, region: Region, mask: int) -> bool:
+    drop_ordered_reads(m)
+    touched = 0
+    for lane in lanes(mask if m.deferred_count else 0):
+        touched |= granule(m.addresses[lane] - region.origin)
+    return touched & m.deferred_granules != 0
+
+
+@outline
+def watch(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int, access: int) -> None:
+    """Check and record the accesses of some lanes to one region, before they happen."""
+    if op.flags & Flag.UNWATCHED or not has_pages(m, storage):
+        return
+    if region.space == Space.SHARED and touches_deferred(m, region, mask):
+        record_deferred(m)
+    if region.space == Space.GLOBAL and op != m.piece_op:
+        mask &= ~m.warp.faulted  # where they go now follows from a value that they never had
+        if mask == ALL_LANES and is_row(m, op) and watch_row(m, op, storage, m.addresses[0] - region.origin, access):
+            return
+    if mask and access == Access.READ:
+        check_reads(m, op, registers, region, storage, mask)
+    elif mask:
+        check(m, op, registers, region, storage, mask, access)
