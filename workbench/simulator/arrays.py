@@ -30,7 +30,10 @@ def bytes_at(address: int, size: int) -> np.ndarray:
 
 def sparse_table(count: int, dtype: Any) -> np.ndarray:
     """Zeros that cost nothing until they are touched. NumPy clears a table of this size at each launch."""
-    return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY), dtype)
+    try:
+        return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY), dtype)
+    except OSError:
+        raise MemoryError from None
 
 
 class Memory:

@@ -146,6 +146,7 @@ def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: i
             if kind != Do.LOAD:
                 note_store(m, warp, op, active)
             if m.status:
+                following = m.code[op.pc + 1]  # the trimmed ops after a fault do not count
                 break
         elif kind == Do.JUMP and active != mask:
             fill(warp.pcs, active, op.target)

@@ -3,9 +3,9 @@
 from typing import cast
 
 from ..native import Array, inline, lanes, lowest, outline, size_of
-from .basics import allocate, plane, report, set_predicate, tag_of, thread_of
+from .basics import allocate, compute_addresses, plane, report, set_predicate, tag_of, thread_of
 from .codes import ALL_LANES, LOW_WORD, MOST_MBARRIERS, Access, Channel, Flag, Happened, Signal, Space, Status
-from .memory import compute_addresses, lanes_inside
+from .memory import lanes_inside
 from .ordering import add_fact, join, learn, snapshot, source_of, tick
 from .state import Block, Machine, MBarrier, Op, Warp
 from .watching import watch

@@ -24,6 +24,7 @@ from .shadow import (
     WRITES,
     WROTE,
     add_plane,
+    cell_shift,
     is_better_peer,
     op_of,
     prepare_page,
@@ -163,7 +164,7 @@ def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
     """Check and record the request in `m.addresses`, a lane at a time."""
     block, warp, addresses, owners = m.block, m.warp, m.addresses, m.owners
     is_shared, origin, width, pages = region.space == Space.SHARED, region.origin, op.width, storage.pages
-    shift, latest = min(lowest(op.item if op.unused else width), 4), 3 * access
+    shift, latest = cell_shift(op), 3 * access
     conflicts = WRITES | ATOMICS if access == Access.READ else READS | WRITES
     if access == Access.WRITE or m.block_atomics and not is_shared:
         conflicts |= ATOMICS

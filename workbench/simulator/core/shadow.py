@@ -9,7 +9,7 @@ a cell is such a row and holds lane 0's stamps. That is 32 times less to check a
 
 from typing import cast
 
-from ..native import Array, inline, lanes, memset, outline, size_of
+from ..native import Array, inline, lanes, lowest, memset, outline, size_of
 from .basics import allocate_shadow, release_shadow
 from .state import Machine, Op, Page, Storage
 
@@ -26,6 +26,12 @@ READS, WRITES, ATOMICS, LATEST_WRITE, LATEST_ATOMIC = 0o7, 0o70, 0o700, 0o10, 0o
 @inline
 def stamps(page: Page, which: int) -> Array[int]:
     return cast(Array[int], page.planes[which])
+
+
+@inline
+def cell_shift(op: Op) -> int:
+    """The shift of the largest cells that can record one lane's access."""
+    return min(lowest(op.item if op.unused else op.width), 4)
 
 
 @inline

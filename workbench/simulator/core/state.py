@@ -104,6 +104,7 @@ class Deferred(Struct):
     op: Op
     warp: Warp
     time: int
+    warp_synced: int
     region: Region
     base: int
 

@@ -21,6 +21,7 @@ from .shadow import (
     TIME_SHIFT,
     WRITES,
     WROTE,
+    cell_shift,
     has_pages,
     prepare_page,
     remember,
@@ -88,10 +89,12 @@ def record_deferred(m: Machine) -> None:
     m.addresses, m.owners = m.deferred_addresses, m.own_lanes
     for number in range(m.deferred_count):
         read = m.deferred[number]
-        m.now, m.warp = read.time, read.warp
+        warp_synced = read.warp.synced
+        m.now, m.warp, read.warp.synced = read.time, read.warp, read.warp_synced
         for lane in range(32):
             m.addresses[lane] = read.base + m.deferred_words[32 * number + lane]
         check_reads(m, read.op, read.warp.registers, read.region, m.block.shared, ALL_LANES)
+        read.warp.synced = warp_synced
     m.now, m.warp, m.addresses, m.owners = now, warp, addresses, owners
     m.deferred_count = m.deferred_granules = 0
 
@@ -104,6 +107,8 @@ def defer_read(m: Machine, op: Op, region: Region, base: int, words: Array[U32],
     if not pages or op.flags & Flag.UNWATCHED or (start ^ last) >> PAGE_SHIFT:
         return False
     page = pages[start >> PAGE_SHIFT]
+    if page.shift > cell_shift(op):  # the read must refine the page, since findings count its cells
+        return False
     first_cell, last_cell = (start & PAGE_BYTES - 1) >> page.shift, (last & PAGE_BYTES - 1) >> page.shift
     if page.used & (WRITES | ATOMICS) != LATEST_WRITE or last_cell - first_cell >= MOST_SPANNED_CELLS:
         return False
@@ -116,7 +121,8 @@ def defer_read(m: Machine, op: Op, region: Region, base: int, words: Array[U32],
     if m.deferred_count == MOST_DEFERRED:
         record_deferred(m)
     read = m.deferred[m.deferred_count]
-    read.op, read.warp, read.time, read.region, read.base = op, m.warp, m.now, region, base
+    read.op, read.region, read.base = op, region, base
+    read.warp, read.time, read.warp_synced = m.warp, m.now, m.warp.synced
     memcpy(cast(int, m.deferred_words) + m.deferred_count * PLANE_BYTES, words, PLANE_BYTES)
     m.deferred_count += 1
     m.deferred_granules |= (granule(last) << 1) - granule(start)  # within a page, they do not wrap around
