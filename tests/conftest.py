@@ -5,7 +5,11 @@ import pytest
 import workbench as wb
 from workbench.launch.devices import why_no_gpu
 
-SLOW_FOLDERS = {"browser", "docs", "install", "notebooks", "simulator"}
+# With an empty cache each of these takes a minute or more, so one that started late would leave a core idle.
+SLOW_GROUPS = [
+    "test_notebooks", "browser", "test_against_gpu", "test_installing", "test_pipelines", "test_recorded_cases",
+    "test_mutants", "test_doc_examples", "test_toolchain",
+]  # fmt: skip
 
 
 def pytest_configure(config):
@@ -14,13 +18,17 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """For `make test`'s workers: slow folders go first, and tests that share costly fixtures stay together."""
+    """For `make test`'s workers: slow groups go first, and tests that share costly fixtures stay together."""
     if not hasattr(config, "workerinput"):
         return
-    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+    places = {group: place for place, group in enumerate(SLOW_GROUPS)}
+    items.sort(key=lambda item: places.get(group_of(item), len(places)))
     for item in items:
-        group = "browser" if item.path.parent.name == "browser" else item.path.stem
-        item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+
+
+def group_of(item):
+    return "browser" if item.path.parent.name == "browser" else item.path.stem
 
 
 def pytest_runtest_setup(item):
