@@ -2,11 +2,13 @@
 
     python tests/benchmarks/simulator.py
 
-Each figure is the least CPU time of several runs, of the whole launch from Python. Needs a C compiler.
+Each figure is the least CPU time of many runs, of the whole launch from Python. C and the simulator take turns, since
+a shared machine's speed drifts. Needs a C compiler.
 """
 
 import ctypes
 import importlib.util
+import math
 import os
 import subprocess
 import tempfile
@@ -79,9 +81,10 @@ WORKLOADS = {
     "add": ("add, 1M floats", 2**20, 2**20, 2**12, 256),
     "softmax": ("row softmax 1024^2", 1024, 2**20, 1024, 32),
 }
+SECONDS_EACH = 10
 
 
-def least_seconds(function, *args, runs=5):
+def least_seconds(function, *args, runs=3):
     times = []
     for _ in range(runs):
         start = time.process_time()
@@ -107,15 +110,17 @@ def against_c(module):
     print(f"{'':22}{'C -O2':>10}{'unchecked (target 6x)':>26}{'all checks (target 15x)':>28}")
     for name, (label, n, size, grid, block) in WORKLOADS.items():
         a, b, expected = arrays(size)
-        baseline = least_seconds(getattr(plain, name), a.ctypes, b.ctypes, expected.ctypes, n)
-        row = f"{label:22}{baseline * 1e3:7.1f} ms"
-        for check, width in ((False, 26), (True, 28)):
-            c = np.zeros_like(expected)
-            with wb.use(backend="cpu", check=check):
-                seconds = least_seconds(module[name][grid, block], a, b, c, n)
-            wb.assert_close(c, expected, rtol=1e-4)
-            row += f"{seconds * 1e3:.1f} ms, {seconds / baseline:.1f}x".rjust(width)
-        print(row)
+        c, baseline, seconds = np.zeros_like(expected), math.inf, {False: math.inf, True: math.inf}
+        end = time.monotonic() + SECONDS_EACH
+        while time.monotonic() < end:
+            baseline = min(baseline, least_seconds(getattr(plain, name), a.ctypes, b.ctypes, expected.ctypes, n))
+            for check in seconds:
+                c[:] = 0
+                with wb.use(backend="cpu", check=check):
+                    seconds[check] = min(seconds[check], least_seconds(module[name][grid, block], a, b, c, n))
+                np.testing.assert_allclose(c, expected, rtol=1e-4)
+        unchecked, checked = (f"{each * 1e3:.1f} ms, {each / baseline:.1f}x" for each in seconds.values())
+        print(f"{label:22}{baseline * 1e3:7.2f} ms{unchecked:>26}{checked:>28}")
 
 
 def against_numba(module, n=64):
@@ -142,7 +147,7 @@ def against_numba(module, n=64):
     c, shape = np.zeros_like(expected), ((n // 16, n // 16), (16, 16))
     theirs = least_seconds(matmul[shape], a, b, expected, n, runs=1)
     with wb.use(backend="cpu", check=True):
-        ours = least_seconds(module.matmul[shape], a, b, c, n)
+        ours = least_seconds(module.matmul[shape], a, b, c, n, runs=5)
     wb.assert_close(c, expected, rtol=1e-4)
     print(f"tiled matmul {n}^3: Numba's simulator {theirs:.2f} s, ours with all checks {ours * 1e3:.2f} ms,", end=" ")
     print(f"{theirs / ours:,.0f}x faster (target 1,000x)")
