@@ -38,10 +38,9 @@ benchmark: test-setup
 test-setup: $(STAMP)-test
 
 # pip copies the highlighting extension even in an editable install, so a change to it installs again.
-# Most installed modules are never imported, so compiling them all would be wasted.
 # CuTe's wheel asks for any cuda-python; naming CuPy's version saves pip a long search.
 $(STAMP)-%: pyproject.toml $(wildcard workbench/views/highlighting/*.json workbench/views/highlighting/static/*) $(STAMP)
-	$(BIN)/python -m pip install --no-compile --editable ".[cuda$(CUDA_MAJOR),cute,$*]" "cuda-python==$(CUDA_MAJOR).*"
+	$(BIN)/python -m pip install --editable ".[cuda$(CUDA_MAJOR),cute,$*]" "cuda-python==$(CUDA_MAJOR).*"
 	@touch $@
 
 # CuPy's flavours overwrite each other, so another flavour starts from an empty venv.
