@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from .syntax import Address, FloatBits, Operand, Register, Symbol
 from .tokens import Tokens
 
-_NUMBERED = re.compile(r"(.*?)(0|[1-9]\d{0,8})")
+_FLOAT_BITS = re.compile(r"0[fF][0-9a-fA-F]{8}|0[dD][0-9a-fA-F]{16}")
 _NAME = re.compile(r"[A-Za-z_$%][\w$.:]*")
 _COMPONENTS = {name: position for names in ("xyzw", "rgba") for position, name in enumerate(names)}
 _WORD = 2**64
@@ -38,13 +38,15 @@ class Scope:
     symbols: dict[str, str] = field(default_factory=dict)  # variables and labels, to their unique names
 
     def register(self, name: str) -> Register | tuple[Register, ...] | None:
-        if name not in self.registers and self.ranges and (numbered := _NUMBERED.fullmatch(name)):
-            stem, digits = numbered.groups()
-            for cut in range(len(digits)):  # the declared prefix may itself end in digits
-                count, type_name = self.ranges.get(stem + digits[:cut], (0, ""))
-                if int(digits[cut:]) < count:
-                    self.registers[name] = Register(name + self.suffix, type_name)
-        return self.registers.get(name) or (self.outer.register(name) if self.outer else None)
+        if known := self.registers.get(name):
+            return known
+        # The declared prefix may itself end in digits.
+        for cut in range(max(len(name.rstrip("0123456789")), len(name) - 9), len(name)):
+            declared, number = self.ranges.get(name[:cut]), name[cut:]
+            if declared and (number == "0" or number[0] != "0") and int(number) < declared[0]:
+                self.registers[name] = register = Register(name + self.suffix, declared[1])
+                return register
+        return self.outer.register(name) if self.outer else None
 
     def symbol(self, name: str) -> str:
         return self.symbols.get(name) or (self.outer.symbol(name) if self.outer else name)
@@ -58,6 +60,8 @@ class OperandReader:
 
     def operand(self) -> Operand:
         tokens = self.tokens
+        if tokens.is_lone():
+            return self._term()
         if tokens.accept("["):
             return self._address()
         if tokens.accept("{"):
@@ -142,6 +146,8 @@ class OperandReader:
     def _term(self) -> Operand:
         tokens = self.tokens
         token = tokens.take()
+        if token[0].isdigit() or (token[0] == "." and token[1:2].isdigit()):
+            return self._number(token)
         if register := self.scope.register(token):
             return register
         if token in ("-", "+", "~", "!"):
@@ -150,8 +156,6 @@ class OperandReader:
             value = self._expression(1)
             tokens.expect(")")
             return value
-        if token[0].isdigit() or (token[0] == "." and token[1:2].isdigit()):
-            return self._number(token)
         if not _NAME.fullmatch(token):
             tokens.fail(f"expected an operand, but found `{token[:40]}`")
         stem, _, selector = token.partition(".")
@@ -176,13 +180,16 @@ class OperandReader:
         return value
 
     def _number(self, token: str) -> int | FloatBits:
-        prefix, digits = token[:2].lower(), token.rstrip("Uu")
+        if _FLOAT_BITS.fullmatch(token):
+            return FloatBits(int(token[2:], 16), 4 * (len(token) - 2))
+        digits = token.rstrip("Uu")
         try:
-            if (prefix, len(token)) in (("0f", 10), ("0d", 18)):
-                return FloatBits(int(token[2:], 16), 4 * (len(token) - 2))
-            if prefix != "0x" and re.search("[.eE]", token):
+            if digits.isdigit():
+                value = int(digits, 8 if digits[0] == "0" else 10)
+            elif token[:2].lower() != "0x" and re.search("[.eE]", token):
                 return FloatBits(int.from_bytes(struct.pack("<d", float(token)), "little"), 64)
-            value = int(digits, 8) if re.fullmatch(r"0\d+", digits) else int(digits, 0)
+            else:
+                value = int(digits, 0)
         except ValueError:
             self.tokens.fail(f"`{token[:40]}` is not a number")
         if value >= _WORD:

@@ -8,7 +8,7 @@ from .operands import OperandReader, Scope
 from .syntax import TYPE_BITS, Function, Instruction, Location, Module, Operand, Register, Symbol, Variable
 from .tokens import END, Tokens
 
-MOST_PTX_BYTES = 64 * 2**20
+MOST_PTX_BYTES = 32 * 2**20
 _SPACES = {".global", ".const", ".shared", ".local", ".param"}
 _LINKAGE = {".visible", ".extern", ".weak", ".common"}
 _OPAQUE_TYPES = {"texref", "samplerref", "surfref"}
@@ -36,6 +36,7 @@ class _Parser:
         # `.file` directives come last, after the `.loc` directives that use them.
         self.module.files = {int(number): name or first for number, first, name in _FILE.findall(text)}
         self.locations: tuple[Location, ...] = ()
+        self.places: dict[str, list[Location]] = {}  # of each `.loc` directive: unrolled loops repeat them
         self.inlined_at: dict[Location, tuple[Location, ...]] = {}
         self.jumps: list[tuple[Instruction, Scope]] = []
         self.tables: list[tuple[list[str], Scope]] = []
@@ -204,11 +205,12 @@ class _Parser:
                 return tokens.expect(";")
 
     def locate(self, directive: str) -> None:
-        places = [
-            Location(self.module.files.get(int(file), ""), int(line), int(column or 0))
-            for file, line, column in _PLACE.findall(directive)
-        ]
-        if not places:
+        if directive not in self.places:
+            self.places[directive] = [
+                Location(self.module.files.get(int(file), ""), int(line), int(column or 0))
+                for file, line, column in _PLACE.findall(directive)
+            ]
+        if not (places := self.places[directive]):
             self.tokens.fail("`.loc` takes a file number, a line and a column")
         callers = self.inlined_at.get(places[1], (places[1],)) if len(places) > 1 else ()
         self.locations = self.inlined_at[places[0]] = (places[0], *callers[-200:])
@@ -246,8 +248,9 @@ class _Parser:
             if operands and not tokens.accept(","):
                 tokens.fail("expected `,` or `;` after this operand")
             operands.append(read())
-            opcode += "".join(f".@{len(operands) - 1}{selector}" for selector in reader.selectors)
-            reader.selectors.clear()
+            if reader.selectors:
+                opcode += "".join(f".@{len(operands) - 1}{selector}" for selector in reader.selectors)
+                reader.selectors.clear()
         instruction = Instruction(opcode, tuple(operands), guard, line, self.locations)
         if instruction.name in ("bra", "brx"):
             self.jumps.append((instruction, reader.scope))

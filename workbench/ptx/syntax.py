@@ -15,7 +15,7 @@ class Location(NamedTuple):
     column: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Register:
     """A declared register. `name` is unique within its function, even where braces shadow it."""
 
@@ -24,7 +24,7 @@ class Register:
     negated: bool = False  # `!p`
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Symbol:
     """A variable, label, function or special register (`%tid.x`), or the sink `_`."""
 
@@ -32,7 +32,7 @@ class Symbol:
     offset: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class FloatBits:
     """A float literal: `0f3F800000` has 32 bits; `0d...` and decimals have 64."""
 
@@ -40,7 +40,7 @@ class FloatBits:
     bits: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Address:
     """`[base + offset]`, or `[base, {coordinates}]` for a tensor map."""
 
@@ -53,7 +53,7 @@ class Address:
 Operand: TypeAlias = Register | Symbol | FloatBits | Address | int | tuple["Operand", ...]
 
 
-@dataclass
+@dataclass(slots=True)
 class Instruction:
     opcode: str  # with its modifiers: "ld.global.v4.f32"
     operands: tuple[Operand, ...]

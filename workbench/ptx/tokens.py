@@ -7,14 +7,15 @@ from ..errors import CompileError
 
 _TOKEN = re.compile(
     r"""
-      \n
+      [\n,;]
+    | [A-Za-z_$%][\w$]*(?:(?:\.|::)\w+)*                   # a name, or an opcode with its modifiers
     | //[^\n]* | /\*.*?(?:\*/|\Z)                          # comments
-    | \.section\b[^{]*\{[^}]*\}?                           # debug information
+    | \.section\b[^{]{0,200}\{[^}]*\}?                     # debug information
     | \.(?:loc|file)\b[^\n]*                               # directives that end with their line
     | "(?:[^"\\\n]|\\.)*"
     | (?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)? | \d+[eE][-+]?\d+\b
     | \.\w+(?:::\w+)*                                      # a directive or a type
-    | [\w$%][\w$]*(?:(?:\.|::)\w+)*                        # a name, a number, or an opcode with its modifiers
+    | \d[\w$]*(?:(?:\.|::)\w+)*                            # any other number
     | << | >> | \S
     """,
     re.VERBOSE | re.DOTALL | re.ASCII,
@@ -30,7 +31,9 @@ class Tokens:
         self._position = 0
         line = 1
         for token in _TOKEN.findall(text):
-            if token == "\n" or token.startswith(("//", "/*", ".section")):
+            if token == "\n":
+                line += 1
+            elif token[0] in "/." and token.startswith(("//", "/*", ".section")):
                 line += token.count("\n")
             else:
                 self._tokens.append(token)
@@ -45,6 +48,10 @@ class Tokens:
 
     def peek(self) -> str:
         return self._tokens[self._position]
+
+    def is_lone(self) -> bool:
+        """Whether the next token is a whole operand, as most are."""
+        return self._tokens[self._position + 1] in (",", ";")
 
     def take(self) -> str:
         token = self._tokens[self._position]
