@@ -65,6 +65,31 @@ def test_ctrl_c_leaves_a_long_compile_behind(monkeypatch):
     release.set()
 
 
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_during_the_first_compile_does_not_end_python(tmp_path):
+    os.mkfifo(tmp_path / "slow.h")  # opening it to write returns once NVRTC is reading it
+    script = """if True:
+        import os, signal, threading
+        from workbench.compiler import nvrtc
+
+        def interrupt():
+            writer = os.open("slow.h", os.O_WRONLY)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=interrupt, daemon=True).start()
+        try:
+            nvrtc.run(nvrtc.Request("a.cu", '#include "slow.h"', ("-arch=sm_90", "-I."), {}, fingerprint=None))
+        except KeyboardInterrupt:
+            print("still here", flush=True)
+        os._exit(0)"""
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    result = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=60
+    )
+    assert result.stdout == "still here\n"
+
+
 def test_without_cute_the_error_says_how_to_install_it(monkeypatch):
     monkeypatch.setattr(toolchain, "package_folder", lambda *_: None)
     with pytest.raises(CompileError, match=r"pip install .kernel-workbench\[cute\]"):

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import cache
-from ..errors import CompileError
+from ..errors import CompileError, hide_traceback
 from .toolchain import header_folders, toolchain
 
 _MACHINE_TROUBLE = ("catastrophic", "memory", "failed to open")  # such a failure may not recur, so it is not cached
@@ -74,9 +74,17 @@ def binding() -> Any:
     return CtypesNvrtc(tools.library)
 
 
+@memoize
+def _keep_signals() -> None:
+    """During a process's first compile, NVRTC answers SIGINT by ending the process. So make that one fail at once."""
+    _compile(binding(), Request("first.cu", "", (), {}), ["-D="])
+
+
 def _compile_interruptibly(request: Request, options: list[str]) -> Result:
     """NVRTC cannot be stopped, but on another thread it can be left behind by Ctrl-C."""
-    nvrtc = binding()
+    _keep_signals()
+    # CuPy encodes options as UTF-8, which the names of folders need not be.
+    nvrtc = binding() if "".join(options).isascii() else CtypesNvrtc(toolchain().library)
     future: Future[Result] = Future()
 
     def work() -> None:
@@ -92,8 +100,12 @@ def _compile_interruptibly(request: Request, options: list[str]) -> Result:
         raise CompileError("There is too little memory left to start the compiler. Free some, and try again.") from None
     finally:
         threading.stack_size(usual)
-    while not wait([future], timeout=0.1).done:
-        pass
+    try:
+        while not wait([future], timeout=0.1).done:
+            pass
+    except KeyboardInterrupt as interrupt:
+        hide_traceback(interrupt, "The compile was stopped.")
+        raise
     return future.result()
 
 
