@@ -18,8 +18,24 @@ Key = Sequence[str | bytes]
 
 
 def folder() -> Path:
-    """Where the cache lives."""
-    return Path(os.environ.get("WORKBENCH_CACHE") or user_cache_path("kernel-workbench", appauthor=False))
+    """Where the cache lives. Raises OSError for a user with no home, as in a container."""
+    try:
+        chosen = os.environ.get("WORKBENCH_CACHE") or user_cache_path("kernel-workbench", appauthor=False)
+        return Path(chosen).expanduser()
+    except RuntimeError:
+        raise OSError("there is no home folder") from None
+
+
+def describe() -> str:
+    """The folder, and what is wrong with it if nothing can be kept there."""
+    try:
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder()) as file:
+            file.write(b"\0")
+    except OSError as error:
+        reason = f"{folder()}: {error.strerror}" if error.strerror else error
+        return f"keeps nothing new ({reason}); set WORKBENCH_CACHE to a folder that you can write to"
+    return str(folder())
 
 
 def fetch(kind: str, key: Key, build: Callable[[], bytes]) -> bytes:
@@ -32,8 +48,8 @@ def fetch(kind: str, key: Key, build: Callable[[], bytes]) -> bytes:
 
 
 def read(kind: str, key: Key) -> bytes | None:
-    path = _path(kind, key)
     try:
+        path = _path(kind, key)
         if not _is_private(path.parent):
             return None
         stored = path.read_bytes()
@@ -48,10 +64,10 @@ def read(kind: str, key: Key) -> bytes | None:
 
 
 def write(kind: str, key: Key, data: bytes) -> None:
-    path = _path(kind, key)
     if len(data) > MAX_BYTES // _SHARDS:
         return
     with suppress(OSError):
+        path = _path(kind, key)
         path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(mode=0o700, exist_ok=True)
         if _is_private(path.parent):

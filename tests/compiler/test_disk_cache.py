@@ -40,6 +40,23 @@ def test_a_folder_that_cannot_be_made_is_harmless(folder):
     assert cache.fetch("a", ["x"], lambda: b"value") == b"value"
 
 
+def test_a_user_with_no_home_has_no_cache(monkeypatch):
+    def no_home(*_, **__):
+        raise RuntimeError("could not determine the home directory")
+
+    monkeypatch.delenv("WORKBENCH_CACHE")
+    monkeypatch.setattr(cache, "user_cache_path", no_home)
+    assert cache.fetch("a", ["x"], lambda: b"value") == b"value"
+    assert "no home folder" in cache.describe()
+
+
+def test_the_report_says_when_nothing_can_be_kept(folder):
+    folder.write_text("a file is in the way")
+    assert "set WORKBENCH_CACHE" in cache.describe()
+    folder.unlink()
+    assert cache.describe() == str(folder)
+
+
 def test_a_full_disk_leaves_nothing_behind(folder, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")

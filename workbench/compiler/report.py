@@ -10,11 +10,11 @@ def describe_toolchain() -> list[tuple[str, str]]:
     try:
         tools = toolchain()
     except CompileError as error:
-        return [("NVRTC", str(error)), ("Cache", str(cache.folder()))]
+        return [("NVRTC", str(error)), ("Cache", cache.describe())]
     through = "ctypes" if isinstance(binding(), CtypesNvrtc) else "CuPy"
     rows = [("NVRTC", f"{tools.version[0]}.{tools.version[1]}, through {through}, from {tools.path}")]
     for label, header in (HEADER_PARTS | {"CuTe": "cute/tensor.hpp"}).items():
         command = INSTALL_CUTE if label == "CuTe" else install_headers()
         folders = (str(folder) for folder in header_folders() if (folder / header).is_file())
         rows.append((label, next(folders, f"not found: {command}")))
-    return [*rows, ("Cache", str(cache.folder()))]
+    return [*rows, ("Cache", cache.describe())]
