@@ -1,9 +1,14 @@
 """Files as people save them, headers of their own, and what the cache is keyed on."""
 
 import codecs
+import os
+import sys
+import tracemalloc
 
+import numpy as np
 import pytest
 
+import workbench as wb
 from workbench import CompileError
 from workbench.compiler import compile_cuda, files, nvrtc, read_source
 
@@ -63,6 +68,51 @@ def test_a_header_named_by_a_macro_is_never_stale(tmp_path):
     for value in (1234, 5678):
         (tmp_path / "value.h").write_text(f"#define VALUE {value}\n")
         assert str(value) in compile_cuda(source, options=[f"-I{tmp_path}"]).program.ptx
+
+
+def test_include_next_is_never_stale(tmp_path):
+    for folder in ("first", "second"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "first" / "value.h").write_text("#include_next <value.h>\n")
+    for value in (1234, 5678):
+        (tmp_path / "second" / "value.h").write_text(f"#define VALUE {value}\n")
+        options = ["-I", tmp_path / "first", "-I", tmp_path / "second"]
+        assert str(value) in compile_cuda(USES_VALUE, options=options).program.ptx
+
+
+def test_has_include_sees_a_new_header(tmp_path):
+    source = '__global__ void k(int* y) {\n#if __has_include("new.h")\n*y = 5678;\n#endif\n}'
+    assert "5678" not in compile_cuda(source, options=["-I", tmp_path]).program.ptx
+    (tmp_path / "new.h").touch()
+    assert "5678" in compile_cuda(source, options=["-I", tmp_path]).program.ptx
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse some of these names")
+@pytest.mark.parametrize("name", [os.fsdecode(b"M\xfcller"), "-draft", "~draft", "a\\b"])
+def test_files_and_folders_may_have_odd_names(tmp_path, monkeypatch, name):
+    (folder := tmp_path / name).mkdir()
+    (folder / "value.h").write_text("#define VALUE 1234")
+    (folder / f"{name}.cu").write_text(USES_VALUE)
+    monkeypatch.chdir(folder)
+    trace = wb.load(f"{name}.cu").k[1, 1].trace(np.zeros(1, np.int32))
+    assert trace.arrays["y"][0] == 1234 and trace.accesses.line.tolist() == [2]
+
+
+def test_a_module_saves_a_folder_given_as_a_path(tmp_path):
+    (folder := tmp_path / "Zoë's headers").mkdir()
+    (folder / "value.h").write_text("#define VALUE 1234")
+    wb.compile(USES_VALUE, options=["-I", folder]).save(tmp_path / "saved.cu")
+    assert "1234" in wb.load(tmp_path / "saved.cu").k.ptx
+
+
+def test_a_small_file_takes_little_memory_to_read(tmp_path):
+    (tmp_path / "a.cu").write_text(USES_VALUE)
+    tracemalloc.start()
+    try:
+        assert read_source(tmp_path / "a.cu") == USES_VALUE
+        assert tracemalloc.get_traced_memory()[1] < files.MAX_FILE_BYTES // 8
+    finally:
+        tracemalloc.stop()
 
 
 def test_header_cells():

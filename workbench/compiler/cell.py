@@ -7,6 +7,7 @@ from pathlib import Path
 
 from . import cute, nvrtc
 from .diagnostics import CELL, Diagnostic
+from .files import name_for_nvrtc
 from .host_code import HostCode
 from .includes import SourceFile, Sources
 from .options import Options
@@ -31,7 +32,7 @@ class Instantiation:
 class Cell:
     def __init__(self, text: str, options: Options, headers: Mapping[str, str], path: Path | None) -> None:
         self.options = options
-        self.name = path.name if path else CELL
+        self.name = name_for_nvrtc(path.name) if path else CELL
         home = path.absolute().parent if path else Path.cwd()
         self.sources = Sources(self.name, text, home, headers, options)
         self.host = HostCode(self.sources.files, self.sources.macros, options.default_device)

@@ -4,7 +4,6 @@ import codecs
 import os
 import re
 from itertools import accumulate
-from pathlib import Path
 
 from ..errors import CompileError
 
@@ -28,8 +27,10 @@ _STRING_OR_ODD = re.compile(rf'"(?:\\.|[^"\\\n])*"|{_ODD_SPACES.pattern}|{_INVIS
 def read_source(path: str | os.PathLike[str]) -> str:
     """The text of a file, with plain newlines."""
     try:
-        with Path(path).expanduser().open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+        data = bytearray()
+        with open(os.path.expanduser(path), "rb") as file:
+            while len(data) <= MAX_FILE_BYTES and (piece := file.read(1 << 20)):  # a read takes all that it asks for
+                data += piece
     except OSError as error:
         raise CompileError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_FILE_BYTES:
@@ -38,6 +39,11 @@ def read_source(path: str | os.PathLike[str]) -> str:
     if "\0" in text:
         raise CompileError(f"{path} is not a text file.")
     return _plain_newlines(text)
+
+
+def name_for_nvrtc(path: str) -> str:
+    """A file's name, with what cannot stand in an #include, in UTF-8 or on a command line escaped as in a URL."""
+    return re.sub(r'["\\\n\ud800-\udfff]|^-', lambda odd: f"%{ord(odd[0]) & 255:02X}", path)
 
 
 def clean(source: str) -> str:
@@ -67,10 +73,11 @@ def check_size(source: str) -> None:
 
 
 def _plain_newlines(text: str) -> str:
-    return re.sub(r"\r+\n|\r", "\n", text.removeprefix("\ufeff"))
+    text = text.removeprefix("\ufeff")
+    return re.sub(r"(?<!\r)\r+\n|\r", "\n", text) if "\r" in text else text
 
 
-def _decode(data: bytes) -> str:
+def _decode(data: bytearray) -> str:
     for mark, encoding in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return data.decode(encoding, errors="replace")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .files import check_size, clean, read_source
+from .files import check_size, clean, name_for_nvrtc, read_source
 from .options import Options
 from .outline import Macro, Outline, outline
 from .supplied import is_passed_over, supplied_headers
@@ -16,7 +16,7 @@ from .toolchain import header_folders
 
 # More files than this are a library, which NVRTC reads as it is. Fewer are treated like the cell.
 _MOST_OWN_FILES = 32
-_INCLUDE_LINE = re.compile(rb'^[ \t]*#[ \t]*include\b[ \t]*(?:[<"]([^>"\n]+)[>"])?', re.M)
+_INCLUDE_LINE = re.compile(rb'^[ \t]*#[ \t]*include(?:[ \t]*[<"]([^>"\n]+)[>"])?', re.M)
 _DEVICE_LIBRARY = re.compile(r"(cute|cutlass|cuda|cub|cupy)/|curand_kernel|cuda_[fb][pf]|mma\.h|cooperative_groups")
 
 
@@ -43,6 +43,8 @@ class Sources:
 
     def _add(self, name: str, text: str, folder: Path) -> None:
         check_size(text)
+        if "__has_include" in text:
+            self.fingerprint = None
         file = SourceFile(name, outline(text, self.macros))
         known = len(self.macros)
         for directive in file.outline.directives:
@@ -81,7 +83,7 @@ class Sources:
         path = _find(header, nearby) or (None if is_passed_over(header) else _find(header, self._folders))
         if path is None:
             return None
-        name = path.as_posix()
+        name = name_for_nvrtc(path.as_posix())
         if name not in self._names:
             self._names.add(name)
             reached = dict(self._reach(path))
@@ -100,7 +102,7 @@ class Sources:
             data = read_source(path).encode()
             yield path, hashlib.sha256(data).hexdigest()
             for header in sorted(set(_INCLUDE_LINE.findall(data))):
-                if not header:
+                if not header:  # a macro names it, or this is #include_next
                     self.fingerprint = None
                 elif (found := _find(header.decode(), [path.parent, *self._folders])) and found not in seen:
                     seen.add(found)

@@ -1,5 +1,6 @@
 """Turns flags meant for nvcc or NVRTC into NVRTC's."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -51,7 +52,7 @@ def parse_options(
             macro, equals, text = value.partition("=")
             parsed.macros[macro] = text if equals else "1"
         elif name == "I":
-            parsed.folders.append(Path(value).expanduser().absolute())
+            parsed.folders.append(Path(os.path.expanduser(value)).absolute())
         elif name == "include":
             parsed.pre_includes.append(value)
         elif name == "arch":

@@ -17,7 +17,7 @@ def load(path: str | os.PathLike[str]) -> Module:
     """The kernels of a `.cu` or `.ptx` file, or of a notebook's cells. No Python in the notebook runs."""
     if not isinstance(path, str | os.PathLike) or "\n" in os.fspath(path):
         raise CompileError("wb.load takes the path of a file. For source text, use wb.compile(source).")
-    file = Path(path).expanduser()
+    file = Path(os.path.expanduser(path))
     text = read_source(file)
     if file.suffix.lower() == ".ipynb":
         return _load_notebook(file, text)
@@ -40,7 +40,7 @@ def recipe_for(
         if chosen.defines or chosen.includes or chosen.options or chosen.header:
             raise CompileError("%%ptx takes only --name and --arch, since PTX is already compiled.")
         return Recipe(source, arch=chosen.arch, is_ptx=True)
-    folders = [(folder / Path(include).expanduser()).absolute() for include in chosen.includes]
+    folders = [(folder / os.path.expanduser(include)).absolute() for include in chosen.includes]
     quoted = re.findall(r'#\s*include\s*"(.*?)"', "\n".join([source, *headers.values()]))
     if any(os.path.isfile(folder / name) for name in quoted):
         folders.append(folder.absolute())

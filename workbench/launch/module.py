@@ -105,7 +105,7 @@ def compile(
         raise CompileError(f"wb.compile takes source text, not {source!r:.80}. For a file, use wb.load(path).")
     if defines is not None and not isinstance(defines, Mapping):
         raise CompileError('wb.compile: defines must be a mapping, such as {"TILE": 16}.')
-    words = flags.split(options) if isinstance(options, str) else tuple(options or ())
+    words = flags.split(options) if isinstance(options, str) else tuple(map(str, options or ()))
     return compile_and_tell(Recipe(source, words, dict(defines or {}), arch, dict(kept_headers)))
 
 

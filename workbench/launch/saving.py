@@ -17,12 +17,12 @@ _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$')
 
 
 def save(builds: Sequence[Build], path: str | os.PathLike[str]) -> None:
-    file = Path(path).expanduser()
+    file = Path(os.path.expanduser(path))
     if file.suffix.lower() == ".ipynb":
         raise WorkbenchError(f"A module is saved as .cu or .ptx, not as a notebook. Try {file.with_suffix('.cu')}.")
     text = _ptx(builds) if file.suffix.lower() == ".ptx" else _cuda(builds)
     try:
-        file.write_text(text, encoding="utf-8", newline="\n")
+        file.write_text(text, encoding="utf-8", errors="surrogateescape", newline="\n")
     except OSError as error:
         raise WorkbenchError(f"Cannot write {file}: {error.strerror}.") from None
 

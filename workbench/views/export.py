@@ -1,8 +1,8 @@
 """A picture as a notebook's output, or as a file."""
 
 import io
+import os
 from collections.abc import Collection
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -69,8 +69,8 @@ def _encode(image: Image.Image, colours: int) -> bytes:
     return file.getvalue()
 
 
-def save(picture: Picture, path: str | PathLike[str]) -> None:
-    path = Path(path).expanduser()
+def save(picture: Picture, path: str | os.PathLike[str]) -> None:
+    path = Path(os.path.expanduser(path))
     figure = draw(picture)
     suffix = path.suffix.lower().removeprefix(".") or "png"
     if suffix not in figure.canvas.get_supported_filetypes():
