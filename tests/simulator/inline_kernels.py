@@ -1,5 +1,7 @@
 """Short ways to run a kernel `k` that is written inside a test."""
 
+import warnings
+
 import numpy as np
 
 import workbench as wb
@@ -15,6 +17,14 @@ def kernel(source):
 
 def trace(source, grid, block, *args, shared=0):
     return kernel(source)[grid, block, shared].trace(*args)
+
+
+def findings_of(launch, *args):
+    """What a plain launch warns of. Unlike a trace, it takes the simulator's quick paths."""
+    with wb.use(backend="cpu"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", wb.KernelWarning)
+        launch(*args)
+    return [finding for warning in caught for finding in warning.message.findings]
 
 
 def marked_lines(source):

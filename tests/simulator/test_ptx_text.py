@@ -8,6 +8,7 @@ import re
 import runpy
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from workbench.analysis.listing import Listing
 from workbench.analysis.trace import Trace
 from workbench.ptx import parse
 from workbench.ptx.syntax import Address, FloatBits, Register, Symbol
+from workbench.simulator.backing import Journal
 from workbench.simulator.job import Buffer, Job, Pointer
 
 HEAD = ".version 8.0\n.target sm_90\n.address_size 64\n"
@@ -102,6 +104,7 @@ def simulate(text):
         job = Job(name, (2, 1, 1), (64, 1, 1), 64, values, pointers, buffers, trace=True, max_instructions=50_000)
         traced = Trace(simulator.run(image, job), Listing(name, text))
         assert repr(traced).startswith("Trace of") and len(traced.accesses) >= 0
+        simulator.run(image, replace(job, trace=False, journal=Journal()))  # a launch takes other paths
 
 
 def fuzz(rounds):

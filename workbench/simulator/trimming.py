@@ -17,7 +17,7 @@ from .idioms import read_by, registers_in, written_by
 from .special_registers import BLOCK_INDEX
 
 _CHANGING_PLANES = range(BLOCK_INDEX_PLANE * PLANE_BYTES, SINK_PLANE * PLANE_BYTES)  # blockIdx, the frame, the carry
-_MAY_STEP_OVER = (Do.ARITHMETIC, Do.LOAD, Do.STORE, Do.JUMP)  # any other op is found again as its lanes' `pc - 1`
+_MAY_STEP_OVER = (Do.ARITHMETIC, Do.LOAD, Do.STORE, Do.JUMP)  # after any other op, lanes may be waiting to join
 _SCALINGS = {"mul.wide.u32": Flag.INDEXED, "mul.wide.s32": Flag.INDEXED | Flag.SIGNED_INDEX}
 
 
