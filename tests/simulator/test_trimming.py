@@ -30,7 +30,7 @@ X = 10 * np.arange(256, dtype=np.int32)
 i = np.arange(192)
 b, t, odd = i // 64, i % 64, i % 2
 SCALE, ADD, LOAD = "mul.wide.s32 scaled, j, 4;", "add.s64 at, x, scaled;", "ld.global.u32 v, [at];"
-START = "mov.u32 j, i;"
+START, SHIFT = "mov.u32 j, i;", "shl.b64 scaled, other, 2;"
 
 # name: (body, each thread's answer)
 CASES = {
@@ -40,6 +40,11 @@ CASES = {
         f"or.b32 j, i, 0x80000000; mul.wide.u32 scaled, j, 4; sub.s64 other, x, 0x200000000;"
         f"add.s64 at, scaled, other; {LOAD}", 10 * i,
     ),
+    "a 64-bit index": (f"cvt.u64.u32 other, i; {SHIFT} {ADD} {LOAD}", 10 * i),
+    "a negative 64-bit index": (f"mad.wide.s32 other, i, 1, -200; {SHIFT} {ADD} ld.global.u32 v, [at+800];", 10 * i),
+    "a 64-bit index that wraps around": (f"mad.wide.u32 other, i, 1, 0x4000000000000000; {SHIFT} {ADD} {LOAD}", 10 * i),
+    "a shift that is not the width": (f"cvt.u64.u32 other, t; shl.b64 scaled, other, 4; {ADD} {LOAD}", 40 * t),
+    "an index that is shifted in place": (f"cvt.u64.u32 scaled, i; shl.b64 scaled, scaled, 2; {ADD} {LOAD}", 10 * i),
     "a scale that is not the width": (f"mul.wide.s32 scaled, t, 8; {ADD} {LOAD}", 20 * t),
     "an array for each lane": (f"mad.wide.u32 other, t, 4, x; {START} {SCALE} add.s64 at, other, scaled; {LOAD}",
                                10 * (i + t)),
@@ -101,6 +106,14 @@ def test_the_usual_kernel_is_trimmed_and_still_counted():
 def test_a_signed_index_is_not_taken_for_an_unsigned_one():
     body = f"or.b32 j, i, 0x80000000; sub.s64 other, x, 0x200000000; {SCALE} add.s64 at, other, scaled; {LOAD}"
     assert run(body).status == "faulted"
+
+
+@pytest.mark.parametrize("low", ["t", "n"], ids=["a run", "scattered"])
+def test_one_lane_s_high_word_is_not_overlooked(low):
+    body = f"setp.eq.u32 p, t, 37; selp.b32 w, 1, 0, p; mov.b64 other, {{{low}, w}}; {SHIFT} {ADD} {LOAD}"
+    faulted = run(body)
+    assert (faulted.status, list(faulted.events.thread)) == ("faulted", [37])
+    assert np.count_nonzero(faulted.program.code["flags"] & Flag.WIDE_INDEX) == 1
 
 
 def test_the_count_stops_at_a_fault():

@@ -18,7 +18,7 @@ from .special_registers import BLOCK_INDEX
 
 _CHANGING_PLANES = range(BLOCK_INDEX_PLANE * PLANE_BYTES, SINK_PLANE * PLANE_BYTES)  # blockIdx, the frame, the carry
 _MAY_STEP_OVER = (Do.ARITHMETIC, Do.LOAD, Do.STORE, Do.JUMP)  # after any other op, lanes may be waiting to join
-_SCALINGS = {"mul.wide.u32": Flag.INDEXED, "mul.wide.s32": Flag.INDEXED | Flag.SIGNED_INDEX}
+_SCALINGS = {"mul.wide.u32": Flag(0), "mul.wide.s32": Flag.SIGNED_INDEX, "shl.b64": Flag.WIDE_INDEX}
 
 
 class _Assembled(NamedTuple):
@@ -79,7 +79,7 @@ class Trimmer:
         return True
 
     def _fold_index(self, access: _Assembled, writers: dict[str, _Assembled]) -> None:
-        """Make one op of  mul.wide scaled, index, width;  add.s64 address, array, scaled;  ld or st [address]."""
+        """Make one op of  scaled = index * width;  address = array + scaled;  ld or st [address]."""
         out, operands = self._out, access.instruction.operands
         op, address = out.ops[access.pcs[0]], next(each.base for each in operands if isinstance(each, Address))
         if op["space"] != Space.GLOBAL or not isinstance(address, Register):
@@ -96,9 +96,10 @@ class Trimmer:
                 return
         is_in_order = indexed_at[0] < scaled_at[0] < added_at[0]
         stores_address = list(registers_in(operands)).count(address) > 1
-        if array not in self._uniform or scale != op["width"] or not is_in_order or stores_address:
+        is_by_width = scale == (op["width"].bit_length() - 1 if opcode == "shl.b64" else op["width"])
+        if array not in self._uniform or not is_by_width or not is_in_order or stores_address:
             return
-        op["flags"] |= _SCALINGS[opcode]
+        op["flags"] |= Flag.INDEXED | _SCALINGS[opcode]
         first = op["operands"]
         out.operands[first : first + 2] = [out.registers[name] * PLANE_BYTES for name in (index, array)]
         for name, writer in ((address.name, adding), (scaled, scaling)):

@@ -91,6 +91,7 @@ def address_of(op: Op, registers: Array[U32], lane: int) -> int:
     first, second = plane(registers, op, 0), plane(registers, op, 1)
     if op.flags & Flag.INDEXED:
         index = first[lane] << 32 >> 32 if op.flags & Flag.SIGNED_INDEX else first[lane]
+        index |= first[32 + lane] << 32 if op.flags & Flag.WIDE_INDEX else 0
         return indexed_array(op, registers) + index * op.width
     if op.space == Space.SHARED:
         return generic(first[lane] + op.offset & LOW_WORD)
@@ -101,7 +102,11 @@ def address_of(op: Op, registers: Array[U32], lane: int) -> int:
 def compute_addresses(m: Machine, op: Op, registers: Array[U32]) -> None:
     """As `address_of`, with the choices made outside the loops."""
     addresses, first, second, offset = m.addresses, plane(registers, op, 0), plane(registers, op, 1), op.offset
-    if op.flags & Flag.INDEXED:
+    if op.flags & Flag.WIDE_INDEX:
+        array, shift = indexed_array(op, registers), lowest(op.width)
+        for lane in range(32):
+            addresses[lane] = array + ((first[32 + lane] << 32 | first[lane]) << shift)
+    elif op.flags & Flag.INDEXED:
         array, shift = indexed_array(op, registers), lowest(op.width)
         sign = 1 << 31 if op.flags & Flag.SIGNED_INDEX else 0
         for lane in range(32):

@@ -74,6 +74,7 @@ class Flag(IntFlag):
     QUIET = auto()  # no traffic to count or log
     INDEXED = auto()  # the address is  array + index * width:  the first two operands are the index and the array
     SIGNED_INDEX = auto()
+    WIDE_INDEX = auto()  # of 64 bits
     HOISTED = auto()  # arithmetic that runs only when a block's registers are allocated
 
 

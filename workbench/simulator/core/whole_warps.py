@@ -30,11 +30,18 @@ def note_read(m: Machine, is_shared: int) -> None:
 
 
 @inline
+def has_high_words(op: Op, indices: Array[U32]) -> bool:
+    """Whether some lane's index does not fit in 32 bits."""
+    high = cast(Array[U32], cast(int, indices) + PLANE_BYTES)
+    return op.flags & Flag.WIDE_INDEX != 0 and greatest(high, 0) != 0
+
+
+@inline
 def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
     """Neighbouring lanes move neighbouring words of global memory."""
     low, high = plane(registers, op, 0), plane(registers, op, 1)
     if op.flags & Flag.INDEXED:
-        if varying_bits(low, 1) or low[0] >> 30:
+        if varying_bits(low, 1) or low[0] >> 30 or has_high_words(op, low):
             return False
         first = indexed_array(op, registers) + 4 * low[0]
     else:
@@ -110,7 +117,7 @@ def serve_scattered(m: Machine, op: Op, registers: Array[U32], stores: int) -> b
         return False
     if op.flags & Flag.INDEXED:
         indices, low = low, m.scratch
-        if not below(greatest(indices, 0), (1 << 31) >> lowest(width)):
+        if not below(greatest(indices, 0), (1 << 31) >> lowest(width)) or has_high_words(op, indices):
             return False
         scale(low, indices, width)
     elif not is_shared and varying_bits(plane(registers, op, 1), 0):
