@@ -27,15 +27,14 @@ def folder() -> Path:
 
 
 def describe() -> str:
-    """The folder, and what is wrong with it if nothing can be kept there."""
+    """The folder, and what to do if nothing can be kept there."""
+    remedy = "so every process compiles afresh: set WORKBENCH_CACHE to a folder of your own"
     try:
-        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder()) as file:
-            file.write(b"\0")
+        place = folder()
     except OSError as error:
-        reason = f"{folder()}: {error.strerror}" if error.strerror else error
-        return f"keeps nothing new ({reason}); set WORKBENCH_CACHE to a folder that you can write to"
-    return str(folder())
+        return f"{error}, {remedy}"
+    write("probe", [], probe := os.urandom(8))
+    return str(place) if read("probe", []) == probe else f"{place} is full, read-only or open to others, {remedy}"
 
 
 def fetch(kind: str, key: Key, build: Callable[[], bytes]) -> bytes:
