@@ -250,3 +250,15 @@ def test_cub_reduces_over_a_warp_whose_size_is_no_power_of_two(backend):
     y = np.zeros(1, np.int32)
     wb.compile(source).k[1, 7](y)
     assert y[0] == 21
+
+
+def test_the_maths_of_std_complex():
+    module = wb.compile("""
+        #include <complex>
+        __global__ void k(float* y, const std::complex<float>* z) {
+            y[0] = std::abs(*z), y[1] = std::norm(*z), y[2] = std::sqrt(*z).real(), y[3] = std::sqrt(y[3]);
+            y[4] = std::abs((int)y[4]);
+        }""")
+    y = np.array([0, 0, 0, 81, -7], np.float32)
+    module.k[1, 1](y, np.array([3 + 4j], np.complex64))
+    wb.assert_close(y, [5, 25, 2, 9, 7])

@@ -53,7 +53,7 @@ _STD = {
     ("cuda/std/utility", "cuda::std"): r"pair|make_pair|declval|exchange|(make_)?(index|integer)_sequence",
     ("cuda/std/array", "cuda::std"): r"array",
     ("cuda/std/tuple", "cuda::std"): r"tuple|make_tuple|tie|get|tuple_(size|element)(_[tv])?",
-    ("cuda/std/complex", "cuda::std"): r"complex|conj|polar|real|imag|arg",
+    ("cuda/std/complex", "cuda::std"): r"complex|conj|polar|real|imag|arg|norm",
     ("cuda/std/functional", "cuda::std"): r"plus|minus|multiplies|divides|less|greater|equal_to",
     ("cuda/std/bit", "cuda::std"): r"bit_cast|popcount|count[lr]_(zero|one)|bit_(ceil|floor|width)|rot[lr]",
     ("cuda/std/cstddef", "cuda::std"): r"byte|nullptr_t",
@@ -64,6 +64,7 @@ _STD = {
         r"|nearbyint|f(abs|min|max|mod|ma|dim)|remainder|copysign|nextafter|ldexp|frexp|modf|scalbn)f?"
     ),
 }
+_COMPLEX_MATHS = re.compile(r"abs|exp|log(10)?|pow|sqrt|a?(sin|cos|tan)h?")  # libcu++'s also take real numbers
 _THRUST = {
     "pair.h": r"(make_)?pair",
     "tuple.h": r"(make_)?tuple|tie|get",
@@ -113,7 +114,9 @@ def prelude(words: Sequence[str], declared: Collection[str], included: Collectio
         members |= wanted & _UNQUALIFIED_STD
     if "cub" in wanted:
         members.add("is_pointer")  # CUB 2.8's loads and stores use it without including it
-    lines += [line for member in sorted(members) for line in _std_member(member)]
+    complex_maths = set(filter(_COMPLEX_MATHS.fullmatch, members)) if "complex" in members else set()
+    lines += [line for member in sorted(members - complex_maths) for line in _std_member(member)]
+    lines += [f"namespace std {{ using cuda::std::{member}; }}" for member in sorted(complex_maths)]
     if "cub" in wanted:
         lines += [f"#include <{header}>" for header in _cub_headers(wanted)]
     return "".join(f"{line}\n" for line in lines)
