@@ -181,6 +181,9 @@ def _warm_up() -> None:
 
 
 def load_ipython_extension(shell: Any) -> None:
+    if earlier := shell.magics_manager.registry.get(WorkbenchMagics.__name__):  # after %reload_ext
+        shell.events.unregister("pre_run_cell", earlier._before_cell)
+        shell.events.unregister("post_run_cell", earlier._after_cell)
     magics = WorkbenchMagics(shell)
     shell.register_magics(magics)
     shell.events.register("pre_run_cell", magics._before_cell)

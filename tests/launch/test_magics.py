@@ -243,3 +243,9 @@ def test_loading_the_extension_imports_nothing_heavy():
         "print([name for name in ('numpy', 'cupy', 'llvmlite', 'matplotlib') if name in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_reloading_the_extension_gives_each_hint_once(shell, capsys):
+    shell.run_line_magic("reload_ext", "workbench")
+    shell.run_cell("k<<<1, 1>>>(x)")
+    assert capsys.readouterr().err.count("square brackets") == 1
