@@ -11,6 +11,8 @@ from .launch import devices, settings
 _PACKAGES = {
     "NumPy": (["numpy"], "everything"),
     "llvmlite": (["llvmlite"], "the simulator"),
+    "pyelftools": (["pyelftools"], "the types of parameters"),
+    "tensor-layouts": (["tensor-layouts"], "layouts"),
     "IPython": (["ipython"], "the magics"),
     "matplotlib": (["matplotlib", "matplotlib-base"], "saved pictures"),
     "anywidget": (["anywidget"], "live pictures"),

@@ -43,6 +43,12 @@ def test_headers_come_from_where_the_compiler_came_from():
     assert tools.header_folders and all(folder.resolve().is_relative_to(home) for folder in tools.header_folders)
 
 
+def test_the_report_names_a_missing_pathfinder(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cuda.pathfinder", None)
+    toolchain.toolchain.cache_clear()
+    assert "pip install cuda-pathfinder" in dict(describe_toolchain())["NVRTC"]
+
+
 def test_macos_gets_the_alternatives(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     toolchain.toolchain.cache_clear()

@@ -77,7 +77,10 @@ def package_folder(package: str, inside: str) -> Path | None:
 def _load_library() -> str:
     if sys.platform == "darwin":
         raise CompileError(_NO_COMPILER_ON_MACOS)
-    from cuda.pathfinder import load_nvidia_dynamic_lib
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+    except ImportError:
+        raise CompileError("The package that finds NVRTC is missing: pip install cuda-pathfinder") from None
 
     for path in _libraries_for_cupy():
         with suppress(OSError):
