@@ -23,6 +23,7 @@ from .trimming import Trimmer
 from .warp import Warp
 
 MOST_FRAME_BYTES = 512 * 1024  # a GPU's limit on local memory for a thread
+_GRID_WORKSPACE = {"%envreg1", "%envreg2"}  # where the driver tells cooperative groups of it
 
 
 def _callees(module: Module, function: Function) -> list[Function]:
@@ -80,6 +81,7 @@ class _Decoder:
     def __init__(self, module: Module, entry: str, source_name: str | None, addresses: Mapping[str, int]) -> None:
         self.module, self.kernel, self.source_name = module, module.functions[entry], source_name
         self.graph = _call_graph(module, entry)
+        _check_size(sum(len(module.functions[name].instructions) for name in self.graph))
         self.frames: dict[str, Frame] = {}
         self.local: list[Place] = []
         self.plane_count = FIXED_PLANES
@@ -136,8 +138,7 @@ class _Decoder:
 
     def link(self, operands: np.ndarray) -> np.ndarray:
         out = self.out
-        if len(out.ops) >= MOST_OPS:
-            raise Unsupported(f"This kernel has {len(out.ops):,} instructions; the simulator holds {MOST_OPS:,}.")
+        _check_size(len(out.ops))  # some instructions take several ops
         code = np.zeros(len(out.ops), as_dtype(Op))
         for field in Op.__annotations__:
             code[field] = [op.get(field, 0) for op in out.ops]
@@ -244,9 +245,16 @@ class _Decoder:
         return places
 
 
+def _check_size(count: int) -> None:
+    if count >= MOST_OPS:
+        raise Unsupported(f"This kernel has {count:,} instructions; the simulator holds {MOST_OPS:,}.")
+
+
 def _refuse(warp: Warp) -> NoReturn:
     instruction, lines, _ = warp.origin
     where = f"line {lines[0]}" if lines else f"PTX line {instruction.ptx_line}"
     special = [name for name in symbols_in(instruction.operands) if name[0] == "%" or instruction.name == "call"]
-    what = " ".join([instruction.opcode, *special[:1]])
-    raise Unsupported(f"The simulator does not have the instruction `{what}`, on {where}. It needs a GPU.")
+    what = f"the instruction `{' '.join([instruction.opcode, *special[:1]])}`"
+    if not _GRID_WORKSPACE.isdisjoint(special):
+        what = f"cooperative launches, which this_grid() and grid.sync() need: {what}"
+    raise Unsupported(f"The simulator does not have {what}, on {where}. It needs a GPU.")
