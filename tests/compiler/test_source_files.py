@@ -138,3 +138,16 @@ def test_a_long_expression_compiles_or_is_refused_and_never_ends_python():
     for source in (kernel(500_000), kernel(1, 100_000)):
         with pytest.raises(CompileError, match="over the limit"):
             compile_cuda(source)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not let a working folder be deleted")
+def test_a_deleted_working_folder_is_just_empty(tmp_path, monkeypatch):
+    (tmp_path / "value.h").write_text("#define VALUE 5")
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    y = np.zeros(1, np.int32)
+    wb.compile(USES_VALUE, options=["-Iinclude", f"-I{tmp_path}"]).k[1, 1](y)
+    assert y[0] == 5
+    with pytest.raises(CompileError, match="value.h"):
+        wb.compile(USES_VALUE)

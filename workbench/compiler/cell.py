@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import cute, nvrtc
 from .diagnostics import CELL, Diagnostic
-from .files import name_for_nvrtc
+from .files import name_for_nvrtc, working_folder
 from .host_code import HostCode
 from .includes import SourceFile, Sources
 from .options import Options
@@ -33,7 +33,7 @@ class Cell:
     def __init__(self, text: str, options: Options, headers: Mapping[str, str], path: Path | None) -> None:
         self.options = options
         self.name = name_for_nvrtc(path.name) if path else CELL
-        home = path.absolute().parent if path else Path.cwd()
+        home = path.absolute().parent if path else working_folder()
         self.sources = Sources(self.name, text, home, headers, options)
         self.host = HostCode(self.sources.files, self.sources.macros, options.default_device)
         self.kernels = [(file, *found) for file in self.sources.files for found in self.host.kernels(file)]

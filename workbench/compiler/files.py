@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 from itertools import accumulate
+from pathlib import Path
 
 from ..errors import CompileError
 
@@ -39,6 +40,14 @@ def read_source(path: str | os.PathLike[str]) -> str:
     if "\0" in text:
         raise CompileError(f"{path} is not a text file.")
     return _plain_newlines(text)
+
+
+def working_folder() -> Path:
+    """If it has been deleted, a path with no files in it."""
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return Path(os.devnull)
 
 
 def name_for_nvrtc(path: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .files import check_size, clean, name_for_nvrtc, read_source
+from .files import check_size, clean, name_for_nvrtc, read_source, working_folder
 from .options import Options
 from .outline import Macro, Outline, outline
 from .supplied import is_passed_over, supplied_headers
@@ -78,7 +78,7 @@ class Sources:
         if header in self._cells:
             if header not in self._names:
                 self._names.add(header)
-                self._add(header, clean(self._cells[header]), nearby[0] if nearby else Path.cwd())
+                self._add(header, clean(self._cells[header]), nearby[0] if nearby else working_folder())
             return header
         path = _find(header, nearby) or (None if is_passed_over(header) else _find(header, self._folders))
         if path is None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import CompileError
+from .files import working_folder
 
 # Long names, without their dashes, and the short ones that stand for them here.
 _SHORT = {
@@ -52,7 +53,7 @@ def parse_options(
             macro, equals, text = value.partition("=")
             parsed.macros[macro] = text if equals else "1"
         elif name == "I":
-            parsed.folders.append(Path(os.path.expanduser(value)).absolute())
+            parsed.folders.append((working_folder() / os.path.expanduser(value)).absolute())
         elif name == "include":
             parsed.pre_includes.append(value)
         elif name == "arch":

@@ -102,7 +102,7 @@ def _libraries_for_cupy() -> Iterator[Path]:
 
 
 def _wheel_roots() -> list[Path]:
-    return [root for entry in sys.path if (root := Path(entry, "nvidia").absolute()).is_dir()]
+    return [root.absolute() for entry in sys.path if (root := Path(entry, "nvidia")).is_dir()]
 
 
 def _cuda_headers(library: Path, major: int) -> tuple[Path, ...]:

@@ -4,9 +4,9 @@ import builtins
 import weakref
 from collections.abc import MutableMapping, Sequence
 from keyword import iskeyword
-from pathlib import Path
 from typing import Any, NoReturn
 
+from ..compiler.files import working_folder
 from ..errors import CompileError, hide_traceback
 from . import flags, settings
 from .build import Build, kept_headers
@@ -49,7 +49,7 @@ class Cells:
         chosen = flags.Flags()
         try:
             chosen = flags.parse(line)
-            build = Build(recipe_for(magic, source, chosen, kept_headers, Path.cwd()))
+            build = Build(recipe_for(magic, source, chosen, kept_headers, working_folder()))
         except (CompileError, KeyboardInterrupt) as error:
             if isinstance(error, KeyboardInterrupt):
                 hide_traceback(error, "The compile was stopped.")
