@@ -8,7 +8,7 @@ from .operands import OperandReader, Scope
 from .syntax import TYPE_BITS, Function, Instruction, Location, Module, Operand, Register, Symbol, Variable
 from .tokens import END, Tokens
 
-MOST_PTX_BYTES = 32 * 2**20
+MOST_PTX_BYTES = 64 * 2**20
 _SPACES = {".global", ".const", ".shared", ".local", ".param"}
 _LINKAGE = {".visible", ".extern", ".weak", ".common"}
 _OPAQUE_TYPES = {"texref", "samplerref", "surfref"}
