@@ -1,6 +1,8 @@
 """Bad addresses, asserts, and kernels that must not harm Python."""
 
 import _thread
+import io
+import sys
 import threading
 
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 from inline_kernels import ints, kernel, marked_lines, trace
 
 import workbench as wb
+from workbench.simulator import decoding
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 
@@ -102,6 +105,26 @@ def test_an_unsupported_instruction_is_named_with_its_line_when_it_is_reached():
     kernel(source)[1, 1](np.zeros(1, np.float32), 0)
     with pytest.raises(wb.Unsupported, match=r"tex\.1d.*line 3"):
         kernel(source)[1, 1](np.zeros(1, np.float32), 1)
+
+
+def test_grid_sync_is_refused_by_that_name():
+    source = "#include <cooperative_groups.h>\n__global__ void k() {\n cooperative_groups::this_grid().sync(); }"
+    with pytest.raises(wb.Unsupported, match=r"grid\.sync\(\).*line 3"):
+        kernel(source)[2, 32]()
+
+
+def test_too_many_instructions_are_refused_before_they_are_decoded(monkeypatch):
+    monkeypatch.setattr(decoding, "MOST_OPS", 5)
+    monkeypatch.setattr(decoding, "frame_of", None)
+    with pytest.raises(wb.Unsupported, match="the simulator holds 5"):
+        wb.compile("__global__ void k(int* a) { a[threadIdx.x] *= a[64]; }").k[1, 1](ints(65))
+
+
+def test_output_that_the_terminal_cannot_show_loses_no_result(monkeypatch):
+    launch, a = kernel('__global__ void k(int* a) { *a = 7; printf("\\xcf\\x80 = 3\\n"); }')[1, 1], ints(1)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii", newline=""))
+    launch(a)
+    assert a[0] == 7 and written.getvalue().endswith(b"? = 3\n")
 
 
 def test_a_write_that_casts_away_const_gets_a_note():

@@ -25,7 +25,14 @@ def device_output() -> Iterator[None]:
             os.dup2(original, _STDOUT)
             os.close(original)
             file.seek(0)
-            print(file.read().decode(errors="replace"), end="", flush=True)
+            show(file.read().decode(errors="replace"))
+
+
+def show(output: str) -> None:
+    """Print a kernel's output. A character that the terminal lacks must not cost the launch its results."""
+    if output:
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        print(output.encode(encoding, "replace").decode(encoding), end="", flush=True)
 
 
 def _flush_c_streams() -> None:

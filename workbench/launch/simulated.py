@@ -17,7 +17,7 @@ from ..errors import FATAL_KINDS, KernelError, LaunchError
 from ..simulator.backing import Journal
 from ..simulator.job import Buffer, Job, Pointer
 from ..simulator.outcome import Outcome
-from . import settings, transfers
+from . import printing, settings, transfers
 from .arrays import ALLOCATION_ALIGNMENT, ArrayView, regions
 from .build import Build
 from .call import Call
@@ -145,8 +145,7 @@ def launch(call: Call, stream: int | None) -> None:
             outcome = _run(simulation, check=True, trace=True)
         else:
             outcome = _run(simulation, check=bool(settings.current.check), journal=journal)
-        if outcome.output:
-            print(outcome.output, end="", flush=True)
+        printing.show(outcome.output)
         _report(simulation, outcome)
         simulation.commit(outcome)
 

@@ -19,6 +19,9 @@ def library_call(name: str, results: Sequence[Place], arguments: Sequence[Place]
         return None
 
     def call(warp: Warp) -> None:
+        if name == "vprintf" and warp.notebook.is_full:
+            warp.notebook.lost_lines += len(warp.lanes)
+            return
         for lane in warp.lanes.tolist():
             frame = warp.frame(lane)
             values = (int.from_bytes(frame[at.offset :][: at.size].tobytes(), "little") for at in arguments)
