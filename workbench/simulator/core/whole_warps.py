@@ -53,7 +53,8 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
         return False
     storage, offset = region.storage, first - region.origin
     words, run = plane(registers, op, DATA), cast(Array[U32], storage.host + offset)
-    if stores and offset == storage.copied and storage.in_place:  # an array filled in order is copied on the way
+    is_next = stores and offset == storage.copied and storage.in_place
+    if is_next:  # an array filled in order is copied on the way
         memcpy(storage.spare + offset, run, PLANE_BYTES)
         prefetch(storage.spare + offset + PREFETCH_BYTES)
         storage.written, storage.copied = 1, offset + PLANE_BYTES
@@ -67,7 +68,7 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
             note_read(m, False)
     prefetch(storage.host + offset + PREFETCH_BYTES)
     if stores:
-        m.changes += differences(run, words) != 0
+        m.changes += is_next or differences(run, words) != 0
         memcpy(run, words, PLANE_BYTES)
     else:
         memcpy(words, run, PLANE_BYTES)
