@@ -1,7 +1,6 @@
 """Files as people save them, headers of their own, and what the cache is keyed on."""
 
 import codecs
-import os
 import sys
 import tracemalloc
 
@@ -88,7 +87,7 @@ def test_has_include_sees_a_new_header(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse some of these names")
-@pytest.mark.parametrize("name", [os.fsdecode(b"M\xfcller"), "-draft", "~draft", "a\\b"])
+@pytest.mark.parametrize("name", ["M\udcfcller", "-draft", "~draft", "a\\b"])
 def test_files_and_folders_may_have_odd_names(tmp_path, monkeypatch, name):
     (folder := tmp_path / name).mkdir()
     (folder / "value.h").write_text("#define VALUE 1234")

@@ -1,5 +1,7 @@
 """Control flow, calls, collectives and the device runtime, on both back ends."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from inline_kernels import ints, kernel, trace
@@ -86,7 +88,9 @@ def test_special_registers_in_a_3d_block():
 FORMATS = {
     '"%d %i %u %x %X %o", -5, 7, -1, 255, 255, 8': "-5 7 4294967295 ff FF 10",
     '"%5d|%-5d|%05d|%+d|% d|%.3d", 42, 42, -42, 1, 2, 7': "   42|42   |-0042|+1| 2|007",
-    '"%lld %llu %lx %hd", -1LL << 40, ~0ULL, 1UL << 36, (short)-3': "-1099511627776 18446744073709551615 1000000000 -3",
+    '"%lld %llu %lx %hd", -1LL << 40, ~0ULL, ~0UL, (short)-3': (
+        f"-1099511627776 18446744073709551615 {ctypes.c_ulong(-1).value:x} -3"  # `long` is the host's
+    ),
     '"%f %.2f %8.3f %e %g %G", 1.5f, 2.0 / 3, -3.14159, 12345.678, 1e-5, 1e20': (
         "1.500000 0.67   -3.142 1.234568e+04 1e-05 1E+20"
     ),
