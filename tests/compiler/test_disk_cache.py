@@ -89,4 +89,6 @@ def test_writers_and_readers_of_one_entry_see_whole_values():
         return cache.read("a", ["x"])
 
     with ThreadPoolExecutor(4) as pool:
-        assert all(len(data) == 100_000 and len(set(data)) == 1 for data in pool.map(use, range(40)))
+        # Windows cannot open a file that is being replaced, which counts as a miss.
+        found = [data for data in pool.map(use, range(40)) if data is not None or os.name == "posix"]
+    assert found and all(len(data) == 100_000 and len(set(data)) == 1 for data in found)

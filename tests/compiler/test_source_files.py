@@ -125,7 +125,8 @@ def test_a_file_names_itself_in_errors_and_in_the_ptx(tmp_path):
     path = tmp_path / "mon café.cu"
     program = compile_cuda(TEXT, path=path).program
     assert program.source_name in program.syntax.files.values()
-    with pytest.raises(CompileError, match="mon café.cu, line 1"):
+    shown = "mon caf%C3%A9.cu" if sys.platform == "win32" else path.name
+    with pytest.raises(CompileError, match=f"{shown}, line 1"):
         compile_cuda("oops", path=path)
 
 

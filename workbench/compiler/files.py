@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+import sys
 from itertools import accumulate
 from pathlib import Path
 
@@ -22,6 +23,8 @@ _BRACKET = re.compile(r"[][(){}]")
 # Web pages and word processors leave these behind. Strings and comments keep theirs.
 _ODD_SPACES = re.compile("[\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
 _INVISIBLE = re.compile("[\xad\u200b-\u200f\u2060\ufeff\x1a]")
+# On Windows, NVRTC finds no file by a name that is not ASCII, even one held in memory.
+_NOT_FOR_NVRTC = re.compile(r'["\\\n\ud800-\udfff]|^-' + r"|[^\0-\x7f]" * (sys.platform == "win32"))
 _STRING_OR_ODD = re.compile(rf'"(?:\\.|[^"\\\n])*"|{_ODD_SPACES.pattern}|{_INVISIBLE.pattern}')
 
 
@@ -52,7 +55,7 @@ def working_folder() -> Path:
 
 def name_for_nvrtc(path: str) -> str:
     """A file's name, with what cannot stand in an #include, in UTF-8 or on a command line escaped as in a URL."""
-    return re.sub(r'["\\\n\ud800-\udfff]|^-', lambda odd: f"%{ord(odd[0]) & 255:02X}", path)
+    return _NOT_FOR_NVRTC.sub(lambda odd: "".join(f"%{byte:02X}" for byte in os.fsencode(odd[0])), path)
 
 
 def clean(source: str) -> str:
