@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import ml_dtypes
@@ -50,7 +51,7 @@ class Scalar(CType):
     any_sign: bool = False  # plain `char`
     enumerators: tuple[tuple[str, int], ...] = ()
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype:
         return np.dtype(getattr(ml_dtypes, self.dtype_name, self.dtype_name))
 

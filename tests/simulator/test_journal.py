@@ -1,6 +1,5 @@
 """A launch stores straight to the caller's arrays, and puts their bytes back if it raises."""
 
-import mmap
 import warnings
 from functools import cache
 
@@ -96,11 +95,13 @@ def test_a_trace_does_not_follow_the_array_that_its_launch_wrote():
     assert traces[0].arrays["x"][0] == -1
 
 
-def test_no_room_for_the_tables_is_a_lack_of_memory(monkeypatch):
-    def refuse(*_, **__):
-        raise OSError
-
-    run = launch()
-    monkeypatch.setattr(mmap, "mmap", refuse)
-    with pytest.raises(wb.LaunchError, match="too little memory"):
-        run(*arrays()[1], FINISHES, 1)
+def test_a_launch_inherits_no_array_and_no_event_from_the_one_before():
+    module = wb.compile("""
+        __global__ void leak(int* a, int* b, int** address) { *address = b; }
+        __global__ void follow(long long address) { *(int*)address = 1; }""")
+    a, b, address = np.zeros(1, np.int32), np.zeros(1, np.int32), np.zeros(1, np.uint64)
+    for _ in range(2):
+        module.leak[1, 1](a, b, address)
+        with pytest.raises(wb.KernelError) as raised:
+            module.follow[1, 1](int(address[0]))
+        assert [finding.kind for finding in raised.value.findings] == ["out-of-bounds"] and b[0] == 0

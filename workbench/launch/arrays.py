@@ -98,15 +98,15 @@ def _address(array: np.ndarray) -> int:
 
 def _allocation_start(array: np.ndarray) -> int:
     """The address of the allocation that `array` is a view of."""
-    start = _address(array)
+    outermost = array
     owner: Any = array.base
     while owner is not None:
         if isinstance(owner, np.ndarray):
-            start = _address(owner)
+            outermost = owner
         elif hasattr(owner, "untyped_storage"):
             return owner.untyped_storage().data_ptr()
         owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
-    return start
+    return _address(outermost)
 
 
 def _torch_view(torch: Any, source: Any, name: str) -> ArrayView:

@@ -1,12 +1,11 @@
 """The memory of one launch: its parameters, arrays, device variables and heap, each behind a tag."""
 
 import ctypes
-import mmap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,10 +13,11 @@ from ..errors import LaunchError
 from .addresses import RESERVED_SHARED_BYTES, Place, end_of
 from .backing import Backing, room_for
 from .core.codes import BUFFER_TAGS, FETCH_SHIFT, HEAP_TAGS, PLANE_BYTES, TAG_COUNT, TAG_SHIFT, Space
-from .core.state import Region
 from .job import Buffer, Job
-from .native.language import as_dtype
 from .program import Program
+
+if TYPE_CHECKING:
+    from .image import Image
 
 HEAP_BYTES = 8 * 2**20  # a GPU's default for device `malloc`
 
@@ -28,26 +28,18 @@ def bytes_at(address: int, size: int) -> np.ndarray:
     return np.asarray(SimpleNamespace(__array_interface__=interface)) if size else np.zeros(0, np.uint8)
 
 
-def sparse_table(count: int, dtype: Any) -> np.ndarray:
-    """Zeros that cost nothing until they are touched. NumPy clears a table of this size at each launch."""
-    try:
-        return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY), dtype)
-    except OSError:
-        raise MemoryError from None
-
-
 class Memory:
-    def __init__(self, program: Program, job: Job, variables: dict[str, Place], held: dict[Space, np.ndarray]) -> None:
-        self.regions = sparse_table(TAG_COUNT, as_dtype(Region))
+    def __init__(self, image: "Image", program: Program, job: Job, regions: np.ndarray) -> None:
+        self._regions = regions  # the core's table, which is this launch's only while it runs
         self.places: dict[int, Place] = {}  # by tag
         self.backings: dict[int, Backing] = {}
         self.buffer_places = self._map_buffers(job)
         self.variables = {
             space: Backing(data, np.empty_like(data), writable=space == Space.GLOBAL)
-            for space, data in held.items()
+            for space, data in image.memory.items()
             if data.size
         }
-        for place in variables.values():
+        for place in image.tagged.values():
             self.add(place, self.variables.get(place.space))
         shared = [replace(place, size=place.size + job.shared_bytes * place.is_dynamic) for place in program.shared]
         self.shared_size = end_of(shared, RESERVED_SHARED_BYTES)
@@ -64,7 +56,7 @@ class Memory:
         storage = ctypes.addressof(backing.storage) if backing else 0
         has_runs = place.space == Space.GLOBAL and backing and not backing.storage.present
         origin, run_starts = place.origin, max(place.size - PLANE_BYTES + 1, 0) if has_runs else 0
-        self.regions[place.tag] = (place.space, origin + place.offset, place.size, origin, item, run_starts, storage)
+        self._regions[place.tag] = (place.space, origin + place.offset, place.size, origin, item, run_starts, storage)
         self.places[place.tag] = place
         if backing:
             self.backings[place.tag] = backing

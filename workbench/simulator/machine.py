@@ -9,10 +9,9 @@ import numpy as np
 
 from ..errors import LaunchError
 from .addresses import RESERVED_SHARED_BYTES
-from .arrays import Memory, sparse_table
+from .arrays import Memory
 from .core import state
-from .core.codes import MOST_DEFERRED, MOST_EVENTS, PLANE_BYTES, Status
-from .core.ordering import BUCKETS
+from .core.codes import MOST_EVENTS, PLANE_BYTES, Status
 from .engine import warm_up
 from .image import Image
 from .job import Job
@@ -21,8 +20,9 @@ from .outcome import Outcome
 from .program import ParameterPreset, Program
 from .special_registers import MULTIPROCESSORS, VALUES, Threads
 from .warp import Notebook, Warp
+from .workspace import Workspace
 
-SLICE = 50_000  # warp instructions
+SLICE = 100_000  # warp instructions
 PROGRESS_SECONDS = 0.1
 MOST_SHADOW_BYTES = 256 * 2**20
 MOST_LOGGED_ELEMENTS = 500_000
@@ -41,7 +41,8 @@ def run(image: Image, job: Job) -> Outcome:
 class _Simulation:
     def __init__(self, image: Image, job: Job) -> None:
         self.engine, self.job, self.program = warm_up(), job, image.program(job.entry)
-        self.memory = Memory(self.program, job, image.tagged, image.memory)
+        self.workspace = Workspace.take()
+        self.memory = Memory(image, self.program, job, self.workspace.regions)
         self.failures: list[BaseException] = []
         self.fetcher = self.memory.fetcher(self.failures)
         self.tables = self._tables()
@@ -50,34 +51,17 @@ class _Simulation:
         self.notebook = Notebook()
 
     def _tables(self) -> dict[str, np.ndarray]:
-        """The arrays that the machine points to, by field."""
+        """The arrays that the machine points to, by field, other than the workspace's."""
         job, program = self.job, self.program
         traced_ops = len(program.code) if job.trace else 0
-        piece_operands = np.array([0, 0, *range(0, 4 * PLANE_BYTES, PLANE_BYTES)], np.uint32)
-        self.piece_operands, piece_op = piece_operands, np.zeros(1, as_dtype(state.Op))
-        piece_op["operands"] = piece_operands.ctypes.data
         tables = {
             "code": program.code,
             "callees": program.callees,
             "preset": _presets(program, job, self.memory),
-            "regions": self.memory.regions,
-            "addresses": np.zeros(33, np.int64),
-            "owners": np.arange(32, dtype=np.int64),
-            "scratch": np.zeros(16 * 32, np.uint32),
-            "piece_op": piece_op,
-            "events": sparse_table(MOST_EVENTS + 1, as_dtype(state.Event)),
             "tallies": np.zeros(traced_ops, as_dtype(state.Tally)),
             "traffic": np.zeros((traced_ops, 2, 2), as_dtype(state.Traffic)),
             "log": np.empty(MOST_LOGGED_ELEMENTS if job.trace else 0, as_dtype(state.Logged)),
         }
-        if job.check or job.trace:
-            tables |= {
-                "buckets": sparse_table(BUCKETS, np.int64),
-                "deferred": sparse_table(MOST_DEFERRED, as_dtype(state.Deferred)),
-                "deferred_words": np.empty((MOST_DEFERRED, 32), np.uint32),
-                "deferred_addresses": np.zeros(33, np.int64),
-                "own_lanes": np.arange(32, dtype=np.int64),
-            }
         return tables if job.blocks is None else tables | {"chosen": np.array([*job.blocks, 0], np.int64)}
 
     def _machine(self) -> Any:
@@ -85,7 +69,7 @@ class _Simulation:
         threads, checks = math.prod(job.block), job.check or job.trace
         warps = -(-threads // 32)
         return as_ctype(state.Machine)(
-            **{name: table.ctypes.data for name, table in self.tables.items()},
+            **{name: table.ctypes.data for name, table in self.tables.items()}, **self.workspace.fields,
             checking=checks, watching=checks, tracing=job.trace,
             entry=program.entry, code_size=len(program.code), callee_count=len(program.callees),
             plane_count=program.plane_count, preset_bytes=len(program.presets) * PLANE_BYTES,
@@ -125,8 +109,10 @@ class _Simulation:
         machine, tables = self.machine, self.tables
         events = _NO_EVENTS
         if machine.event_count:
-            events = tables["events"][:MOST_EVENTS][tables["events"]["kind"][:MOST_EVENTS] != 0]
+            events = self.workspace.events[:MOST_EVENTS][self.workspace.events["kind"][:MOST_EVENTS] != 0]
             events = events[np.argsort(events["order"])].view(np.recarray)
+        elif not machine.search:
+            self.workspace.pass_on(list(self.memory.places))
         return Outcome(
             status, self.job, self.program, self.memory, self.notebook.text(), machine.instructions, machine.finished,
             events, self.notebook.descriptions, self.notebook.notes,
@@ -139,6 +125,9 @@ class _Simulation:
 
 def _presets(program: Program, job: Job, memory: Memory) -> np.ndarray:
     """[warp, plane, lane]: the planes that hold literals, parameters and special registers."""
+    key, (last_key, last_planes) = (job.grid, job.block, job.shared_bytes, memory.parameters), program.last_presets
+    if key == last_key:
+        return last_planes
     number = np.arange(-(-math.prod(job.block) // 32) * 32, dtype=np.int64).reshape(-1, 32)
     threads = Threads(number, job.grid, job.block, job.shared_bytes, memory.shared_size - RESERVED_SHARED_BYTES)
 
@@ -152,4 +141,5 @@ def _presets(program: Program, job: Job, memory: Memory) -> np.ndarray:
     for index, preset in enumerate(program.presets):
         if isinstance(preset, str):
             planes[:, index] = VALUES[preset](threads)
+    program.last_presets = key, planes
     return planes

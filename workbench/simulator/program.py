@@ -51,6 +51,7 @@ class Program:
     parameters: list[Place]
     shared: list[Place]
     local: list[Place]
+    last_presets: tuple[object, np.ndarray] = (None, np.zeros(0))  # a launch's shape and parameters, and its planes
 
     @cached_property
     def has_block_atomics(self) -> bool:
