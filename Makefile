@@ -15,6 +15,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
 STAMP := .venv/installed-cuda$(CUDA_MAJOR)
+# The tests compile the few modules that they import; pip would take a minute over all of them.
+PIP_FLAGS_test := --no-compile
 
 .PHONY: lab test lint benchmark test-setup
 
@@ -40,7 +42,7 @@ test-setup: $(STAMP)-test
 # pip copies the highlighting extension even in an editable install, so a change to it installs again.
 # CuTe's wheel asks for any cuda-python; naming CuPy's version saves pip a long search.
 $(STAMP)-%: pyproject.toml $(wildcard workbench/views/highlighting/*.json workbench/views/highlighting/static/*) $(STAMP)
-	$(BIN)/python -m pip install --editable ".[cuda$(CUDA_MAJOR),cute,$*]" "cuda-python==$(CUDA_MAJOR).*"
+	$(BIN)/python -m pip install $(PIP_FLAGS_$*) --editable ".[cuda$(CUDA_MAJOR),cute,$*]" "cuda-python==$(CUDA_MAJOR).*"
 	@touch $@
 
 # CuPy's flavours overwrite each other, so another flavour starts from an empty venv.

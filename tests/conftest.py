@@ -1,4 +1,4 @@
-"""Fixtures for the whole suite: `backend` runs a test on both back ends, and the `gpu` marker skips without one."""
+"""Fixtures for the whole suite: `backend` runs a test on both back ends; `gpu` and `slow` markers skip."""
 
 import pytest
 
@@ -12,7 +12,12 @@ SLOW_GROUPS = [
 ]  # fmt: skip
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow, as .ci/run does")
+
+
 def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes long to compile or install, and runs only with --slow")
     config.addinivalue_line("markers", "gpu: needs a GPU, and skips with the reason when there is none")
 
 
@@ -32,6 +37,8 @@ def group_of(item):
 
 
 def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("slow"):
+        pytest.skip("runs only with --slow")
     if item.get_closest_marker("gpu") and (reason := why_no_gpu()):
         pytest.skip(f"needs a GPU, but {reason}")
 

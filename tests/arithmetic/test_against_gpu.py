@@ -53,14 +53,20 @@ def test_the_recording_has_every_form():
     assert set(all_statements()) == set(RECORDED), "the table has changed: run record.py"
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_results_match(name, monkeypatch):
+def sample_of(name):
     statements = [statement for statement in RECORDED if statement.startswith(f"{name}.")]
-    step = 7 if name.startswith("v") else len(statements) // OPTIMISED_PER_NAME | 1
-    optimised = statements[::step]
-    check(optimised)
+    return statements[:: 7 if name.startswith("v") else len(statements) // OPTIMISED_PER_NAME | 1]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_results_match(name):
+    check(sample_of(name))
+
+
+@pytest.mark.slow
+def test_every_other_form_matches_without_the_optimiser(monkeypatch):
     monkeypatch.setattr(jit, "_OPTIMISATION_LEVEL", 0)
-    check(sorted(set(statements) - set(optimised)))
+    check(sorted(set(RECORDED).difference(*map(sample_of, NAMES))))
 
 
 def test_results_match_on_the_plainest_processor(monkeypatch):

@@ -174,6 +174,7 @@ def test_wmma_through_shared_memory(backend):
     assert "leading dimension" in launch.trace(a, b, c, 17).findings[0].message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["ampere", "hopper"])
 def test_cute_gemm(backend, kernel):
     pytest.importorskip("cutlass_library", reason="needs the cute extra")

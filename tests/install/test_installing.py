@@ -95,6 +95,7 @@ def test_a_wheel_installs_and_runs_a_cell(machine, wheel):
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no NVRTC")
 @pytest.mark.skipif(not (shutil.which("git") and (ROOT / ".git").exists()), reason="needs git, and a clone")
+@pytest.mark.slow
 def test_a_git_url_installs_and_runs_a_cell(machine):
     machine.install(f"git+{ROOT.as_uri()}")
     check_installation(machine)

@@ -38,6 +38,7 @@ HARMLESS = {
 def mutants():
     for path in sorted(CASES.glob("*/*.cu")):
         source = path.read_text()
+        marks = [pytest.mark.slow] if "<cute/" in source else []
         for pattern, replacement in () if path.stem.endswith("_bug") else ((BARRIER, "(void)0"), (ATOMIC, "plain")):
             for match in pattern.finditer(source):
                 start = source.rfind("\n", 0, match.start()) + 1
@@ -45,7 +46,7 @@ def mutants():
                     line = source.count("\n", 0, start) + 1
                     mutated = source[: match.start()] + replacement + source[match.end() :]
                     prefix = PLAIN + "\n#line 1\n" if pattern is ATOMIC else ""
-                    yield pytest.param(path, prefix + mutated, id=f"{path.stem}:{line}")
+                    yield pytest.param(path, prefix + mutated, id=f"{path.stem}:{line}", marks=marks)
 
 
 @pytest.mark.parametrize("path, source", list(mutants()))
