@@ -55,8 +55,8 @@ class Memory:
     def add(self, place: Place, backing: Backing | None, item: int = 4) -> None:
         storage = ctypes.addressof(backing.storage) if backing else 0
         has_runs = place.space == Space.GLOBAL and backing and not backing.storage.present
-        origin, run_starts = place.origin, max(place.size - PLANE_BYTES + 1, 0) if has_runs else 0
-        self._regions[place.tag] = (place.space, origin + place.offset, place.size, origin, item, run_starts, storage)
+        run_starts = max(place.size - PLANE_BYTES + 1, 0) if has_runs else 0
+        self._regions[place.tag] = (place.space, place.address, place.size, place.origin, item, run_starts, storage)
         self.places[place.tag] = place
         if backing:
             self.backings[place.tag] = backing

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from ..native import U32, Array, calloc, free, inline, lowest, outline, size_of
+from ..native import U8, U16, U32, Array, calloc, free, inline, lowest, outline, size_of
 from .codes import (
     BIAS,
     DEPTH_SHIFT,
@@ -86,21 +86,8 @@ def indexed_array(op: Op, registers: Array[U32]) -> int:
     return (array[32] << 32 | array[0]) + op.offset
 
 
-@inline
-def address_of(op: Op, registers: Array[U32], lane: int) -> int:
-    first, second = plane(registers, op, 0), plane(registers, op, 1)
-    if op.flags & Flag.INDEXED:
-        index = first[lane] << 32 >> 32 if op.flags & Flag.SIGNED_INDEX else first[lane]
-        index |= first[32 + lane] << 32 if op.flags & Flag.WIDE_INDEX else 0
-        return indexed_array(op, registers) + index * op.width
-    if op.space == Space.SHARED:
-        return generic(first[lane] + op.offset & LOW_WORD)
-    return (second[lane] << 32 | first[lane]) + op.offset
-
-
 @outline
 def compute_addresses(m: Machine, op: Op, registers: Array[U32]) -> None:
-    """As `address_of`, with the choices made outside the loops."""
     addresses, first, second, offset = m.addresses, plane(registers, op, 0), plane(registers, op, 1), op.offset
     if op.flags & Flag.WIDE_INDEX:
         array, shift = indexed_array(op, registers), lowest(op.width)
@@ -117,6 +104,27 @@ def compute_addresses(m: Machine, op: Op, registers: Array[U32]) -> None:
     else:
         for lane in range(32):
             addresses[lane] = (second[lane] << 32 | first[lane]) + offset
+
+
+@inline
+def read_item(address: int, item: int, signed: int) -> int:
+    if item == 4:
+        return cast(Array[U32], address)[0]
+    value = cast(Array[U16], address)[0] if item == 2 else cast(Array[U8], address)[0]
+    return value << 64 - 8 * item >> 64 - 8 * item if signed else value
+
+
+@inline
+def write_item(address: int, item: int, value: int) -> int:
+    """Returns the bits that changed."""
+    changed = read_item(address, item, 0) ^ value & (1 << 8 * item) - 1
+    if item == 4:
+        cast(Array[U32], address)[0] = value
+    elif item == 2:
+        cast(Array[U16], address)[0] = value
+    else:
+        cast(Array[U8], address)[0] = value
+    return changed
 
 
 @inline

@@ -3,6 +3,7 @@
 from typing import cast
 
 from ..native import U32, Array, inline, invoke, memcpy, memset, outline, size_of
+from ..native.planes import fill
 from .barriers import BARRIER_COUNT
 from .basics import allocate
 from .codes import ALL_LANES, BLOCK_INDEX_PLANE, FRAME_PLANE, MOST_DEPTH, PLANE_BYTES, Flag
@@ -58,9 +59,7 @@ def new_block(m: Machine) -> Block:
 @inline
 def set_planes(m: Machine, block: Block, number: int, value: int) -> None:
     for index in range(m.warp_count):
-        words = cast(Array[U32], cast(int, block.warps[index].registers) + number * PLANE_BYTES)
-        for lane in range(32):
-            words[lane] = value
+        fill(cast(Array[U32], cast(int, block.warps[index].registers) + number * PLANE_BYTES), ALL_LANES, value)
 
 
 @outline

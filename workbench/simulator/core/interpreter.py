@@ -185,9 +185,7 @@ def run_warp(m: Machine, block: Block, warp: Warp) -> bool:
             warp.long_turns = warp.long_turns + 1 if ready else 0
             warp.yielded, warp.loops_left = 0, LOOPS_PER_TURN
             return True
-        pc, mask, limit = m.entry, ready, MOST_OPS
-        if warp.has_started:
-            pc = warp.pcs[0]
+        pc, mask, limit = warp.pcs[0] if warp.has_started else m.entry, ready, MOST_OPS
         if warp.has_started and varying_bits(warp.pcs, 0):
             pc = least(warp.pcs, ready)
             mask = ready & lanes_equal(warp.pcs, pc)

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from ..native import U8, U16, U32, Array, below, inline, invoke, lanes, lowest, memcpy, memset, outline
+from ..native import U32, Array, below, inline, invoke, lanes, lowest, memcpy, memset, outline
 from .basics import (
     DATA,
     compute_addresses,
@@ -11,9 +11,11 @@ from .basics import (
     generic,
     is_ready_for_stores,
     plane,
+    read_item,
     report,
     tag_of,
     thread_of,
+    write_item,
 )
 from .codes import (
     ALL_LANES,
@@ -45,27 +47,6 @@ def lanes_inside(addresses: Array[int], low: int, size: int, width: int) -> int:
     for lane in range(32):
         inside |= (below(addresses[lane] - low, starts) & (addresses[lane] & width - 1 == 0)) << lane
     return inside
-
-
-@inline
-def read_item(address: int, item: int, signed: int) -> int:
-    if item == 4:
-        return cast(Array[U32], address)[0]
-    value = cast(Array[U16], address)[0] if item == 2 else cast(Array[U8], address)[0]
-    return value << 64 - 8 * item >> 64 - 8 * item if signed else value
-
-
-@inline
-def write_item(address: int, item: int, value: int) -> int:
-    """Returns the bits that changed."""
-    changed = read_item(address, item, 0) ^ value & (1 << 8 * item) - 1
-    if item == 4:
-        cast(Array[U32], address)[0] = value
-    elif item == 2:
-        cast(Array[U16], address)[0] = value
-    else:
-        cast(Array[U8], address)[0] = value
-    return changed
 
 
 @inline

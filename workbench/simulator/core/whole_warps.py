@@ -7,7 +7,7 @@ from typing import cast
 
 from ..native import U32, Array, below, inline, lowest, memcpy, outline
 from ..native.planes import differences, gather, greatest, least, prefetch, quarters_vary, scale, varying_bits
-from .basics import DATA, address_of, compute_addresses, generic, indexed_array, is_ready_for_stores, plane, tag_of
+from .basics import DATA, compute_addresses, generic, indexed_array, is_ready_for_stores, plane, tag_of, write_item
 from .codes import ALL_LANES, LOW_WORD, PLANE_BYTES, Access, Flag, Space
 from .state import Machine, Op, Region, Storage
 from .watching import defer_read, watch, watch_row
@@ -108,20 +108,25 @@ def serve_tile(m: Machine, op: Op, registers: Array[U32]) -> bool:
 @inline
 def serve_scattered(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
     low, is_shared, width = plane(registers, op, 0), op.space == Space.SHARED, op.width
-    first = address_of(op, registers, 0)
+    if op.flags & Flag.INDEXED:
+        indices, low = low, m.scratch
+        if not below(greatest(indices, 0), (1 << 31) >> lowest(width)) or has_high_words(op, indices):
+            return False
+        scale(low, indices, width)
+        first = indexed_array(op, registers) + low[0]
+    elif is_shared:
+        first = generic(low[0] + op.offset & LOW_WORD)
+    else:
+        high = plane(registers, op, 1)
+        if varying_bits(high, 0):
+            return False
+        first = (high[0] << 32 | low[0]) + op.offset
     region = m.regions[tag_of(first)]
     starts = min(region.size, 1 << 30) - width + 1  # how many offsets an access may start at
     if region.space != op.space or not 0 <= first - region.low < starts or first & width - 1:
         return False
     storage = m.block.shared if is_shared else region.storage
     if storage.present or stores and not is_ready_for_stores(storage):
-        return False
-    if op.flags & Flag.INDEXED:
-        indices, low = low, m.scratch
-        if not below(greatest(indices, 0), (1 << 31) >> lowest(width)) or has_high_words(op, indices):
-            return False
-        scale(low, indices, width)
-    elif not is_shared and varying_bits(plane(registers, op, 1), 0):
         return False
     # The lanes differ only in their low words. None may have wrapped around.
     if varying_bits(low, 0) & (width - 1 | 1 << 31) or greatest(low, first - region.low - low[0]) >= starts:
@@ -140,8 +145,7 @@ def serve_scattered(m: Machine, op: Op, registers: Array[U32], stores: int) -> b
         words = plane(registers, op, DATA + position)
         if stores:
             for lane in range(32):
-                word = cast(Array[U32], base + 4 * position + low[lane])
-                changed, word[0] = changed | word[0] ^ words[lane], words[lane]
+                changed |= write_item(base + 4 * position + low[lane], 4, words[lane])
         else:
             gather(words, base + 4 * position, low)
     m.changes += changed != 0
