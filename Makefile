@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 BIN := .venv/bin
 STAMP := .venv/installed-cuda$(CUDA_MAJOR)
-# The tests compile the few modules that they import; pip would take a minute over all of them.
+# The tests compile the few modules that they import; pip would compile them all.
 PIP_FLAGS_test := --no-compile
 
 .PHONY: lab test lint benchmark test-setup

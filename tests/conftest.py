@@ -5,7 +5,7 @@ import pytest
 import workbench as wb
 from workbench.launch.devices import why_no_gpu
 
-# With an empty cache each of these takes a minute or more, so one that started late would leave a core idle.
+# These take longest with an empty cache, so one that started late would leave a core idle.
 SLOW_GROUPS = [
     "test_notebooks", "browser", "test_against_gpu", "test_installing", "test_pipelines", "test_recorded_cases",
     "test_mutants", "test_doc_examples", "test_toolchain",

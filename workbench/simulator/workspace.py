@@ -11,7 +11,7 @@ _unused: list["Workspace"] = []  # at most as many as have been in use at once
 
 
 class Workspace:
-    """To make and clear these 2 MB takes a tenth of a short launch, so one that leaves them blank passes them on."""
+    """Making these 2 MB anew slows a short launch by about 5%, so one that leaves them blank passes them on."""
 
     def __init__(self) -> None:
         self.regions = np.zeros(TAG_COUNT, as_dtype(state.Region))
