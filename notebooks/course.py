@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 import workbench as wb
+from workbench.api.settings import active_gpu
 from workbench.display import Displayable
-from workbench.launch.settings import active_gpu
-from workbench.launch.timing import Timing, Timings
+from workbench.measure.timing import Timing, Timings
 from workbench.views.model import Note, Picture
 from workbench.views.timings import bars
 

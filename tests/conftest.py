@@ -3,7 +3,7 @@
 import pytest
 
 import workbench as wb
-from workbench.launch.devices import why_no_gpu
+from workbench.devices.cuda.discovery import why_no_gpu
 
 # These take longest with an empty cache, so one that started late would leave a core idle.
 SLOW_GROUPS = [

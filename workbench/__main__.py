@@ -3,9 +3,10 @@
 import platform
 from importlib import metadata
 
+from .api import settings
 from .compiler import describe_toolchain
+from .devices.cuda import discovery
 from .errors import WorkbenchError
-from .launch import devices, settings
 
 # The distributions that can provide each part, and what it is needed for.
 _PACKAGES = {
@@ -46,7 +47,7 @@ def _gpu_rows() -> list[tuple[str, str]]:
     if len(installed.keys() - {"cupy", "cupy-core"}) > 1:
         cupy += "; these overwrite each other: uninstall both, then install one"
     try:
-        major, minor = devices.driver_version()
+        major, minor = discovery.driver_version()
     except OSError:
         remedy = 'only a GPU needs it: pip install "kernel-workbench[cuda12]", or [cuda13] with a CUDA 13 driver'
         return [("Driver", "none found"), ("CuPy", cupy or f"missing; {remedy}")]

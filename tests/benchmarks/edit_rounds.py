@@ -14,7 +14,8 @@ import numpy as np
 import psutil
 from IPython.core.interactiveshell import InteractiveShell
 
-from workbench.launch import devices, settings
+from workbench.api import settings
+from workbench.devices.cuda import discovery
 
 
 def snapshot():
@@ -26,7 +27,7 @@ def snapshot():
         "files": len(process.open_files()),
     }
     if settings.active_gpu():
-        free, total = devices.cuda().runtime.memGetInfo()
+        free, total = discovery.cuda().runtime.memGetInfo()
         figures["GPU MB"] = (total - free) / 1e6
     return "  ".join(f"{value:,.0f} {name}" for name, value in figures.items())
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from workbench.launch.devices import why_no_gpu
+from workbench.devices.cuda.discovery import why_no_gpu
 
 # Heading, script, and why it cannot run here.
 SECTIONS = [

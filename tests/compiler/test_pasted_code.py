@@ -12,8 +12,8 @@ import workbench as wb
 from workbench import CompileError
 from workbench.compiler import Argument, compile_cuda, kernel_names, read_source
 from workbench.compiler.cell import Cell
-from workbench.compiler.launches import python_launches
 from workbench.compiler.options import Options, parse_options
+from workbench.compiler.source.launches import python_launches
 from workbench.compiler.type_compile import debug_edits
 
 PASTED = Path(__file__).with_name("pasted")

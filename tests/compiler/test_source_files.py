@@ -9,7 +9,8 @@ import pytest
 
 import workbench as wb
 from workbench import CompileError
-from workbench.compiler import compile_cuda, files, nvrtc, read_source
+from workbench.compiler import compile_cuda, nvrtc, read_source
+from workbench.compiler.source import files
 
 TEXT = "// café\n#define ONE \\\n 1\n__global__ void k(int* y) { *y = ONE; }\n"
 USES_VALUE = '#include "value.h"\n__global__ void k(int* y) { *y = VALUE; }'

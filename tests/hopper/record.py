@@ -12,8 +12,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 from probes import DTYPES, FAMILIES, HEADER, random_tensor_maps, save_recording
 
+from workbench.devices.cuda.tensor_map_driver import encode_tiled
 from workbench.errors import ArgumentError
-from workbench.launch.tensor_map_driver import encode_tiled
 
 PROBES = {probe.name: probe for family in FAMILIES.values() for probe in family}
 WORKERS = 8

@@ -6,7 +6,7 @@ import pytest
 from probes import load_recording, random_tensor_maps
 
 import workbench as wb
-from workbench.launch.tensor_maps import broken_rule
+from workbench.arguments.tensor_maps import broken_rule
 from workbench.simulator.tma_descriptors import Descriptor
 
 MATRIX = np.zeros((24, 64), np.float32)

@@ -10,7 +10,7 @@ import pytest
 from inline_kernels import ints, kernel, marked_lines, trace
 
 import workbench as wb
-from workbench.simulator import decoding
+from workbench.simulator.decode import decoding
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 

@@ -8,7 +8,7 @@ import pytest
 from inline_kernels import kernel
 
 import workbench as wb
-from workbench.launch import simulated
+from workbench.devices import simulated
 
 SOURCE = """__global__ void k(int* x, int* y, const int* z, int ending, int stride) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;

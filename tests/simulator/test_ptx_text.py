@@ -18,12 +18,12 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from workbench import simulator
-from workbench.analysis.listing import Listing
-from workbench.analysis.trace import Trace
+from workbench.analysis.findings.listing import Listing
+from workbench.analysis.findings.trace import Trace
 from workbench.ptx import parse
 from workbench.ptx.syntax import Address, FloatBits, Register, Symbol
-from workbench.simulator.backing import Journal
 from workbench.simulator.job import Buffer, Job, Pointer
+from workbench.simulator.memory.backing import Journal
 
 HEAD = ".version 8.0\n.target sm_90\n.address_size 64\n"
 CASES = Path(__file__).parents[1] / "cases"

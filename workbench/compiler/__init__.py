@@ -2,10 +2,10 @@
 
 from .architectures import NeedsNewerArch
 from .deduction import Argument
-from .files import read_source
 from .options import runs_on
 from .program import CompiledKernel, Parameter, Program, Resources, Variable
 from .report import describe_toolchain
+from .source.files import read_source
 from .unit import Declaration, Unit, compile_cuda, kernel_names, load_ptx
 
 __all__ = [

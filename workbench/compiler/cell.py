@@ -7,12 +7,12 @@ from pathlib import Path
 
 from . import cute, nvrtc
 from .diagnostics import CELL, Diagnostic
-from .files import name_for_nvrtc, working_folder
-from .host_code import HostCode
-from .includes import SourceFile, Sources
 from .options import Options
+from .source.files import name_for_nvrtc, working_folder
+from .source.host_code import HostCode
+from .source.includes import SourceFile, Sources
+from .source.tokens import Edit, apply, blank, texts, words_of
 from .supplied import prelude, supplied_headers
-from .tokens import Edit, apply, blank, texts, words_of
 from .toolchain import header_folders
 
 _PRELUDE = "workbench_prelude.h"

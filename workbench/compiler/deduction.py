@@ -8,9 +8,9 @@ import numpy as np
 
 from ..c_types import SPELLINGS, Array, CType, Pointer, Scalar, Struct, Void, shape_of, sole_scalar
 from ..errors import CompileError
-from .outline import Item, declarator_name
 from .program import CompiledKernel
-from .tokens import Token, spell, split, texts
+from .source.outline import Item, declarator_name
+from .source.tokens import Token, spell, split, texts
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 
 from .diagnostics import Diagnostic
-from .host_code import HostCode
-from .includes import Sources
-from .outline import Item, declarator_name
-from .tokens import Token, line_of, split, texts, tokenize, words_of
+from .source.host_code import HostCode
+from .source.includes import Sources
+from .source.outline import Item, declarator_name
+from .source.tokens import Token, line_of, split, texts, tokenize, words_of
 from .toolchain import INSTALL_CUTE, install_headers
 
 _HOST_LIBRARY = re.compile(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import CompileError
-from .files import working_folder
+from .source.files import working_folder
 
 # Long names, without their dashes, and the short ones that stand for them here.
 _SHORT = {

@@ -9,9 +9,9 @@ from ..c_types import Box, CType, Struct, shape_of
 from ..ptx import syntax as ptx
 from .dwarf import DebugFunction, DebugInfo, Probe
 from .mangling import demangle, split_local
-from .outline import Item, Outline, declarator_name, items_in
 from .program import CompiledKernel, Program, Variable, with_type
-from .tokens import Edit, Token, outermost, split, texts
+from .source.outline import Item, Outline, declarator_name, items_in
+from .source.tokens import Edit, Token, outermost, split, texts
 
 PREFIX = "__wb_probe_"
 _BOX = f"{PREFIX}box_"

@@ -10,10 +10,10 @@ from typing import Literal
 from .. import c_types, cache
 from . import dwarf, mangling, nvrtc, probes
 from .cell import Cell, Instantiation
-from .includes import SourceFile
-from .outline import Item, declarator_name
 from .program import Program, Variable
-from .tokens import Edit, Token, texts
+from .source.includes import SourceFile
+from .source.outline import Item, declarator_name
+from .source.tokens import Edit, Token, texts
 
 Kept = Literal["whole", "declarations", "nothing"]  # of the bodies of kernels
 _SLOW_TO_READ = 100_000  # bytes of cubin

@@ -21,16 +21,16 @@ from .deduction import (
     spell_template_argument,
     twin,
 )
-from .defaults import literal_defaults
-from .files import clean
 from .hints import conflict
-from .host_code import HostCode
-from .includes import SourceFile
-from .launches import python_launches
 from .options import parse_arch, parse_options
-from .outline import Item, declarator_name, outline
 from .program import CompiledKernel, Program, untyped_program
-from .tokens import Edit, line_of, spell, split, texts, tokenize
+from .source.defaults import literal_defaults
+from .source.files import clean
+from .source.host_code import HostCode
+from .source.includes import SourceFile
+from .source.launches import python_launches
+from .source.outline import Item, declarator_name, outline
+from .source.tokens import Edit, line_of, spell, split, texts, tokenize
 
 _MOST_LISTED = 12
 

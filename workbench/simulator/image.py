@@ -4,11 +4,11 @@ import numpy as np
 
 from ..errors import CompileError, LaunchError
 from ..ptx.syntax import TYPE_BITS, Module, Operand, Symbol, Variable
-from .addresses import RESERVED_SHARED_BYTES, Place, end_of, pack, shared_places, symbols_in
-from .assembler import literal_bits
 from .core.codes import FUNCTION_BASE, Space
-from .decoding import decode, reachable_functions
-from .program import Program
+from .decode.assembler import literal_bits
+from .decode.decoding import decode, reachable_functions
+from .decode.program import Program
+from .memory.addresses import RESERVED_SHARED_BYTES, Place, end_of, pack, shared_places, symbols_in
 
 MOST_VARIABLE_BYTES = 2**32
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .backing import Journal
+from .memory.backing import Journal
 
 Dim3 = tuple[int, int, int]
 

@@ -8,18 +8,18 @@ from typing import Any, Literal
 import numpy as np
 
 from ..errors import LaunchError
-from .addresses import RESERVED_SHARED_BYTES
-from .arrays import Memory
 from .core import state
 from .core.codes import MOST_EVENTS, PLANE_BYTES, Status
+from .decode.program import ParameterPreset, Program
+from .decode.special_registers import MULTIPROCESSORS, VALUES, Threads
 from .engine import warm_up
 from .image import Image
 from .job import Job
+from .memory.addresses import RESERVED_SHARED_BYTES
+from .memory.arrays import Memory
 from .native.language import as_ctype, as_dtype
 from .outcome import Outcome
-from .program import ParameterPreset, Program
-from .special_registers import MULTIPROCESSORS, VALUES, Threads
-from .warp import Notebook, Warp
+from .warp import LaunchLog, Warp
 from .workspace import Workspace
 
 SLICE = 100_000  # warp instructions
@@ -48,7 +48,7 @@ class _Simulation:
         self.tables = self._tables()
         self.machine = self._machine()
         self.address = ctypes.addressof(self.machine)
-        self.notebook = Notebook()
+        self.notebook = LaunchLog()
 
     def _tables(self) -> dict[str, np.ndarray]:
         """The arrays that the machine points to, by field, other than the workspace's."""

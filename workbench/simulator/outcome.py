@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .arrays import Memory
-from .core.codes import SHARED_TAGS, Happened, Space, Waits
+from .core.codes import SHARED_TAGS, EventKind, Space, Waits
+from .decode.program import Program
 from .job import Job
-from .program import Program
+from .memory.arrays import Memory
 
 NULL_PAGE = 2**32  # an address this close to 0 comes from a null pointer
 
@@ -57,21 +57,23 @@ class Outcome:
     @property
     def saw_unknown_pointer(self) -> bool:
         """It followed an address that is not null and came from none of its arrays, such as a real device pointer."""
-        is_access = np.isin(self.events.kind, (Happened.OUT_OF_BOUNDS, Happened.MISALIGNED))
+        is_access = np.isin(self.events.kind, (EventKind.OUT_OF_BOUNDS, EventKind.MISALIGNED))
         return bool((is_access & (self.events.tag < SHARED_TAGS) & (self.events.address >= NULL_PAGE)).any())
 
     @property
     def gpu_may_differ(self) -> bool:
         """It stopped at what a GPU may allow: a call to the GPU's own address, a deep stack, or const cast away."""
-        return bool(np.isin(self.events.kind, (Happened.BAD_JUMP, Happened.STACK_OVERFLOW, Happened.READ_ONLY)).any())
+        return bool(
+            np.isin(self.events.kind, (EventKind.BAD_JUMP, EventKind.STACK_OVERFLOW, EventKind.READ_ONLY)).any()
+        )
 
     @property
     def polled_global(self) -> bool:
-        events = self.events[self.events.kind == Happened.DEADLOCK]
+        events = self.events[self.events.kind == EventKind.DEADLOCK]
         return bool(((events.detail == Waits.SPINNING) & (events.access != 0)).any())
 
     @property
     def fault_is_certain(self) -> bool:
         """The first fault came before its warp had read anything that another block might write."""
-        faults = self.events[self.events.kind <= Happened.DEADLOCK]
+        faults = self.events[self.events.kind <= EventKind.DEADLOCK]
         return len(faults) > 0 and bool(faults[0].certain)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .addresses import Place, round_up
+from .memory.addresses import Place, round_up
 from .warp import Warp
 
 MOST_STRING_BYTES, MOST_FIELD_WIDTH = 2**16, 4096

@@ -10,13 +10,13 @@ import numpy as np
 
 from ..errors import CompileError
 from ..ptx.syntax import TYPE_BITS, Address, Operand, Register, Symbol
-from .arrays import Memory, bytes_at
-from .assembler import literal_bits, planes_for
 from .core import codes, state
-from .core.codes import ALL_LANES, BIAS, LOW_WORD, SHARED_TAGS, TAG_SHIFT, Collective, Do, Happened, Space
+from .core.codes import ALL_LANES, BIAS, LOW_WORD, SHARED_TAGS, TAG_SHIFT, Collective, EventKind, OpKind, Space
+from .decode.assembler import literal_bits, planes_for
+from .decode.program import Origin, Program
+from .memory.arrays import Memory, bytes_at
 from .native.language import as_ctype, size_of
 from .outcome import Description
-from .program import Origin, Program
 
 MOST_OUTPUT_BYTES = 2**20  # the size of a GPU's printf buffer
 PYTHON_OP_COST = 4000  # against an instruction budget: about as long as that many ops of the core take
@@ -25,7 +25,7 @@ _LANES = np.arange(32, dtype=np.int64)
 
 
 @dataclass
-class Notebook:
+class LaunchLog:
     """What Python ops write down over a launch."""
 
     output: bytearray = field(default_factory=bytearray)
@@ -45,7 +45,7 @@ class Notebook:
 class Warp:
     """Stands for whichever warp has asked for Python."""
 
-    def __init__(self, engine: SimpleNamespace, machine: Any, program: Program, memory: Memory, notebook: Notebook):
+    def __init__(self, engine: SimpleNamespace, machine: Any, program: Program, memory: Memory, notebook: LaunchLog):
         self.memory, self.notebook = memory, notebook
         self._engine, self._machine, self._program = engine, machine, program
         self._at = ctypes.addressof(machine)
@@ -139,13 +139,13 @@ class Warp:
     def load(self, addresses: np.ndarray, size: int, lanes: Any) -> np.ndarray:
         """uint8[n, size], checked and counted 32 pieces to a request. `lanes` says whose each piece is."""
         data = np.zeros((addresses.size, size), np.uint8)
-        self._transfer(Do.LOAD, addresses, data, lanes)
+        self._transfer(OpKind.LOAD, addresses, data, lanes)
         return data
 
     def store(self, addresses: np.ndarray, data: np.ndarray, lanes: Any) -> None:
-        self._transfer(Do.STORE, addresses, np.ascontiguousarray(data, np.uint8), lanes)
+        self._transfer(OpKind.STORE, addresses, np.ascontiguousarray(data, np.uint8), lanes)
 
-    def _transfer(self, kind: Do, addresses: np.ndarray, data: np.ndarray, lanes: Any) -> None:
+    def _transfer(self, kind: OpKind, addresses: np.ndarray, data: np.ndarray, lanes: Any) -> None:
         addresses = np.ascontiguousarray(addresses, np.uint64)
         count, size = data.shape
         self._machine.instructions += 2 * count
@@ -214,7 +214,7 @@ class Warp:
 
     def fault(self, kind: str, lane: int, text: str, address: int | None = None) -> None:
         thread = 32 * self.index + lane
-        at = self._engine.report(self._at, Happened.DESCRIBED, self._pc, 0, address or 0, thread)
+        at = self._engine.report(self._at, EventKind.DESCRIBED, self._pc, 0, address or 0, thread)
         event = as_ctype(state.Event).from_address(at)
         if event.count == 1:
             event.detail = len(self.notebook.descriptions)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..analysis.closeness import distance, float_info, widen
-from ..analysis.comparison import Comparison
-from ..analysis.writers import Writers
+from ..analysis.comparing.closeness import distance, float_info, widen
+from ..analysis.comparing.comparison import Comparison
+from ..analysis.comparing.writers import Writers
 from .cropping import MOST_CELLS, Crop
 from .model import Grid, Mark, Note, Picture, Scale
 

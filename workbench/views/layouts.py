@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from tensor_layouts import ComposedLayout, Layout, Swizzle
 
-from ..analysis.layout_text import written
-from ..analysis.layouts import Fragment, Fragments, Layouts, Table
-from ..analysis.offsets import BANKS, leaf_coordinates, leaves, modes, offsets_of, words_of
+from ..analysis.layouts.layout import Fragment, Fragments, Layouts, Table
+from ..analysis.layouts.layout_text import written
+from ..analysis.layouts.offsets import BANKS, leaf_coordinates, leaves, modes, offsets_of, words_of
 from .model import Categories, Grid, Mark, Note, Picture, Scale, Tiling, literal
 
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..analysis.loop_nest import Nest
+from ..analysis.layouts.loop_nest import Nest
+from ..analysis.layouts.schedule import Schedule
 from ..analysis.phrases import by
-from ..analysis.schedule import Schedule
 from .cropping import Crop
 from .model import Categories, Code, Grid, Line, Note, Picture, Tiling
 

@@ -1,6 +1,6 @@
 """The bytes of a kernel's parameters, with their offsets and padding."""
 
-from ..launch.inspection import Signature
+from ..api.inspection import Signature
 from .model import Bytes, Note, Picture, Span
 
 

@@ -12,7 +12,7 @@ from ..simulator.tma_descriptors import CHUNK, Descriptor, swizzled
 from .model import Box, Categories, Grid, Mark, Note, Picture, Slider, Tiling
 
 if TYPE_CHECKING:
-    from ..launch.tensor_maps import TensorMap
+    from ..arguments.tensor_maps import TensorMap
 
 _MOST_DRAWN = 512  # rows or columns of the array
 _LEGEND = "16-byte chunk of a box's row"

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.layouts.thread_map import Dim3, Indexing, ThreadMap
 from ..analysis.phrases import by, counted, significant
-from ..analysis.thread_map import Dim3, Indexing, ThreadMap
-from ..launch.geometry import configure
-from ..launch.indexing import map_threads
+from ..api.indexing import map_threads
+from ..arguments.geometry import configure
 from .cropping import Crop
 from .model import Categories, Grid, Mark, Note, Picture, Slider, Tiling, Tone, literal
 

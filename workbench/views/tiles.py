@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from ..analysis.layouts.tiles import Level, Tiles
 from ..analysis.phrases import by
-from ..analysis.tiles import Level, Tiles
 from .cropping import MOST_CELLS
 from .model import Box, Categories, Grid, Mark, Note, Picture, Tiling
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..launch.timing import table
+from ..measure.timing import table
 from .model import Bar, Bars, Note, Picture
 
 _MOST_BARS, _MOST_REJECTIONS = 24, 12

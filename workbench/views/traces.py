@@ -20,7 +20,7 @@ from .trace_log import WARP, ArrayLog, Filter, TraceLog, coordinate_fields
 from .trace_source import source_panel, waste
 
 if TYPE_CHECKING:
-    from ..analysis.trace import Trace
+    from ..analysis.findings.trace import Trace
 
 ALL = "all"
 DIRECTIONS = {ALL: None, "reads": False, "writes": True}

@@ -2,7 +2,7 @@
 
 from ..native import inline, lanes, lowest, outline, popcount
 from .basics import plane, report, set_predicate, thread_of
-from .codes import ALL_LANES, Happened, Meet
+from .codes import ALL_LANES, EventKind, Meet
 from .ordering import join, learn, pool_knowledge, snapshot, tick
 from .state import Barrier, Block, Machine, Op, Warp
 
@@ -36,7 +36,7 @@ def try_to_open(m: Machine, block: Block, identity: int) -> None:
         warp.tainted |= block.tainted
         if warp.left_lanes and is_whole:
             thread = thread_of(warp, lowest(warp.left_lanes))
-            event = report(m, Happened.SKIPS_BARRIER, barrier.pc, warp.left_pc, 0, barrier.thread)
+            event = report(m, EventKind.SKIPS_BARRIER, barrier.pc, warp.left_pc, 0, barrier.thread)
             if event.count == 1:
                 event.other_thread = thread
         if barrier.voters:
@@ -75,7 +75,7 @@ def arrive(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
     if not barrier.pc:
         barrier.pc, barrier.thread = op.pc, thread_of(warp, lane)
     elif barrier.pc != op.pc and not barrier.expected and m.checking:
-        event = report(m, Happened.SPLIT_BARRIER, op.pc, barrier.pc, 0, thread_of(warp, lane))
+        event = report(m, EventKind.SPLIT_BARRIER, op.pc, barrier.pc, 0, thread_of(warp, lane))
         if event.count == 1:
             event.other_thread = barrier.thread
     if Meet.POPC <= op.mode <= Meet.OR:

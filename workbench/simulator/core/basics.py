@@ -12,8 +12,8 @@ from .codes import (
     SHARED_TAGS,
     TAG_COUNT,
     TAG_SHIFT,
+    EventKind,
     Flag,
-    Happened,
     Space,
     Status,
 )
@@ -164,7 +164,7 @@ def report(m: Machine, kind: int, pc: int, other_pc: int, address: int, thread: 
     ):
         slot = (slot + 1) % MOST_EVENTS
         event = m.events[slot]
-    is_fatal = kind <= Happened.DEADLOCK
+    is_fatal = kind <= EventKind.DEADLOCK
     if not event.kind:
         if m.event_count >= (MOST_EVENTS * 3 // 4 if is_fatal else MOST_EVENTS // 2):
             event = m.events[MOST_EVENTS]  # nobody reads this one

@@ -4,7 +4,7 @@ from typing import cast
 
 from ..native import U32, Array, below, inline, lanes, memcpy, outline
 from .basics import allocate, depth_of, frame_of, plane, report, set_predicate, thread_of
-from .codes import DEPTH_SHIFT, FRAME_PLANE, FUNCTION_BASE, MOST_DEPTH, Happened, Status
+from .codes import DEPTH_SHIFT, FRAME_PLANE, FUNCTION_BASE, MOST_DEPTH, EventKind, Status
 from .state import Block, Callee, Machine, Op, Warp
 
 # A call op's operands are the planes of the function's address, then (caller's offset, callee's offset, size) for
@@ -39,7 +39,9 @@ def call(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> int:
         index, depth = address - FUNCTION_BASE >> 4, depth_of(warp, lane) + 1
         is_function = not address & 15 and below(index, m.callee_count) and m.callees[index].entry
         if not is_function or depth == MOST_DEPTH:
-            report(m, Happened.STACK_OVERFLOW if is_function else Happened.BAD_JUMP, op.pc, 0, 0, thread_of(warp, lane))
+            report(
+                m, EventKind.STACK_OVERFLOW if is_function else EventKind.BAD_JUMP, op.pc, 0, 0, thread_of(warp, lane)
+            )
             failed |= 1 << lane
             continue
         if not block.frames[depth]:

@@ -28,7 +28,7 @@ FRAME_HEADER = 16  # the bytes of a call frame that hold the call's position and
 ZERO_PLANE, BLOCK_INDEX_PLANE, FRAME_PLANE, CARRY_PLANE, SINK_PLANE, SPARE_PLANE, FIXED_PLANES = 0, 4, 7, 9, 10, 14, 34
 
 
-class Do(IntEnum):
+class OpKind(IntEnum):
     """What an op does."""
 
     ARITHMETIC = 0
@@ -155,7 +155,7 @@ class Status(IntEnum):
     OUT_OF_MEMORY = auto()
 
 
-class Happened(IntEnum):
+class EventKind(IntEnum):
     """The kinds of raw event. Those up to DEADLOCK stop a launch."""
 
     OUT_OF_BOUNDS = 1

@@ -4,7 +4,7 @@ from typing import cast
 
 from ..native import U32, Array, inline, invoke, lanes, lowest, outline
 from .basics import plane, report, set_predicate, thread_of
-from .codes import ALL_LANES, Collective, Flag, Happened, Status
+from .codes import ALL_LANES, Collective, EventKind, Flag, Status
 from .ordering import synchronise_lanes, tick
 from .state import Block, Machine, Op, Warp
 
@@ -67,7 +67,7 @@ def store_shuffled(m: Machine, warp: Warp, mask: int) -> None:
     """
     if warp.undefined & mask:
         thread = thread_of(warp, lowest(warp.undefined & mask))
-        event = report(m, Happened.READS_ABSENT_LANE, warp.undefined_pc, 0, 0, thread)
+        event = report(m, EventKind.READS_ABSENT_LANE, warp.undefined_pc, 0, 0, thread)
         if event.count == 1:
             event.other_thread, event.detail = thread_of(warp, warp.absent_lane), warp.undefined_mask
     warp.undefined = 0
@@ -118,7 +118,7 @@ def perform(m: Machine, block: Block, warp: Warp, group: int) -> None:
     op = op_at(m, warp, lowest(group))
     mode, skipping = op.mode, warp.left_lanes & warp.members[lowest(group)]
     if skipping:
-        report_mask(m, warp, Happened.SKIPS_COLLECTIVE, lowest(group), lowest(skipping), warp.left_pc)
+        report_mask(m, warp, EventKind.SKIPS_COLLECTIVE, lowest(group), lowest(skipping), warp.left_pc)
     if m.watching:
         if mode == Collective.SYNC or mode == Collective.PYTHON:
             synchronise_lanes(m, block, warp, group)
@@ -127,7 +127,7 @@ def perform(m: Machine, block: Block, warp: Warp, group: int) -> None:
     if mode == Collective.PYTHON:
         m.status, m.op, m.op_lanes = Status.NEEDS_PYTHON, op, group
         if ALL_LANES & ~warp.alive:
-            report_mask(m, warp, Happened.PARTIAL_WARP, lowest(group), lowest(~warp.alive), 0)
+            report_mask(m, warp, EventKind.PARTIAL_WARP, lowest(group), lowest(~warp.alive), 0)
     elif mode == Collective.ELECT:
         for lane in lanes(group):
             operand(m, warp, lane, RESULT)[lane] = lowest(group)
@@ -173,7 +173,7 @@ def meet(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
         warp.members[lane] = members[lane]
         outsiders |= ~members[lane] & 1 << lane
     for lane in lanes(outsiders):
-        report_mask(m, warp, Happened.OUTSIDE_MASK, lane, lane, 0)
+        report_mask(m, warp, EventKind.OUTSIDE_MASK, lane, lane, 0)
         warp.members[lane] = outsiders
     warp.meeting |= mask
     warp.parked |= mask
@@ -186,5 +186,5 @@ def give_up_waiting(m: Machine, block: Block, warp: Warp) -> None:
     first = lowest(warp.meeting)
     group = companions(m, warp, first)
     missing = lowest(warp.members[first] & warp.alive & ~group)
-    report_mask(m, warp, Happened.NEVER_ARRIVES, first, missing, warp.pcs[missing] - 1)
+    report_mask(m, warp, EventKind.NEVER_ARRIVES, first, missing, warp.pcs[missing] - 1)
     perform(m, block, warp, group)

@@ -7,7 +7,7 @@ from ..native.planes import fill, lanes_equal, least, varying_bits
 from .barriers import arrive, count_warp
 from .basics import plane, report, thread_of
 from .calls import call, return_to_caller
-from .codes import ALL_LANES, MOST_OPS, Do, Flag, Happened, Space, Status
+from .codes import ALL_LANES, MOST_OPS, EventKind, Flag, OpKind, Space, Status
 from .collectives import give_up_waiting, meet, store_shuffled, try_to_meet
 from .mbarriers import signal
 from .memory import access_memory, copy_async
@@ -43,7 +43,7 @@ def switch(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
         if below(choice, op.mode):
             warp.pcs[lane] = op.operands[1 + choice]
         else:
-            report(m, Happened.BAD_JUMP, op.pc, 0, 0, thread_of(warp, lane))
+            report(m, EventKind.BAD_JUMP, op.pc, 0, 0, thread_of(warp, lane))
             retire(m, block, warp, 1 << lane)
 
 
@@ -51,39 +51,39 @@ def switch(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
 def control(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
     """The ops that may park, move or end lanes. Their program counters already point past the op."""
     kind = op.kind
-    if kind == Do.BARRIER:
+    if kind == OpKind.BARRIER:
         arrive(m, block, warp, op, mask)
-    elif kind == Do.EXIT:
+    elif kind == OpKind.EXIT:
         retire(m, block, warp, mask)
-    elif kind == Do.COLLECTIVE:
+    elif kind == OpKind.COLLECTIVE:
         meet(m, block, warp, op, mask)
-    elif kind == Do.MBARRIER:
+    elif kind == OpKind.MBARRIER:
         signal(m, block, warp, op, mask)
-    elif kind == Do.COPY:
+    elif kind == OpKind.COPY:
         copy_async(m, op, warp.registers, mask)
-    elif kind == Do.CALL:
+    elif kind == OpKind.CALL:
         retire(m, block, warp, call(m, block, warp, op, mask))
-    elif kind == Do.RETURN:
+    elif kind == OpKind.RETURN:
         return_to_caller(m, block, warp, mask)
-    elif kind == Do.SWITCH:
+    elif kind == OpKind.SWITCH:
         switch(m, block, warp, op, mask)
-    elif kind == Do.ACTIVE_MASK:
+    elif kind == OpKind.ACTIVE_MASK:
         fill(plane(warp.registers, op, 0), mask, mask)
-    elif kind == Do.CLOCK:
+    elif kind == OpKind.CLOCK:
         time = m.instructions * NANOSECONDS_PER_OP + m.slept
         fill(plane(warp.registers, op, 0), mask, time)
         fill(plane(warp.registers, op, 1), mask, time >> 32)
-    elif kind == Do.SLEEP:
+    elif kind == OpKind.SLEEP:
         for lane in lanes(mask & -mask):
             m.slept += plane(warp.registers, op, 0)[lane]
-    elif kind == Do.PYTHON:
+    elif kind == OpKind.PYTHON:
         m.status, m.op, m.op_lanes = Status.NEEDS_PYTHON, op, mask
     elif m.watching:
-        if kind == Do.FENCE:
+        if kind == OpKind.FENCE:
             fence(m, block, warp, op, mask)
-        elif kind == Do.COMMIT:
+        elif kind == OpKind.COMMIT:
             commit_group(m, warp, op, mask)
-        elif kind == Do.WAIT:
+        elif kind == OpKind.WAIT:
             wait_group(m, block, warp, op, mask)
 
 
@@ -114,7 +114,7 @@ def note_store(m: Machine, warp: Warp, op: Op, mask: int) -> None:
 
 @inline
 def serve_words(m: Machine, warp: Warp, op: Op) -> bool:
-    if op.kind == Do.LOAD:
+    if op.kind == OpKind.LOAD:
         return serve_run(m, op, warp.registers, 0) if op.space == Space.GLOBAL else serve_tile(m, op, warp.registers)
     if op.space != Space.GLOBAL or not serve_run(m, op, warp.registers, 1):
         return False
@@ -136,29 +136,29 @@ def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: i
         if not active:
             continue
         kind = op.kind
-        if kind == Do.ARITHMETIC:
+        if kind == OpKind.ARITHMETIC:
             invoke(op.handler, registers, op.operands, active)
             continue
         if op.flags & Flag.ONE_WORD and active == ALL_LANES and not tracing and serve_words(m, warp, op):
             continue
-        if kind <= Do.STORE or kind == Do.ATOMIC:
+        if kind <= OpKind.STORE or kind == OpKind.ATOMIC:
             access_memory(m, op, registers, active)
-            if kind != Do.LOAD:
+            if kind != OpKind.LOAD:
                 note_store(m, warp, op, active)
             if m.status:
                 following = m.code[op.pc + 1]  # the trimmed ops after a fault do not count
                 break
-        elif kind == Do.JUMP and active != mask:
+        elif kind == OpKind.JUMP and active != mask:
             fill(warp.pcs, active, op.target)
             mask, end = mask & ~active, min(end, cast(int, m.code[op.target]))
         else:
             m.instructions += op.pc + 1 - pc
-            if kind == Do.JUMP or kind == Do.LOOP:
+            if kind == OpKind.JUMP or kind == OpKind.LOOP:
                 pc, following = op.target, m.code[op.target]
-                if kind == Do.JUMP or may_loop_again(m, block, warp, op, mask):
+                if kind == OpKind.JUMP or may_loop_again(m, block, warp, op, mask):
                     continue
                 break
-            if kind == Do.EXIT and active == warp.alive:
+            if kind == OpKind.EXIT and active == warp.alive:
                 retire(m, block, warp, active)
             else:
                 fill(warp.pcs, mask, op.pc + 1)

@@ -4,7 +4,7 @@ from typing import cast
 
 from ..native import Array, inline, lanes, lowest, outline, size_of
 from .basics import allocate, compute_addresses, plane, report, set_predicate, tag_of, thread_of
-from .codes import ALL_LANES, LOW_WORD, MOST_MBARRIERS, Access, Channel, Flag, Happened, Signal, Space, Status
+from .codes import ALL_LANES, LOW_WORD, MOST_MBARRIERS, Access, Channel, EventKind, Flag, Signal, Space, Status
 from .memory import lanes_inside
 from .ordering import add_fact, join, learn, snapshot, source_of, tick
 from .state import Block, Machine, MBarrier, Op, Warp
@@ -58,7 +58,7 @@ def complete_copy(m: Machine, address: int, size: int) -> None:
     barrier.copy_pc = m.op.pc
     if barrier.unseen_bytes and not barrier.bytes_expected:  # the phase that it was meant for has ended without it
         barrier.spilled_bytes += size
-        event = report(m, Happened.BYTE_COUNT, barrier.expect_pc, barrier.copy_pc, address, 0)
+        event = report(m, EventKind.BYTE_COUNT, barrier.expect_pc, barrier.copy_pc, address, 0)
         event.detail, event.extra = barrier.unseen_bytes, barrier.unseen_bytes + barrier.spilled_bytes
     else:
         barrier.bytes_delivered += size
@@ -116,7 +116,7 @@ def signal(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
         mask &= ~alike
         region = m.regions[tag_of(address)]
         if region.space != Space.SHARED or not lanes_inside(m.addresses, region.low, region.size, 8) >> first & 1:
-            kind = Happened.MISALIGNED if address & 7 else Happened.OUT_OF_BOUNDS
+            kind = EventKind.MISALIGNED if address & 7 else EventKind.OUT_OF_BOUNDS
             event = report(m, kind, op.pc, 0, address, thread_of(warp, first))
             event.access, event.detail = Access.ATOMIC, 8
             continue
@@ -139,6 +139,6 @@ def report_byte_counts(m: Machine, block: Block) -> None:
         barrier = block.mbarriers[index]
         expected, delivered = barrier.bytes_expected, barrier.bytes_delivered
         if expected != delivered:
-            event = report(m, Happened.BYTE_COUNT, barrier.expect_pc, barrier.copy_pc, barrier.address, 0)
+            event = report(m, EventKind.BYTE_COUNT, barrier.expect_pc, barrier.copy_pc, barrier.address, 0)
             if event.count == 1:
                 event.detail, event.extra = expected, delivered

@@ -25,9 +25,9 @@ from .codes import (
     MOST_DEPTH,
     PLANE_BYTES,
     Access,
-    Do,
+    EventKind,
     Flag,
-    Happened,
+    OpKind,
     Space,
     Status,
 )
@@ -92,7 +92,7 @@ def refuse(m: Machine, op: Op, registers: Array[U32], lane: int, access: int, ki
     m.warp.refusals += 1
     if m.warp.refusals == MOST_REFUSALS:
         m.status = Status.FAULTED
-    if op.kind != Do.STORE:
+    if op.kind != OpKind.STORE:
         m.warp.faulted |= 1 << m.owners[lane]
         for position in range(op.width >> lowest(op.item)):
             plane(registers, op, DATA + position)[lane] = 0
@@ -124,46 +124,46 @@ def update(m: Machine, op: Op, registers: Array[U32], region: Region, storage: S
     """
     block, warp, is_shared = m.block, m.warp, region.space == Space.SHARED
     count = op.width >> lowest(op.item)
-    access = Access.READ if op.kind == Do.LOAD else Access.WRITE
-    if op.kind != Do.LOAD and op.flags & Flag.ATOMIC:
+    access = Access.READ if op.kind == OpKind.LOAD else Access.WRITE
+    if op.kind != OpKind.LOAD and op.flags & Flag.ATOMIC:
         access = Access.ATOMIC
-    if op.kind != Do.STORE:
+    if op.kind != OpKind.STORE:
         warp.polled_address, warp.polled_pc = m.addresses[lowest(mask)], op.pc
         block.polled_global |= not is_shared
-        if op.kind == Do.LOAD and not op.flags & (Flag.POLLS | Flag.ATOMIC):
+        if op.kind == OpKind.LOAD and not op.flags & (Flag.POLLS | Flag.ATOMIC):
             warp.fenced &= ~mask
     for lane in lanes(mask):
         offset = m.addresses[lane] - region.origin
         host, flag = storage.host + offset, cast(int, storage) * 0x2545F4914F6CDD1D + offset
         if m.watching:
-            if op.kind != Do.STORE and not op.flags & Flag.RESULT_UNUSED:
+            if op.kind != OpKind.STORE and not op.flags & Flag.RESULT_UNUSED:
                 read_flag(m, block, warp, op, m.owners[lane], flag)
             watch(m, op, registers, region, storage, 1 << lane, access)
-        changed = move_lane(m, op, registers, lane, host, DATA, op.kind == Do.STORE)
-        if op.kind == Do.ATOMIC:
+        changed = move_lane(m, op, registers, lane, host, DATA, op.kind == OpKind.STORE)
+        if op.kind == OpKind.ATOMIC:
             for element in range(op.mode):
                 invoke(op.handler, registers, cast(int, op.operands) + 4 * (DATA + 2 * count + 4 * element), 1 << lane)
             changed = move_lane(m, op, registers, lane, host, DATA + count, 1)
         m.changes += changed != 0
-        if m.watching and op.kind != Do.LOAD and (changed or not op.flags & Flag.COMPARES):
-            write_flag(m, block, warp, op, m.owners[lane], flag, op.kind == Do.ATOMIC, is_shared)
+        if m.watching and op.kind != OpKind.LOAD and (changed or not op.flags & Flag.COMPARES):
+            write_flag(m, block, warp, op, m.owners[lane], flag, op.kind == OpKind.ATOMIC, is_shared)
 
 
 @outline
 def access_local(m: Machine, op: Op, registers: Array[U32], region: Region, mask: int, depth: int) -> None:
     for lane in lanes(mask):
         owner = m.owners[lane]
-        if depth > depth_of(m.warp, owner) or op.kind == Do.ATOMIC:
-            refuse(m, op, registers, lane, op.kind != Do.LOAD, Happened.OUT_OF_BOUNDS)
+        if depth > depth_of(m.warp, owner) or op.kind == OpKind.ATOMIC:
+            refuse(m, op, registers, lane, op.kind != OpKind.LOAD, EventKind.OUT_OF_BOUNDS)
         else:
             offset = m.addresses[lane] - (depth << DEPTH_SHIFT) - region.origin
             host = frame_of(m, m.block, m.warp, owner, depth) + offset
-            m.changes += move_lane(m, op, registers, lane, host, DATA, op.kind == Do.STORE) != 0
+            m.changes += move_lane(m, op, registers, lane, host, DATA, op.kind == OpKind.STORE) != 0
 
 
 @outline
 def record(m: Machine, op: Op, global_lanes: int, shared_lanes: int, other_lanes: int) -> None:
-    access = Access.READ if op.kind == Do.LOAD else Access.WRITE if op.kind == Do.STORE else Access.ATOMIC
+    access = Access.READ if op.kind == OpKind.LOAD else Access.WRITE if op.kind == OpKind.STORE else Access.ATOMIC
     if global_lanes:
         count_request(m, op, Space.GLOBAL, global_lanes, access)
     if shared_lanes:
@@ -177,7 +177,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
     """Serve the request in `m.addresses`, one array at a time."""
     block, warp, addresses = m.block, m.warp, m.addresses
     access = Access.WRITE if stores else Access.READ
-    if op.kind == Do.ATOMIC:
+    if op.kind == OpKind.ATOMIC:
         access = Access.ATOMIC
     global_lanes, shared_lanes, const_lanes = 0, 0, 0
     while mask:
@@ -190,9 +190,9 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
         size = region.size + (op.overhang if space == Space.SHARED else 0)
         group = mask & lanes_inside(addresses, low, size, op.width)
         if not group >> lane & 1 or stores and space >= Space.CONST:
-            kind = Happened.READ_ONLY if group >> lane & 1 else Happened.OUT_OF_BOUNDS
+            kind = EventKind.READ_ONLY if group >> lane & 1 else EventKind.OUT_OF_BOUNDS
             if addresses[lane] & op.width - 1 and below(addresses[lane] - low, region.size):
-                kind = Happened.MISALIGNED
+                kind = EventKind.MISALIGNED
             refuse(m, op, registers, lane, access, kind)
             mask &= mask - 1
             continue
@@ -211,7 +211,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
                 make_ready(m, storage, region.origin, group, access)
         elif space == Space.CONST:
             const_lanes |= group
-        if op.flags & STRONG and space <= Space.SHARED and (op.kind == Do.ATOMIC or not op.channel):
+        if op.flags & STRONG and space <= Space.SHARED and (op.kind == OpKind.ATOMIC or not op.channel):
             update(m, op, registers, region, storage, group)
         else:
             if m.watching and (storage.writable or storage.written):
@@ -219,7 +219,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
                     m, op, registers, region, storage, group, Access.ATOMIC if op.flags & STRONG and stores else access
                 )
             move(m, op, registers, group, storage.host - region.origin, stores)
-        if space == Space.GLOBAL and op.kind != Do.STORE and (storage.writable or storage.written):
+        if space == Space.GLOBAL and op.kind != OpKind.STORE and (storage.writable or storage.written):
             block.tainted = 2
     if block.tainted == 2:  # only now, so that one lane's read does not cast doubt on another lane's fault
         block.tainted = warp.tainted = block.read_global = 1
@@ -240,10 +240,10 @@ def serve_store(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
 @outline
 def access_memory(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
     if mask == ALL_LANES and op.flags & Flag.USUAL and not m.tracing:
-        if serve_scattered(m, op, registers, 0) if op.kind == Do.LOAD else serve_scattered(m, op, registers, 1):
+        if serve_scattered(m, op, registers, 0) if op.kind == OpKind.LOAD else serve_scattered(m, op, registers, 1):
             return
     compute_addresses(m, op, registers)
-    if op.kind == Do.LOAD:
+    if op.kind == OpKind.LOAD:
         serve_load(m, op, registers, mask)
     else:
         serve_store(m, op, registers, mask)
@@ -266,10 +266,10 @@ def copy_async(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
     memset(m.scratch, 0, 4 * PLANE_BYTES)
     for lane in lanes(mask):
         whole |= (sizes[lane] >= op.width) << lane
-    serve_load(m, as_piece(m, op, Do.LOAD, op.width), m.scratch, whole)
+    serve_load(m, as_piece(m, op, OpKind.LOAD, op.width), m.scratch, whole)
     tail = cast(Array[U32], cast(int, m.scratch) + 4 * PLANE_BYTES)
     for lane in lanes(mask & ~whole):
-        piece = as_piece(m, op, Do.LOAD, 1)
+        piece = as_piece(m, op, OpKind.LOAD, 1)
         for byte in range(sizes[lane]):
             serve_load(m, piece, tail, 1 << lane)
             piece.flags |= Flag.QUIET
@@ -277,7 +277,7 @@ def copy_async(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
             m.addresses[lane] += 1
     for lane in range(32):
         m.addresses[lane] = generic(plane(registers, op, 2)[lane] + op.target & LOW_WORD)
-    serve_store(m, as_piece(m, op, Do.STORE, op.width), m.scratch, mask)
+    serve_store(m, as_piece(m, op, OpKind.STORE, op.width), m.scratch, mask)
 
 
 def transfer(
@@ -291,7 +291,7 @@ def transfer(
         for lane in lanes(mask):
             m.addresses[lane], m.owners[lane] = addresses[first + lane], owners[first + lane] & 31
             move_lane(m, piece, m.scratch, lane, data + (first + lane) * width, DATA, 0)
-        if kind == Do.STORE:
+        if kind == OpKind.STORE:
             serve_store(m, piece, m.scratch, mask)
         else:
             serve_load(m, piece, m.scratch, mask)

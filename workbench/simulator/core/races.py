@@ -5,7 +5,7 @@ from typing import cast
 from ..native import U8, U32, Array, below, inline, lanes, lowest, outline
 from ..native.planes import equal_neighbours
 from .basics import plane, report
-from .codes import ALL_LANES, Access, Apart, Channel, Do, Flag, Happened, Space
+from .codes import ALL_LANES, Access, Apart, Channel, EventKind, Flag, OpKind, Space
 from .ordering import block_at, join, knows, source_of
 from .shadow import (
     ASYNC,
@@ -104,7 +104,7 @@ def took_last_ticket(m: Machine, op: Op, is_shared: int, atomic: int, stamp: int
 
     That is how the last block resets its counter. Were it not the last, the next atomic would race with the store.
     """
-    if not atomic or op_of(m, atomic).kind != Do.ATOMIC or op_of(m, atomic).flags & Flag.RESULT_UNUSED:
+    if not atomic or op_of(m, atomic).kind != OpKind.ATOMIC or op_of(m, atomic).flags & Flag.RESULT_UNUSED:
         return False
     return judge(m, op, is_shared, atomic, stamp) == ORDERED
 
@@ -112,7 +112,7 @@ def took_last_ticket(m: Machine, op: Op, is_shared: int, atomic: int, stamp: int
 @outline
 def report_race(m: Machine, page: Page, cell: int, address: int, earlier: int, stamp: int, kinds: int) -> None:
     """`kinds` is  verdict << 4 | earlier Access << 2 | this Access."""
-    event = report(m, Happened.RACE, op_of(m, stamp).pc, op_of(m, earlier).pc, address, stamp & THREAD)
+    event = report(m, EventKind.RACE, op_of(m, stamp).pc, op_of(m, earlier).pc, address, stamp & THREAD)
     owner = block_at(m, time_of(earlier))
     apart = Apart.BLOCKS if owner != m.block.index else Apart.WARPS if (earlier ^ stamp) & THREAD & ~31 else Apart.LANES
     if event.count == 1 or apart > event.extra:  # the pair furthest apart shows what the fix must cover
@@ -174,7 +174,7 @@ def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
     common = m.now << TIME_SHIFT | op.pc << PC_SHIFT | warp.index << 5 | (ASYNC if op.channel else 0)
     common |= 0 if access == Access.READ else WROTE
     fenced = 0 if access == Access.READ else warp.fenced
-    needs_value = is_shared and op.kind != Do.STORE and not op.flags & Flag.OVERWRITES and not m.shadow_full
+    needs_value = is_shared and op.kind != OpKind.STORE and not op.flags & Flag.OVERWRITES and not m.shadow_full
     watched = mask & ~inner_lanes_of_broadcasts(addresses, mask) if access == Access.READ else mask
 
     page = pages[addresses[lowest(mask)] - origin >> PAGE_SHIFT]
@@ -216,7 +216,7 @@ def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
                 report_race(m, page, cell, address, earlier, stamp, verdict << 4 | which // 3 << 2 | access)
             remember(m, page, latest, cell, stamp, floor, synced)
         if needs_value and not history:
-            report(m, Happened.UNINITIALIZED, op.pc, 0, addresses[lane], stamp & THREAD).access = access
+            report(m, EventKind.UNINITIALIZED, op.pc, 0, addresses[lane], stamp & THREAD).access = access
 
 
 @outline

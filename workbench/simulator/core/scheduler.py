@@ -10,7 +10,7 @@ from ..native import Array, inline, lanes, lowest, outline, popcount
 from ..native.planes import lanes_equal
 from .basics import report, thread_of
 from .blocks import new_block, start_block
-from .codes import PLANE_BYTES, Do, Happened, Status, Waits
+from .codes import PLANE_BYTES, EventKind, OpKind, Status, Waits
 from .interpreter import retire, run_warp
 from .mbarriers import find_mbarrier, report_byte_counts
 from .ordering import begin_turn, synchronise_lanes
@@ -109,13 +109,13 @@ def report_waiters(m: Machine, block: Block, warp: Warp, group: int) -> None:
     elif not warp.parked >> lane & 1:
         pc, waits = warp.pcs[lane], Waits.SPINNING
         latch = pc
-        while m.code[latch].kind != Do.LOOP and latch < warp.polled_pc:
+        while m.code[latch].kind != OpKind.LOOP and latch < warp.polled_pc:
             latch += 1
         if pc <= warp.polled_pc <= latch or warp.polled_pc and warp.polled_pc < pc:
             pc, address = warp.polled_pc, warp.polled_address
-        if address and m.code[pc].kind == Do.MBARRIER:
+        if address and m.code[pc].kind == OpKind.MBARRIER:
             waits, count = Waits.ON_MBARRIER, find_mbarrier(m, block, address).pending
-    event = report(m, Happened.DEADLOCK, pc, 0, address, thread_of(warp, lane))
+    event = report(m, EventKind.DEADLOCK, pc, 0, address, thread_of(warp, lane))
     if event.count == 1 or block.index < event.block:
         event.block, event.thread, event.address, event.elements = block.index, thread_of(warp, lane), address, 0
         event.detail, event.extra, event.access = waits, count, block.polled_global

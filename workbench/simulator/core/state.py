@@ -8,7 +8,7 @@ from ..native import U8, U32, Array, Struct
 class Op(Struct):
     """One decoded instruction."""
 
-    kind: int  # a Do
+    kind: int  # a OpKind
     guard: int  # the lanes that run it are  registers[guard] ^ invert
     invert: int
     following: Op  # the next that has not been trimmed

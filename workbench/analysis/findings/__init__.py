@@ -1,0 +1,1 @@
+"""From a launch's events to findings, counters and traces."""

@@ -1,0 +1,174 @@
+"""The words for a race, and the choice of its likely fix."""
+
+from typing import Any
+
+import numpy as np
+
+from ...ptx.syntax import Instruction
+from ...simulator.core.codes import Access, Apart, Channel, EventKind, Flag, OpKind
+from ...simulator.decode.idioms import update_between
+from ..phrases import counted
+from .explanations import VERBS, Events, Explanation, byte_count, on, who
+from .naming import Names
+
+_WAITS = {
+    Channel.CP_ASYNC: "cp.async.wait_group, then __syncthreads() if another thread made the copy",
+    Channel.MBARRIER: "a wait on its mbarrier, with the right parity",
+    Channel.BULK_GROUP: "cp.async.bulk.commit_group and wait_group (.read covers only its source), then a barrier",
+    Channel.WGMMA: "wgmma.commit_group and wait_group, then a barrier or an arrival for the other threads",
+}
+_ATOMICS = {
+    **dict.fromkeys(["add", "sub", "fma", "mad", "mov", "cvt"], "atomicAdd"),
+    "max": "atomicMax", "min": "atomicMin", "or": "atomicOr", "and": "atomicAnd", "xor": "atomicXor",
+    "setp": "atomicMax or atomicMin",
+}  # fmt: skip
+LONGEST_UPDATE = 256  # ops from its load to its store
+
+
+def update_of(names: Names, event: Any) -> Instruction | None:
+    """If a read-modify-write races with itself, the instruction that modifies."""
+    if event.kind != EventKind.RACE or {event.access, event.other_access} != {Access.READ, Access.WRITE}:
+        return None
+    first, last = (event.pc, event.other_pc) if event.access == Access.READ else (event.other_pc, event.pc)
+    if not 0 < last - first < LONGEST_UPDATE:
+        return None
+    load, *between, store = (origin.instruction for origin in names.outcome.program.origins[first : last + 1])
+    is_parted = (
+        names.line(first) != names.line(last) and OpKind.BARRIER in names.outcome.program.code["kind"][first:last]
+    )
+    return None if is_parted or load.operands[1:2] != store.operands[:1] else update_between(load, store, between)
+
+
+def race(names: Names, events: Events) -> Explanation:
+    counts = sorted((event for event in events if event.kind == EventKind.BYTE_COUNT), key=lambda event: -event.extra)
+    races = [event for event in events if event.kind == EventKind.RACE]
+    event = races[0]
+    earlier, later = names.thread(event.other_thread, event.other_block), who(names, event)
+    if update := update_of(names, event):
+        problem, fix = (
+            f"{earlier} and {later} both update it, and nothing orders them.",
+            _atomic_fix(names, event, update),
+        )
+    else:
+        first = f"{earlier} {_does(names, event.other_pc, event.other_access, event.pc)}"
+        problem = f"{first}, {later} {_does(names, event.pc, event.access, event.other_pc)}, and nothing orders them."
+        if earlier == later and event.access == event.other_access:
+            problem = f"{later} starts two copies that write it, and nothing orders them."
+        fix = byte_count(names, counts[0]) if counts else _fix(names, event)
+    pcs = [pc for each in races for pc in (each.other_pc, each.pc)]
+    more = sum(each.elements for each in races) - 1
+    here = "this line" if len({names.line(pc) for pc in pcs}) == 1 else "these lines"
+    extent = f"{counted(more, 'more element')} race{'s' * (more == 1)} on {here}. " if more > 0 else ""
+    return Explanation("race", f"Race on {on(names, event)}", [problem, extent + fix], pcs)
+
+
+def _does(names: Names, pc: int, access: Access, other_pc: int) -> str:
+    op = names.outcome.program.code[pc]
+    verb = f"{VERBS[access]} it"
+    if op["kind"] == OpKind.MBARRIER:
+        verb = "initialises it" if access == Access.WRITE else "uses it"
+    elif op["channel"]:
+        verb = f"starts {'a wgmma' if op['channel'] == Channel.WGMMA else 'a copy'} that {verb}"
+    return verb if names.line(pc) == names.line(other_pc) else f"{verb} on line {names.line(pc)}"
+
+
+def _atomic_fix(names: Names, event: Any, update: Instruction) -> str:
+    array, function = names.array(event.tag, event.pc), _ATOMICS.get(update.name, "atomicCAS")
+    target = "&" + (array.name + "[...]" * bool(array.shape) if array else "...")
+    if function != "atomicAdd" and update.modifiers[-1].startswith("f"):
+        function = "atomicCAS"  # CUDA has no atomic maximum or minimum of floats
+    lock = ", or if a lock guards it, __threadfence() just inside the lock at both ends" * _hands_off(names, event)
+    return f"Use {function}({target}, ...){' in a loop' * (function == 'atomicCAS')}{lock}."
+
+
+def _fix(names: Names, event: Any) -> str:
+    program = names.outcome.program
+    earlier, later = program.code[event.other_pc], program.code[event.pc]
+    array = names.array(event.tag, event.pc)
+    accesses = {event.access, event.other_access}
+    if OpKind.MBARRIER in (earlier["kind"], later["kind"]):
+        return "Its initialisation was never published: put __syncthreads() between mbarrier.init and the first use."
+    if earlier["channel"] or later["channel"]:
+        return _asynchronous_fix((earlier["channel"], event.other_access), (later["channel"], event.access))
+    aliases = [other for place in program.shared if place.is_dynamic and (other := names.array(place.tag))]
+    for other in aliases if array and array.place.is_dynamic else ():
+        if array and other.name != array.name and names.mentions(event.other_pc, other.name):
+            if not names.mentions(event.other_pc, array.name):
+                return (
+                    f"{other.name} and {array.name} are the same memory: every extern __shared__ array starts at one "
+                    "address. Declare one, and point the other past its end."
+                )
+    if event.detail:
+        return "The reader saw the flag, but needs __threadfence() after seeing it and before touching the data."
+    if earlier["flags"] & later["flags"] & Flag.ATOMIC:
+        return "An atomic of block scope is atomic only within its block. Use the device-wide one."
+    if (earlier["flags"] | later["flags"]) & Flag.POLLS and Access.WRITE in accesses:
+        return "A flag or a lock must be set with an atomic, such as atomicExch, and after a __threadfence()."
+    if _waits_for_it(names, event):
+        return "A flag that one thread waits for must be volatile or atomic, with __threadfence() on both sides."
+    if _hands_off(names, event):
+        return (
+            f"A flag or an atomic publishes nothing by itself. Put __threadfence() between line "
+            f"{names.line(event.other_pc)} and the signal, and again between seeing the signal and line "
+            f"{names.line(event.pc)}."
+        )
+    if event.extra == Apart.BLOCKS:
+        if Access.ATOMIC in accesses:
+            return (
+                "An atomic does not protect a plain access. Do the plain one in a launch of its own, before or after."
+            )
+        if accesses == {Access.WRITE}:
+            return "They write different values, and either may win. Give each its own element, or use an atomic."
+        return "__syncthreads() does not reach across blocks. Write to a separate array, or use two launches."
+    if accesses == {Access.WRITE} and names.line(event.pc) == names.line(event.other_pc):
+        return "They write different values, and either may win. Give each its own element, or let one thread write."
+    first, last = sorted((names.line(event.pc), names.line(event.other_pc)))
+    if any(first < names.line(pc) < last for pc in np.flatnonzero(program.code["kind"] == OpKind.BARRIER).tolist()):
+        if names.share_a_loop(event.pc, event.other_pc):
+            return "One pass of the loop runs into the next. Put another __syncthreads() at the end of the loop's body."
+        if len(set(names.parting_lines(event.pc, event.other_pc)) - {first, last}) == 2:
+            return f"One call runs into the next. Put another __syncthreads() after line {last}."
+        return "The __syncthreads() between them does not part them. Check that every thread reaches it."
+    barrier, lockstep = "__syncthreads()", ""
+    if event.extra == Apart.LANES:
+        barrier, lockstep = "__syncwarp() or __syncthreads()", "The lanes of a warp do not run in lockstep. "
+    if first == last:
+        return f"{lockstep}Put {barrier} between the two: read into a variable, wait, write, and wait again."
+    return f"{lockstep}Put {barrier} between the two."
+
+
+def _asynchronous_fix(*sides: tuple[Channel, Access]) -> str:
+    """The simulator's order says little here: a missing wait and an early refill can each come out either way."""
+    copies = [channel for channel, access in sides if channel and access != Access.READ]
+    if not copies:
+        wait = _WAITS[max(channel for channel, _ in sides)]
+        return (
+            "Either the buffer is refilled too early, or it is read before it is ready. An asynchronous read needs a "
+            f"barrier before it, and is finished only after {wait}."
+        )
+    if len(copies) == 2:
+        return (
+            "The buffer is refilled too early. Wait until the last copy has landed and been used, then start the next."
+        )
+    return (
+        f"Either it is used before the wait: a copy has landed only after {_WAITS[copies[0]]}. Or the buffer is "
+        "refilled too early: start a copy only when every reader is done, after a barrier that each of them reaches."
+    )
+
+
+def _waits_for_it(names: Names, event: Any) -> bool:
+    """Whether the read is the test of a loop that the write is no part of."""
+    read, write = (event.pc, event.other_pc) if event.access == Access.READ else (event.other_pc, event.pc)
+    is_test = names.text(names.line(read)).lstrip("} \t").startswith("while")
+    return is_test and Access.READ in (event.access, event.other_access) and not names.share_a_loop(read, write)
+
+
+def _hands_off(names: Names, event: Any) -> bool:
+    """Whether the earlier access is followed by a signal, and the later one preceded by a look at one."""
+    code = names.outcome.program.code
+    is_strong = (code["flags"] & (Flag.ATOMIC | Flag.VOLATILE) != 0) & (code["kind"] <= OpKind.ATOMIC)
+    is_strong[[event.pc, event.other_pc]] = False
+    signals = np.flatnonzero(is_strong & (code["kind"] != OpKind.LOAD))
+    looks = np.flatnonzero(is_strong & ((code["kind"] == OpKind.ATOMIC) | (code["flags"] & Flag.POLLS != 0)))
+    is_plain = Access.ATOMIC not in (event.access, event.other_access)
+    return is_plain and bool((signals > event.other_pc).any() and (looks < event.pc).any())

@@ -1,0 +1,141 @@
+"""The record of one simulated launch."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...display import Displayable
+from ...simulator.core.codes import TAG_COUNT, TAG_SHIFT, Access, Channel, EventKind, Space
+from ...simulator.outcome import Outcome
+from ..phrases import counted
+from . import counters
+from .diagnosis import advise, explain
+from .listing import Listing
+from .naming import NamedArray, Names
+from .trace_text import report
+
+LARGEST_COPY = 64 * 2**20  # bytes
+_ENDS_THREADS_EARLY = (EventKind.DEADLOCK, EventKind.DESCRIBED, EventKind.STACK_OVERFLOW, EventKind.BAD_JUMP)
+
+
+class Storage(NamedTuple):
+    name: str
+    space: str  # "global", "shared" or "const"
+    shape: tuple[int, ...]
+    itemsize: int
+
+
+class Trace(Displayable):
+    """What a launch did: its `findings`, `counters`, resulting `arrays` and logged `accesses`."""
+
+    _view = "traces:picture"
+
+    def __init__(self, outcome: Outcome, listing: Listing) -> None:
+        job, names = outcome.job, Names(outcome, listing)
+        self.kernel_name, self.source, self.output = listing.kernel_name, listing.source_text, outcome.output
+        self.grid, self.block = job.grid, job.block
+        self.findings = explain(outcome, listing)
+        self.counters, self.by_line = counters.count(names)
+        self.remarks = counters.remarks(names)
+        self.arrays = {buffer.name: _kept(outcome, number) for number, buffer in enumerate(job.buffers)}
+        ran_every_block = outcome.blocks_finished == math.prod(job.grid)
+        self.complete = ran_every_block and not np.isin(outcome.events.kind, _ENDS_THREADS_EARLY).any()
+        self.log_complete = not outcome.log_is_full
+        self._log = outcome.log.copy()
+        self._lines = np.array([names.line(pc) for pc in range(len(outcome.program.code))], np.int32)
+        self._arrays = _arrays_by_tag(names, self._log)
+        self.storage = {
+            each.name: Storage(each.name, each.space, each.shape, each.itemsize) for each in self._arrays.values()
+        }
+        self.notes = _omissions(outcome) + advise(outcome, listing)
+
+    @cached_property
+    def accesses(self) -> np.recarray:
+        """A row for each element that a thread touched, in the order simulated."""
+        log, known = self._log, sorted(self._arrays)
+        arrays = [self._arrays[tag] for tag in known]
+        which = np.searchsorted(known, _tags(log))
+        itemsize = np.array([array.itemsize for array in arrays], np.int64)[which]
+        offset = log["address"] - np.array([array.place.address for array in arrays], np.int64)[which]
+        width = log["shape"] >> 8
+        elements = (offset + width - 1) // itemsize - offset // itemsize + 1
+        row = np.repeat(np.arange(len(log)), elements)
+        index = (offset // itemsize)[row] + np.arange(len(row)) - np.repeat(np.cumsum(elements) - elements, elements)
+        start = np.maximum(offset[row], index * itemsize[row])
+        columns = {
+            "array": np.array([array.name for array in arrays], str)[which][row],
+            "index": index,
+            "block": log["block"][row],
+            "thread": log["thread"].astype(np.int32)[row],
+            "line": self._lines[log["pc"]][row],
+            "write": (log["shape"] & 3 != Access.READ)[row],
+            "phase": log["phase"].astype(np.int32)[row],
+            "request": log["request"][row],
+            "address": np.array([array.place.offset for array in arrays], np.int64)[which][row] + start,
+            "size": (np.minimum((offset + width)[row], (index + 1) * itemsize[row]) - start).astype(np.int32),
+            "copy": ~np.isin(log["shape"] >> 2 & 63, (Channel.PLAIN, Channel.WGMMA))[row],
+        }
+        return np.rec.fromarrays(list(columns.values()), dtype=[(name, each.dtype) for name, each in columns.items()])
+
+    def show(self, array: str) -> Any:
+        """The picture of one array."""
+        return import_module("workbench.views.traces").show(self, array)
+
+    def __repr__(self) -> str:
+        return report(self)
+
+
+def _tags(log: np.ndarray) -> np.ndarray:
+    return log["address"] >> TAG_SHIFT & TAG_COUNT - 1
+
+
+def _kept(outcome: Outcome, buffer: int) -> np.ndarray:
+    """An array that the kernel left alone is still the caller's. It is copied, or if huge, shown read-only."""
+    result = outcome.result(buffer)
+    if np.may_share_memory(result, outcome.job.buffers[buffer].data):
+        if result.nbytes <= LARGEST_COPY:
+            return result.copy()
+        result = outcome.job.buffers[buffer].data.view()
+        result.flags.writeable = False
+    return result
+
+
+def _arrays_by_tag(names: Names, log: np.ndarray) -> dict[int, NamedArray]:
+    """The arguments, the shared arrays and whatever else was touched, each under a name of its own."""
+    outcome, taken = names.outcome, set()
+    arrays: dict[int, NamedArray] = {}
+    tags = [place.tag for place in (*outcome.memory.buffer_places, *outcome.program.shared)]
+    for tag in dict.fromkeys(tags + np.unique(_tags(log)).tolist()):
+        if (array := names.array(tag)) and array.place.space != Space.LOCAL:
+            name = array.name if array.name not in taken else f"{array.name} ({len(arrays)})"
+            taken.add(name)
+            arrays[tag] = replace(array, name=name)
+    return arrays
+
+
+def _omissions(outcome: Outcome) -> list[str]:
+    job, notes = outcome.job, []
+    blocks = math.prod(job.grid)
+    if outcome.status == "budget":
+        notes.append(
+            f"The trace stopped at max_instructions={job.max_instructions:,}, with {outcome.blocks_finished:,} of "
+            f"{counted(blocks, 'block')} finished."
+        )
+    elif outcome.status == "faulted":
+        notes.append("The trace stopped after a million bad accesses by one warp, whose loop might never have ended.")
+    elif outcome.blocks_finished < blocks:
+        notes.append(
+            f"Only {outcome.blocks_finished:,} of {counted(blocks, 'block')} ran. The counters and results cover those "
+            "alone, and races with the others cannot be seen."
+        )
+    if outcome.log_is_full:
+        last = f", which end in block {outcome.log['block'][-1]:,}" if len(outcome.log) else ""
+        notes.append(
+            f"The access log holds only the first {outcome.log_limit:,} accesses{last}; counters and findings cover "
+            "everything that ran. See other blocks with launch.only(blocks).trace(...)."
+        )
+    return notes

@@ -1,0 +1,1 @@
+"""Thread maps, layouts, tiles and schedules."""

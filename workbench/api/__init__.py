@@ -1,0 +1,1 @@
+"""Modules, kernels, launches and settings."""

@@ -1,0 +1,1 @@
+"""Python values as the bytes of a kernel's parameters."""

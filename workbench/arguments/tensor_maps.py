@@ -1,0 +1,148 @@
+"""`wb.tensor_map`: a TMA descriptor, checked by the driver's rules on both back ends."""
+
+import operator
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ..devices.cuda.tensor_map_driver import encode_tiled
+from ..display import Displayable
+from ..errors import ArgumentError
+from ..simulator.tma_descriptors import CHUNK, Descriptor
+from .arrays import view_of
+
+SWIZZLES = (0, 32, 64, 128)
+_MOST_AXES, _LONGEST_AXIS, _LONGEST_STRIDE = 5, 2**32, 2**40 - 1
+_LONGEST_SIDE, _LARGEST_BOX = 256, 228 * 1024
+
+
+class TensorMap(Displayable):
+    """Tells TMA how to cut `array` into boxes. Pass it for a `CUtensorMap` parameter, or for a CuTe `TiledCopy`."""
+
+    _view = "tensor_maps:picture"
+
+    def __init__(self, array: Any, dtype: np.dtype, descriptor: Descriptor) -> None:
+        self._array, self._dtype, self.descriptor = array, dtype, descriptor
+
+    @property
+    def array(self) -> Any:
+        return self._array
+
+    @property
+    def box(self) -> tuple[int, ...]:
+        return self.descriptor.box
+
+    @property
+    def swizzle(self) -> int:
+        return self.descriptor.swizzle
+
+    def simulator_bytes(self) -> bytes:
+        """The simulator's form. Its first eight bytes are zero, for the array's address."""
+        self._require_unchanged()
+        return self.descriptor.encode()
+
+    def driver_bytes(self, device_address: int) -> bytes:
+        """The GPU's form, for the array or its copy at `device_address`."""
+        self._require_unchanged()
+        return encode_tiled(device_address, self._dtype, self.descriptor.shape, self.box, self.swizzle)
+
+    def _require_unchanged(self) -> None:
+        view = view_of(self._array)
+        if view is None or (view.shape, view.dtype) != (self.descriptor.shape, self._dtype):
+            raise ArgumentError("A tensor map's array has changed its shape or dtype. Call wb.tensor_map again.")
+
+    def __repr__(self) -> str:
+        shape, box = self.descriptor.shape, self.box
+        counts = [-(-extent // side) for extent, side in zip(shape, box)]
+        swizzle = f", {self.swizzle}-byte swizzle" if self.swizzle else ""
+        return (
+            f"Tensor map over {_times(shape)} {self._dtype.name}: {_times(counts)} "
+            f"{'box' if counts == [1] else 'boxes'} of {_times(box)}, "
+            f"{prod(box) * self._dtype.itemsize:,} bytes each{swizzle}"
+        )
+
+
+def tensor_map(array: Any, box: int | Sequence[int], swizzle: int = 0) -> TensorMap:
+    """A TMA descriptor over `array`, which is copied a `box` at a time.
+
+    `box` is in NumPy's axis order, though a kernel gives its coordinates innermost first. `swizzle` is 0, 32, 64 or
+    128 bytes. Raises ArgumentError, naming the rule, for a map that the driver would refuse.
+    """
+    try:
+        view = view_of(array, "array")
+    except ArgumentError as error:
+        raise ArgumentError(f"tensor_map: {error}") from None
+    if view is None:
+        raise ArgumentError(f"tensor_map: the first argument must be an array, not {type(array).__name__}.")
+    if not view.dtype.isnative:
+        raise ArgumentError("tensor_map: the array is big-endian. Pass array.astype(array.dtype.newbyteorder()).")
+    try:
+        sides = tuple(map(operator.index, box if np.iterable(box) else [box]))  # type: ignore[arg-type]
+    except TypeError:
+        raise ArgumentError(f"tensor_map: box must be whole numbers, one for each axis, not {box!r}.") from None
+    if not isinstance(swizzle, int | np.integer) or swizzle not in SWIZZLES:
+        raise ArgumentError(f"tensor_map: swizzle is in bytes, and must be 0, 32, 64 or 128, not {swizzle!r}.")
+    descriptor = Descriptor(view.dtype.name, view.dtype.itemsize, view.shape, sides, int(swizzle))
+    if rule := broken_rule(descriptor, view.misalignment):
+        raise ArgumentError(f"tensor_map: {rule}")
+    return TensorMap(array, view.dtype, descriptor)
+
+
+def broken_rule(descriptor: Descriptor, misalignment: int) -> str | None:
+    """Why `cuTensorMapEncodeTiled` would refuse this map, if it would."""
+    return _array_rule(descriptor, misalignment) or _box_rule(descriptor)
+
+
+def _array_rule(descriptor: Descriptor, misalignment: int) -> str | None:
+    shape, itemsize, dtype = descriptor.shape, descriptor.itemsize, descriptor.dtype
+    if not 1 <= len(shape) <= _MOST_AXES:
+        return f"the array's rank must be 1 to {_MOST_AXES}, but its shape is {shape}. Reshape it."
+    if itemsize not in (1, 2, 4, 8):
+        return f"an element must be 1, 2, 4 or 8 bytes, but {dtype} is {itemsize}. View the array as such a type."
+    if not all(1 <= extent <= _LONGEST_AXIS for extent in shape):
+        return f"each axis of the array must have 1 to 2**32 elements, but its shape is {shape}."
+    if misalignment % CHUNK:
+        return (
+            f"the array's address must be aligned to {CHUNK} bytes, but this view starts {misalignment % CHUNK} bytes "
+            f"past that. Slice at a multiple of {CHUNK // itemsize} elements, or pass a copy."
+        )
+    if len(shape) > 1 and shape[-1] * itemsize % CHUNK:
+        return (
+            f"the stride between rows must be a multiple of {CHUNK} bytes, but a row of {shape[-1]} {dtype} is "
+            f"{shape[-1] * itemsize}. Pad the last axis to {_round_up(shape[-1], CHUNK // itemsize)} elements."
+        )
+    if (stride := prod(shape[1:]) * itemsize) > _LONGEST_STRIDE:
+        return f"a stride must be under 2**40 bytes, but the first axis has one of {stride:,}."
+    return None
+
+
+def _box_rule(descriptor: Descriptor) -> str | None:
+    box, itemsize, swizzle = descriptor.box, descriptor.itemsize, descriptor.swizzle
+    if len(box) != len(descriptor.shape):
+        return f"the box must have the array's rank, but the box is {box} and the array's shape is {descriptor.shape}."
+    if not all(1 <= side <= _LONGEST_SIDE for side in box):
+        return f"each side of the box must be 1 to {_LONGEST_SIDE} elements, but the box is {box}."
+    row = f"{box[-1]} {descriptor.dtype} take {box[-1] * itemsize}"
+    if box[-1] * itemsize % CHUNK:
+        return (
+            f"the box's inner (last) side must be a multiple of {CHUNK} bytes, but {row}. "
+            f"Make it a multiple of {CHUNK // itemsize} elements."
+        )
+    if swizzle and box[-1] * itemsize > swizzle:
+        return (
+            f"with swizzle={swizzle} the box's inner (last) side must be at most {swizzle} bytes, but {row}. "
+            f"Make it {swizzle // itemsize} elements, and copy a wider tile as several boxes."
+        )
+    if (size := prod(box) * itemsize) > _LARGEST_BOX:
+        return f"the box must fit in shared memory ({_LARGEST_BOX:,} bytes), but {_times(box)} takes {size:,} bytes."
+    return None
+
+
+def _round_up(number: int, step: int) -> int:
+    return -(-number // step) * step
+
+
+def _times(numbers: Sequence[int]) -> str:
+    return " x ".join(map(str, numbers))

@@ -1,0 +1,1 @@
+"""Reading CUDA C++ without compiling it."""

@@ -1,0 +1,1 @@
+"""Where memory lives and kernels run: the simulator, or a GPU."""

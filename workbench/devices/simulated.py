@@ -1,0 +1,198 @@
+"""Running and tracing a call in the simulator."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import simulator
+from ..analysis.findings.diagnosis import advise, explain
+from ..analysis.findings.listing import Declared, Listing
+from ..analysis.findings.trace import Trace
+from ..api import settings
+from ..api.build import Build
+from ..arguments.arrays import ALLOCATION_ALIGNMENT, ArrayView, regions
+from ..arguments.geometry import check_fit
+from ..compiler import Program, Variable
+from ..errors import FATAL_KINDS, KernelError, LaunchError
+from ..notebook.progress import Progress
+from ..simulator.job import Buffer, Job, Pointer
+from ..simulator.memory.backing import Journal
+from ..simulator.outcome import Outcome
+from . import printing
+from .call import Call
+from .cuda import transfers
+from .variables import LoadedModule
+
+
+class SimulatedProgram(LoadedModule):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.image = simulator.Image(program.syntax, program.source_name)
+        self.listings: dict[tuple[str, str], Listing] = {}
+
+    @classmethod
+    def of(cls, build: Build, program: Program) -> "SimulatedProgram":
+        if program not in build.simulated:
+            build.simulated[program] = cls(program)
+        return build.simulated[program]
+
+    def read(self, symbol: str, stream: int | None = None) -> bytes:
+        return self.image.variable(symbol).tobytes()
+
+    def write(self, symbol: str, data: bytes) -> None:
+        self.image.variable(symbol)[:] = np.frombuffer(data, np.uint8)
+
+
+class Simulation:
+    """A call, as the simulator takes it, with device arrays copied to the host.
+
+    If `lazy`, all arrays are copied, a piece at a time as the kernel touches them, and nothing can be committed.
+    After a fault on the GPU its arrays are lost, and are taken to be full of the byte `stand_in`.
+    """
+
+    def __init__(self, call: Call, stream: int | None = None, lazy: bool = False, stand_in: int | None = None) -> None:
+        self.call = call
+        self.residence = SimulatedProgram.of(call.build, call.program)
+        self.fetched_bytes = 0
+        self.most_fetched_bytes = math.inf  # past this, a run raises MemoryError
+        self._stream = stream
+        self._parameters = [bytearray(parameter) for parameter in call.packed.parameters]
+        self._lazy, self._stand_in = lazy, stand_in
+        self._data = self._host_arrays()
+        for reference in call.packed.references:
+            if reference.tensor_map:
+                descriptor = reference.tensor_map.simulator_bytes()
+                start = reference.offset
+                self._parameters[reference.parameter][start : start + len(descriptor)] = descriptor
+
+    def run(self, **options: Any) -> Outcome:
+        """The simulator's outcome. `options` are the fields of a Job that say how to run."""
+        call = self.call
+        references = call.packed.references
+        pointers = [Pointer(each.parameter, each.offset, index) for index, each in enumerate(references)]
+        buffers = [
+            Buffer(each.name, data, misalignment, each.const, self._fetcher(each.view, data))
+            for each, (data, misalignment) in zip(references, self._data)
+        ]
+        parameters = [bytes(parameter) for parameter in self._parameters]
+        job = Job(call.compiled.entry, *call.geometry, parameters, pointers, buffers, **options)
+        return simulator.run(self.residence.image, job)
+
+    def commit(self, outcome: Outcome) -> None:
+        """Write the results to the user's arrays."""
+        outcome.commit()
+        for reference, (data, _) in zip(self.call.packed.references, self._data):
+            if reference.view.host is None and not reference.const:
+                transfers.store(reference.view, data, self._stream)
+
+    def listing(self) -> Listing:
+        call, listings = self.call, self.residence.listings
+        if (key := (call.name, call.compiled.entry)) not in listings:
+            variables = {symbol: _declared(variable) for symbol, variable in call.program.variables.items()}
+            local_arrays = [_declared(variable) for variable in call.program.local_arrays(call.compiled.entry)]
+            listings[key] = Listing(call.name, call.build.unit.source, variables, local_arrays)
+        return listings[key]
+
+    def _host_arrays(self) -> Sequence[tuple[np.ndarray, int]]:
+        """The data and misalignment of each reference. Arrays that overlap agree on where a boundary is."""
+        views = self.call.packed.views
+        found: dict[int, tuple[np.ndarray, int]] = {}
+        for on_host in (True, False):
+            for region in regions(views, on_host):
+                is_mirrored = self._lazy or not on_host
+                mirror = np.empty(region.stop - region.start if is_mirrored else 0, np.uint8)
+                for member in region.members:
+                    view = views[member]
+                    start, data = view.address - region.start, view.host
+                    if data is None or is_mirrored:
+                        data = mirror[start : start + view.nbytes].view(view.dtype).reshape(view.shape)
+                        if not self._lazy:
+                            self._fetch(view, data, 0, view.nbytes)
+                    found[member] = data, (region.misalignment + start) % ALLOCATION_ALIGNMENT
+        return [found[position] for position in range(len(views))]
+
+    def _fetcher(self, view: ArrayView, data: np.ndarray) -> Callable[[int, int], None] | None:
+        return partial(self._fetch, view, data) if self._lazy else None
+
+    def _fetch(self, view: ArrayView, data: np.ndarray, start: int, stop: int) -> None:
+        stop = min(stop, view.nbytes)
+        if view.host is None and self._stand_in is not None:
+            data.reshape(-1).view(np.uint8)[start:stop] = self._stand_in
+        else:
+            transfers.load(view, data, start, stop, self._stream)
+        self.fetched_bytes += stop - start
+        if self.fetched_bytes > self.most_fetched_bytes:
+            raise MemoryError
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise LaunchError("There is too little memory to simulate this launch. Use smaller arrays.") from None
+
+
+@_within_memory()
+def launch(call: Call, stream: int | None) -> None:
+    """Run a call for real, leaving a trace with each `wb.tracing` block that is open."""
+    simulation = _prepare(call, stream)
+    call.build.variables.move_to(simulation.residence)
+    with Journal() as journal:
+        if settings.collectors:  # a trace keeps the results, so they cannot be the caller's own bytes
+            outcome = _run(simulation, check=True, trace=True)
+        else:
+            outcome = _run(simulation, check=bool(settings.current.check), journal=journal)
+        printing.show(outcome.output)
+        _report(simulation, outcome)
+        simulation.commit(outcome)
+
+
+def _report(simulation: Simulation, outcome: Outcome) -> None:
+    """Raises unless the launch ran to its end."""
+    call, chosen, collectors = simulation.call, settings.current, settings.collectors
+    listing = simulation.listing()
+    if collectors:
+        recorded = Trace(outcome, listing)
+        for traces in collectors:
+            traces.append(recorded)
+    findings = [each for each in explain(outcome, listing) if chosen.check or each.kind in FATAL_KINDS]
+    if outcome.status == "budget" and not any(each.kind in FATAL_KINDS for each in findings):
+        raise LaunchError(
+            f"{call.name} was stopped at the cap of {chosen.max_instructions:,} warp instructions. Look for a loop "
+            "that never ends, or raise the cap with wb.use(max_instructions=...)."
+        )
+    call.report(findings)
+    if outcome.status != "finished":
+        raise KernelError(f"{call.name} stopped before its end.", findings)
+    for note in advise(outcome, listing) if chosen.check else ():
+        call.build.say_once(note)
+
+
+@_within_memory()
+def trace(call: Call, stream: int | None) -> Trace:
+    simulation = _prepare(call, stream)
+    call.build.variables.copy_to(simulation.residence, simulation.residence.movable)
+    return Trace(_run(simulation, check=True, trace=True), simulation.listing())
+
+
+def _prepare(call: Call, stream: int | None) -> Simulation:
+    static_shared = call.compiled.resources.shared_bytes
+    if static_shared is None:
+        static_shared = SimulatedProgram.of(call.build, call.program).image.static_shared_bytes(call.compiled.entry)
+    check_fit(call.name, call.geometry, call.compiled, static_shared, call.program.arch)
+    return Simulation(call, stream)
+
+
+def _run(simulation: Simulation, **options: Any) -> Outcome:
+    cap = settings.current.max_instructions
+    with Progress(simulation.call.name) as progress:
+        return simulation.run(blocks=simulation.call.blocks, max_instructions=cap, progress=progress, **options)
+
+
+def _declared(variable: Variable) -> Declared:
+    return Declared(variable.name, variable.shape, variable.itemsize, variable.dtype)

@@ -1,0 +1,84 @@
+"""`__device__` and `__constant__` variables, which have one value however many copies of them exist.
+
+Each template instantiation has its own copy of every variable, in the simulator and on each GPU. The copies that were
+used last hold the truth, and the values move when a launch needs other copies.
+"""
+
+from collections.abc import Collection
+from functools import cached_property
+
+from ..compiler import Program
+from ..ptx.syntax import Symbol
+
+
+class LoadedModule:
+    """A program, loaded into the simulator or onto a GPU, with its own copy of each variable."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    @cached_property
+    def movable(self) -> dict[str, int]:
+        """The size of each variable, by symbol, but for those that start out holding an address in this program."""
+        syntax = self.program.syntax
+        return {
+            symbol: variable.size
+            for symbol, variable in syntax.variables.items()
+            if variable.space in ("global", "const")
+            and symbol in self.program.variables
+            and not any(isinstance(value, Symbol) for value in variable.initial)
+        }
+
+    def read(self, symbol: str, stream: int | None = None) -> bytes | None:
+        """The variable's bytes, or None if this copy has dropped it. A GPU waits for `stream`, or else for them all."""
+        raise NotImplementedError
+
+    def write(self, symbol: str, data: bytes) -> None:
+        raise NotImplementedError
+
+
+class Variables:
+    """The values of one module's variables."""
+
+    def __init__(self) -> None:
+        self.holder: LoadedModule | None = None
+        self._values: dict[str, bytes] = {}  # out of date for the variables that `holder` has
+
+    def move_to(self, residence: LoadedModule) -> None:
+        """Make `residence` the one that holds the values, for a launch that may change them."""
+        if residence is not self.holder and residence.movable:
+            self._collect()
+            self._give(residence, residence.movable)
+            self.holder = residence
+
+    def copy_to(self, residence: LoadedModule, symbols: Collection[str], stream: int | None = None) -> None:
+        """Give `residence` some of the values, for a launch that will not change them."""
+        if residence is not self.holder:
+            for symbol in symbols:
+                self.read(symbol, stream)
+            self._give(residence, symbols)
+
+    def adopt(self, other: "Variables") -> None:
+        """Start from the values of another build of the same source."""
+        other._collect()
+        self._values = dict(other._values)
+
+    def read(self, symbol: str, stream: int | None = None) -> bytes | None:
+        """The variable's bytes, or None if it still has its initial value."""
+        if self.holder and symbol in self.holder.movable and (data := self.holder.read(symbol, stream)) is not None:
+            self._values[symbol] = data
+        return self._values.get(symbol)
+
+    def write(self, symbol: str, data: bytes) -> None:
+        if self.holder and symbol in self.holder.movable:
+            self.holder.write(symbol, data)
+        self._values[symbol] = data
+
+    def _collect(self) -> None:
+        for symbol in self.holder.movable if self.holder else ():
+            self.read(symbol)
+
+    def _give(self, residence: LoadedModule, symbols: Collection[str]) -> None:
+        for symbol in symbols:
+            if len(self._values.get(symbol, b"")) == residence.movable[symbol] > 0:
+                residence.write(symbol, self._values[symbol])

@@ -1,0 +1,124 @@
+"""What running a `%%cuda` or `%%ptx` cell does to a notebook's names."""
+
+import builtins
+import weakref
+from collections.abc import MutableMapping, Sequence
+from keyword import iskeyword
+from typing import Any, NoReturn
+
+from ..api import settings
+from ..api.build import Build, kept_headers
+from ..api.kernel import Kernel
+from ..api.loading import names_in, recipe_for
+from ..api.module import Module
+from ..compiler.source.files import working_folder
+from ..errors import CompileError, hide_traceback
+from . import flags
+
+
+class StaleError(CompileError, AttributeError):
+    """Also an AttributeError, for the variable inspectors that probe every name with `hasattr`."""
+
+
+class Stale:
+    """Takes the place of a kernel or module whose cell no longer compiles, so that the old code cannot run."""
+
+    def __init__(self, name: str) -> None:
+        self._message = f"The cell that defines {name} did not compile. Fix it and run it again."
+
+    def __getattr__(self, attribute: str) -> NoReturn:
+        raise StaleError(self._message)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise CompileError(self._message)
+
+    __getitem__ = __call__
+
+    def __repr__(self) -> str:
+        return self._message
+
+
+class Cells:
+    """Runs cells against one namespace."""
+
+    def __init__(self, namespace: MutableMapping[str, Any]) -> None:
+        self._namespace = namespace
+        # What each cell has bound, where the front end tells cells apart.
+        self._bound: dict[str, dict[str, weakref.ref[Any]]] = {}
+
+    def run(self, magic: str, line: str, source: str, cell_id: str | None = None) -> None:
+        chosen = flags.Flags()
+        try:
+            chosen = flags.parse(line)
+            build = Build(recipe_for(magic, source, chosen, kept_headers, working_folder()))
+        except (CompileError, KeyboardInterrupt) as error:
+            if isinstance(error, KeyboardInterrupt):
+                hide_traceback(error, "The compile was stopped.")
+            kept_headers.pop(chosen.header or "", None)
+            self._make_stale(names_in(magic, source), chosen.name, cell_id)
+            raise
+        settings.announce_backend()
+        for name in self._still_bound(cell_id):
+            del self._namespace[name]
+        module, unit = Module(build), build.unit
+        bound: dict[str, Any] = {}
+        remarks = [unit.warnings, *(repr(module[name]) for name in module)]
+        if chosen.name is not None:
+            remarks.append(self._bind(bound, chosen.name, module))
+        for qualified, name in _python_names(list(module)).items():
+            remarks.append(self._bind(bound, name, module[qualified]))
+        if chosen.header is not None:
+            kept_headers[chosen.header] = source
+            remarks.append(f'Kept for later cells to #include "{chosen.header}".')
+        if chosen.header is None or unit.declarations:
+            remarks.append(unit.notice)
+        if chosen.ignored:
+            remarks.append(f"Ignored {', '.join(chosen.ignored)}: time a launch with wb.time, and profile with %trace.")
+        self._remember(cell_id, bound)
+        print("\n".join(filter(None, remarks)))
+
+    def _bind(self, bound: dict[str, Any], wanted: str, value: Kernel | Module) -> str:
+        """Bind `value` under `wanted`, or near it if that is taken, and say so."""
+        name = wanted
+        while name in bound or self._obstacle(name, type(value)):
+            name += "_"
+        bound[name] = self._namespace[name] = value
+        if name == wanted:
+            return ""
+        obstacle = self._obstacle(wanted, type(value)) or "the name of the module"
+        return f"{wanted} is {obstacle}, so it was left alone. Reach this {type(value).__name__.lower()} as {name}."
+
+    def _obstacle(self, name: str, kind: type) -> str | None:
+        if name in self._namespace:
+            value = self._namespace[name]
+            return None if isinstance(value, kind | Stale) else f"already a variable ({type(value).__name__})"
+        return "a Python keyword" if iskeyword(name) else "a Python builtin" if hasattr(builtins, name) else None
+
+    def _make_stale(self, kernels: Sequence[str], module_name: str | None, cell_id: str | None) -> None:
+        names = self._still_bound(cell_id)
+        wanted: list[tuple[str, type]] = [(name, Kernel) for name in _python_names(kernels).values()]
+        for name, kind in wanted + ([(module_name, Module)] if module_name else []):
+            while self._obstacle(name, kind):
+                name += "_"
+            names += [name] if name in self._namespace else []
+        stale = {name: Stale(name) for name in names}
+        self._namespace.update(stale)
+        self._remember(cell_id, stale)
+
+    def _still_bound(self, cell_id: str | None) -> list[str]:
+        """The names that this cell bound when it last ran, and that nothing has rebound since."""
+        bound = self._bound.get(cell_id or "", {})
+        return [name for name, value in bound.items() if value() is not None and self._namespace.get(name) is value()]
+
+    def _remember(self, cell_id: str | None, bound: dict[str, Any]) -> None:
+        if cell_id:
+            self._bound[cell_id] = {name: weakref.ref(value) for name, value in bound.items()}
+
+
+def _python_names(kernels: Sequence[str]) -> dict[str, str]:
+    """`ns::scan` goes by `scan`, or by `ns_scan` if another kernel in the cell does too."""
+    short = [name.rpartition("::")[2] for name in kernels]
+    return {
+        qualified: (name if short.count(name) == 1 else qualified.replace("::", "_")).replace("$", "_")
+        for qualified, name in zip(kernels, short)
+    }

@@ -1,0 +1,191 @@
+"""The magics. Each parses its line and calls one function of the public API."""
+
+import ast
+import inspect
+import re
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, needs_local_scope, no_var_expand
+
+import workbench as wb
+
+from ..errors import ArgumentError, hide_traceback
+from .flags import MAGIC
+
+_EXAMPLES = {
+    "compare": "%compare y, expected",
+    "trace": "%trace saxpy[4, 64](2.0, x, y, 250)",
+    "threads": "%threads (2, 2), (4, 4)",
+    "layout": "%layout (4,(2,2)):(2,(1,8))",
+}
+_NOT_PYTHON = {
+    r"(?m)^[^#'\"\n]*\b__global__ ": "This looks like CUDA. Put %%cuda on the cell's very first line.",
+    r"\w\s*<<<.*>>>": "From Python, launch with square brackets: kernel[grid, block](...).",
+}
+_LAYOUT_OPTION = re.compile(r"(?:^|\s)--([\w-]*)[=\s]*(\(.*?\)|\S*)")
+_LAYOUT_OPTIONS: dict[str, Callable[[str], Any]] = {
+    "color": str,
+    "itemsize": int,
+    "tv": lambda text: tuple(int(size) for size in text.strip("()").split(",")),
+}
+
+
+@magics_class
+class WorkbenchMagics(Magics):
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        self._namespace: dict[str, Any] = shell.user_ns
+        self._cells: Any = None
+        self._running: Any = None  # what IPython knows of the cell that is being run
+
+    @cell_magic
+    def cuda(self, line: str, cell: str) -> None:
+        """Compile the cell, and define each kernel under its own name.
+
+        --name M             bind the module too, as M
+        -D NAME[=VALUE]      define a macro
+        -I FOLDER            look there for headers
+        --arch sm_80         build for this architecture
+        -c "FLAGS"           pass flags to the compiler (also --compiler-args)
+        --header FILE        keep the cell for later cells to #include "FILE"
+        """
+        self._run_cell("cuda", line, cell)
+
+    @cell_magic
+    def ptx(self, line: str, cell: str) -> None:
+        """Load PTX from any compiler, and define each kernel under its own name. `--name M` binds the module too."""
+        self._run_cell("ptx", line, cell)
+
+    @no_var_expand
+    @needs_local_scope
+    @line_magic
+    def compare(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
+        """`%compare actual, expected, rtol=..., atol=..., trace=...` is `wb.compare`."""
+        return self._call("compare", wb.compare, line, local_ns)
+
+    @no_var_expand
+    @needs_local_scope
+    @line_magic
+    def threads(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
+        """`%threads grid, block, index="...", shape=...` is `wb.threads`."""
+        return self._call("threads", wb.threads, line, local_ns)
+
+    @no_var_expand
+    @needs_local_scope
+    @line_magic
+    def trace(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
+        """`%trace kernel[grid, block](*args)` is `kernel[grid, block].trace(*args)`."""
+        call = _parse("trace", line.strip()).body
+        if not isinstance(call, ast.Call):
+            raise _usage("trace", "needs a launch with its arguments")
+        launch = self._evaluate(call.func, local_ns)
+        args, by_name = self._arguments(call, local_ns)
+        if isinstance(launch, wb.Launch):
+            return launch.trace(*args, **by_name)
+        if isinstance(launch, wb.Kernel):
+            configured, arguments = launch._from_cupy_form(args, by_name)
+            return configured.trace(*arguments)
+        if isinstance(getattr(launch, "__self__", None), wb.Launch) and launch.__name__ == "trace":
+            return launch(*args, **by_name)
+        raise _usage("trace", f"needs a launch, not {ast.unparse(call.func)} (a function goes in `with wb.tracing()`)")
+
+    @no_var_expand
+    @needs_local_scope
+    @line_magic
+    def layout(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
+        """`%layout TEXT` or `%layout python_value` is `wb.layout`. Options: --color bank, --itemsize N, --tv 16,8."""
+        options = {}
+        for option, text in _LAYOUT_OPTION.findall(line):
+            try:
+                options[option] = _LAYOUT_OPTIONS[option](text)
+            except (KeyError, ValueError):
+                raise _usage("layout", "takes the options --color offset|bank, --itemsize 4 and --tv 16,8") from None
+        text = _LAYOUT_OPTION.sub("", line).strip()
+        first = re.match(r"[^\W\d_]\w*|['\"]", text)
+        if not text or (first and (first[0] in "'\"" or first[0] in {**self._namespace, **(local_ns or {})})):
+            return self._call("layout", wb.layout, text, local_ns, **options)
+        return wb.layout(text, **options)
+
+    def _run_cell(self, magic: str, line: str, cell: str) -> None:
+        if self._cells is None:
+            self._cells = import_module("workbench.notebook.cells").Cells(self._namespace)
+        # Blank lines stand for the magic's own line and any above it, so that lines keep the editor's numbers.
+        start = MAGIC.match(self._running.raw_cell) if self._running else None
+        cell_id = getattr(self._running, "cell_id", None) if start else None
+        self._cells.run(magic, line, "\n" * (start[0].count("\n") if start else 1) + cell, cell_id)
+
+    def _call(self, magic: str, function: Any, line: str, local_ns: dict[str, Any] | None, **options: Any) -> Any:
+        call = _parse(magic, f"f({line}\n)").body
+        if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+            raise _usage(magic, "takes arguments separated by commas")
+        args, by_name = self._arguments(call, local_ns)
+        if not args and not by_name:
+            raise _usage(magic, "needs arguments")
+        try:
+            inspect.signature(function).bind(*args, **options | by_name)
+        except TypeError as error:
+            raise _usage(magic, f"cannot take that line ({error})") from None
+        return function(*args, **options | by_name)
+
+    def _arguments(self, call: ast.Call, local_ns: dict[str, Any] | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        collect = ast.parse("lambda *args, **by_name: (args, by_name)", mode="eval").body
+        return self._evaluate(ast.Call(collect, call.args, call.keywords), local_ns)
+
+    def _evaluate(self, node: ast.expr, local_ns: dict[str, Any] | None) -> Any:
+        try:
+            code = compile(ast.fix_missing_locations(ast.Expression(node)), "<magic>", "eval")
+        except SyntaxError as error:
+            raise ArgumentError(f"That line is not valid Python: {error.msg}.") from None
+        try:
+            return eval(code, {**self._namespace, **(local_ns or {})})
+        except NameError as error:
+            if error.name in code.co_names:  # as against one in a function that the line calls
+                hide_traceback(error, str(error))
+            raise
+
+    def _before_cell(self, info: Any) -> None:
+        self._running = info
+
+    def _after_cell(self, result: Any) -> None:
+        text, self._running = self._running.raw_cell if self._running else "", None
+        if result and isinstance(result.error_before_exec, SyntaxError):
+            if hint := next((hint for pattern, hint in _NOT_PYTHON.items() if re.search(pattern, text)), None):
+                print(hint, file=sys.stderr)
+        # A fault in an asynchronous launch surfaces in whichever library next waits for the GPU.
+        faults = sys.modules.get("workbench.devices.cuda.faults")
+        if faults and result and result.error_in_exec and (verdict := faults.diagnose(result.error_in_exec)):
+            print(verdict, file=sys.stderr)
+
+
+def _parse(magic: str, text: str) -> ast.Expression:
+    try:
+        return ast.parse(text, mode="eval")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise _usage(magic, "takes Python, and that line is not") from None
+
+
+def _usage(magic: str, problem: str) -> ArgumentError:
+    return ArgumentError(f"%{magic} {problem}. For example: {_EXAMPLES[magic]}")
+
+
+def _warm_up() -> None:
+    """Build the simulator while the user reads. Whatever fails here fails again, in view, at the first launch."""
+    with suppress(Exception):
+        import_module("workbench.simulator").warm_up()
+        import_module("workbench.notebook.cells")
+
+
+def load_ipython_extension(shell: Any) -> None:
+    if earlier := shell.magics_manager.registry.get(WorkbenchMagics.__name__):  # after %reload_ext
+        shell.events.unregister("pre_run_cell", earlier._before_cell)
+        shell.events.unregister("post_run_cell", earlier._after_cell)
+    magics = WorkbenchMagics(shell)
+    shell.register_magics(magics)
+    shell.events.register("pre_run_cell", magics._before_cell)
+    shell.events.register("post_run_cell", magics._after_cell)
+    threading.Thread(target=_warm_up, name="workbench warm-up").start()

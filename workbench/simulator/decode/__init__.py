@@ -1,0 +1,1 @@
+"""From parsed PTX to the ops that the core runs."""

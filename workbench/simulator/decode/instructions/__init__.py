@@ -1,0 +1,49 @@
+"""Turn each PTX instruction into ops. Arithmetic and wide operations have their own tables; the rest are rows here."""
+
+from dataclasses import replace
+
+from ....ptx.syntax import Instruction
+from ... import arithmetic, wide
+from ...core.codes import ALL_LANES, CARRY_PLANE, Channel, Collective, Flag, OpKind
+from ..assembler import Assembler, NotImplementedHere, flattened
+from . import memory, synchronisation, warps  # noqa: F401  (importing them enters their rows)
+from .table import Words, find_row
+
+# A wide operation's channel, by a word of its opcode.
+_CHANNELS = {"wgmma": Channel.WGMMA, "bulk_group": Channel.BULK_GROUP, "mbarrier::complete_tx::bytes": Channel.MBARRIER}
+
+
+def assemble(out: Assembler, instruction: Instruction) -> None:
+    """Raises `NotImplementedHere` unless every modifier is understood."""
+    if form := arithmetic.form(instruction):
+        _arithmetic(out, instruction, form)
+    elif operation := wide.prepare(instruction):
+        words = instruction.opcode.split(".")
+        channel = next((_CHANNELS[word] for word in words if word in _CHANNELS), Channel.PLAIN)
+        if instruction.name == "cp":
+            out.python(operation, channel=channel, flags=Flag.ATOMIC if "reduce" in words else 0)
+        else:
+            out.python(operation, OpKind.COLLECTIVE, out.constant(ALL_LANES), mode=Collective.PYTHON, channel=channel)
+    else:
+        _check_operand_count(out, instruction)
+        row, modifiers = find_row(instruction.opcode)
+        rest = Words(modifiers, instruction.operands, out)
+        row(out, rest)
+        if rest.modifiers:
+            raise NotImplementedHere
+    out.finish()
+
+
+def _check_operand_count(out: Assembler, instruction: Instruction) -> None:
+    """Arithmetic that is known with more operands is malformed, not unsupported."""
+    if flattened(instruction.operands) == list(instruction.operands):
+        for count in range(len(instruction.operands) + 1, 6):
+            if arithmetic.form(replace(instruction, operands=(0,) * count)):
+                out.malformed(f"expected {count} operands, but found {len(instruction.operands)}")
+
+
+def _arithmetic(out: Assembler, instruction: Instruction, form: arithmetic.Form) -> None:
+    results, arguments = iter(flattened(instruction.operands[:1])), iter(flattened(instruction.operands[1:]))
+    inputs = [CARRY_PLANE if kind == "carry" else out.source(next(arguments), kind) for kind in form.inputs]
+    outputs = [CARRY_PLANE if kind == "carry" else out.target(next(results), kind) for kind in form.outputs]
+    out.forms[out.emit(OpKind.ARITHMETIC, outputs + inputs)] = form

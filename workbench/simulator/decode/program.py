@@ -1,0 +1,64 @@
+"""A kernel, decoded for the core."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ...ptx.syntax import Instruction
+from ..core.codes import Flag, OpKind, Space
+from ..memory.addresses import Place
+
+if TYPE_CHECKING:
+    from ..warp import Warp
+
+
+class Origin(NamedTuple):
+    """Where an op came from."""
+
+    instruction: Instruction
+    lines: tuple[int, ...]  # in the user's source: the line itself, then each call that it was inlined at
+    is_counted: bool  # the first op of its instruction
+
+
+class ParameterPreset(NamedTuple):
+    """A plane that holds one word of a kernel parameter."""
+
+    offset: int
+    size: int
+    signed: bool
+
+
+# What a preset plane holds: a literal word, a special register by name, or part of a parameter.
+Preset = int | str | ParameterPreset
+
+
+@dataclass
+class Program:
+    code: np.ndarray  # of core.state.Op
+    operands: np.ndarray  # what the ops point into
+    origins: list[Origin]
+    python_ops: dict[int, Callable[["Warp"], None]]
+    register_planes: dict[int, dict[str, int]]  # for each Python op, the first plane of each register
+    symbols: dict[int, dict[str, Place]]  # and the variables that it can name
+    entry: int
+    callees: np.ndarray  # of core.state.Callee
+    plane_count: int
+    presets: list[Preset]  # the last planes
+    frame_size: int
+    parameters: list[Place]
+    shared: list[Place]
+    local: list[Place]
+    last_presets: tuple[object, np.ndarray] = (None, np.zeros(0))  # a launch's shape and parameters, and its planes
+
+    @cached_property
+    def has_block_atomics(self) -> bool:
+        """Whether an atomic of block scope may reach global memory."""
+        may_be_global = (self.code["space"] != Space.SHARED) & (self.code["kind"] != OpKind.FENCE)
+        return bool((self.code["flags"][may_be_global] & Flag.BLOCK_SCOPE).any())
+
+    @cached_property
+    def has_groups(self) -> bool:
+        return bool(np.isin(self.code["kind"], (OpKind.COMMIT, OpKind.WAIT)).any())
