@@ -112,7 +112,7 @@ def test_a_signed_index_is_not_taken_for_an_unsigned_one():
 def test_one_lane_s_high_word_is_not_overlooked(low):
     body = f"setp.eq.u32 p, t, 37; selp.b32 w, 1, 0, p; mov.b64 other, {{{low}, w}}; {SHIFT} {ADD} {LOAD}"
     faulted = run(body)
-    assert (faulted.status, list(faulted.events.thread)) == ("faulted", [37])
+    assert (faulted.status, [event.thread for event in faulted.events]) == ("faulted", [37])
     assert np.count_nonzero(faulted.program.code["flags"] & Flag.WIDE_INDEX) == 1
 
 

@@ -13,6 +13,7 @@ from .core.codes import MOST_EVENTS, PLANE_BYTES, Status
 from .decode.program import ParameterPreset, Program
 from .decode.special_registers import MULTIPROCESSORS, VALUES, Threads
 from .engine import warm_up
+from .events import typed
 from .image import Image
 from .job import Job
 from .memory.addresses import RESERVED_SHARED_BYTES
@@ -26,7 +27,6 @@ SLICE = 100_000  # warp instructions
 PROGRESS_SECONDS = 0.1
 MOST_SHADOW_BYTES = 256 * 2**20
 MOST_LOGGED_ELEMENTS = 500_000
-_NO_EVENTS = np.zeros(0, as_dtype(state.Event)).view(np.recarray)
 
 
 def run(image: Image, job: Job) -> Outcome:
@@ -107,15 +107,14 @@ class _Simulation:
 
     def outcome(self, status: Literal["finished", "faulted", "budget"]) -> Outcome:
         machine, tables = self.machine, self.tables
-        events = _NO_EVENTS
+        events = []
         if machine.event_count:
-            events = self.workspace.events[:MOST_EVENTS][self.workspace.events["kind"][:MOST_EVENTS] != 0]
-            events = events[np.argsort(events["order"])].view(np.recarray)
+            events = list(typed(self.workspace.events[:MOST_EVENTS], self.notebook.event_fields))
         elif not machine.search:
             self.workspace.pass_on(list(self.memory.places))
         return Outcome(
             status, self.job, self.program, self.memory, self.notebook.text(), machine.instructions, machine.finished,
-            events, self.notebook.descriptions, self.notebook.notes,
+            events, self.notebook.notes,
             tables["tallies"], tables["traffic"], tables["log"][: machine.log_count], bool(machine.log_full),
             log_limit=MOST_LOGGED_ELEMENTS,
             stopped_watching=bool(machine.checking and (machine.shadow_full or not machine.watching)),

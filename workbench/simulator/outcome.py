@@ -1,23 +1,17 @@
 """What a simulated launch leaves behind."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from .core.codes import SHARED_TAGS, EventKind, Space, Waits
+from .core.codes import SHARED_TAGS, Space, Waits
 from .decode.program import Program
+from .events import BadAccess, BadJump, Deadlock, Event, Fault, ReadOnlyWrite, StackOverflow
 from .job import Job
 from .memory.arrays import Memory
 
 NULL_PAGE = 2**32  # an address this close to 0 comes from a null pointer
-
-
-class Description(NamedTuple):
-    """The finding's kind and text, for an event that Python reported."""
-
-    kind: str
-    text: str
 
 
 @dataclass
@@ -29,8 +23,7 @@ class Outcome:
     output: str  # of printf
     warp_instructions: int
     blocks_finished: int
-    events: np.recarray  # of core.state.Event, in the order of their first instances
-    descriptions: list[Description]  # a DESCRIBED event's `detail` indexes this
+    events: list[Event]  # in the order of their first instances
     notes: dict[tuple[int, str], int]  # from an array's tag and a remark on it, to the op that made it
     tallies: np.ndarray  # of core.state.Tally, by op; this and the next two are empty unless traced
     traffic: np.ndarray  # of core.state.Traffic, by op, space (global, shared) and direction (load, store)
@@ -54,26 +47,24 @@ class Outcome:
         if variables := self.memory.variables.get(Space.GLOBAL):
             variables.commit(0, variables.original.size)
 
+    def had(self, *types: type[Event]) -> bool:
+        return any(isinstance(event, types) for event in self.events)
+
     @property
     def saw_unknown_pointer(self) -> bool:
         """It followed an address that is not null and came from none of its arrays, such as a real device pointer."""
-        is_access = np.isin(self.events.kind, (EventKind.OUT_OF_BOUNDS, EventKind.MISALIGNED))
-        return bool((is_access & (self.events.tag < SHARED_TAGS) & (self.events.address >= NULL_PAGE)).any())
+        return any(isinstance(e, BadAccess) and e.tag < SHARED_TAGS and e.address >= NULL_PAGE for e in self.events)
 
     @property
     def gpu_may_differ(self) -> bool:
         """It stopped at what a GPU may allow: a call to the GPU's own address, a deep stack, or const cast away."""
-        return bool(
-            np.isin(self.events.kind, (EventKind.BAD_JUMP, EventKind.STACK_OVERFLOW, EventKind.READ_ONLY)).any()
-        )
+        return self.had(BadJump, StackOverflow, ReadOnlyWrite)
 
     @property
     def polled_global(self) -> bool:
-        events = self.events[self.events.kind == EventKind.DEADLOCK]
-        return bool(((events.detail == Waits.SPINNING) & (events.access != 0)).any())
+        return any(isinstance(e, Deadlock) and e.waits == Waits.SPINNING and e.polled_global for e in self.events)
 
     @property
     def fault_is_certain(self) -> bool:
         """The first fault came before its warp had read anything that another block might write."""
-        faults = self.events[self.events.kind <= EventKind.DEADLOCK]
-        return len(faults) > 0 and bool(faults[0].certain)
+        return next((event.certain for event in self.events if isinstance(event, Fault)), False)

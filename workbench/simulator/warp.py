@@ -16,7 +16,6 @@ from .decode.assembler import literal_bits, planes_for
 from .decode.program import Origin, Program
 from .memory.arrays import Memory, bytes_at
 from .native.language import as_ctype, size_of
-from .outcome import Description
 
 MOST_OUTPUT_BYTES = 2**20  # the size of a GPU's printf buffer
 PYTHON_OP_COST = 4000  # against an instruction budget: about as long as that many ops of the core take
@@ -30,7 +29,7 @@ class LaunchLog:
 
     output: bytearray = field(default_factory=bytearray)
     lost_lines: int = 0
-    descriptions: list[Description] = field(default_factory=list)
+    event_fields: dict[int, dict[str, Any]] = field(default_factory=dict)  # by each event's order
     notes: dict[tuple[int, str], int] = field(default_factory=dict)
 
     @property
@@ -215,10 +214,8 @@ class Warp:
     def fault(self, kind: str, lane: int, text: str, address: int | None = None) -> None:
         thread = 32 * self.index + lane
         at = self._engine.report(self._at, EventKind.DESCRIBED, self._pc, 0, address or 0, thread)
-        event = as_ctype(state.Event).from_address(at)
-        if event.count == 1:
-            event.detail = len(self.notebook.descriptions)
-            self.notebook.descriptions.append(Description(kind, text))
+        order = as_ctype(state.EventRecord).from_address(at).order
+        self.notebook.event_fields.setdefault(order, {"kind": kind, "text": text})
 
     def end_lanes(self) -> None:
         self._engine.end_lanes(self._at, self._mask)

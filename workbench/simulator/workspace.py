@@ -15,7 +15,7 @@ class Workspace:
 
     def __init__(self) -> None:
         self.regions = np.zeros(TAG_COUNT, as_dtype(state.Region))
-        self.events = np.zeros(MOST_EVENTS + 1, as_dtype(state.Event))
+        self.events = np.zeros(MOST_EVENTS + 1, as_dtype(state.EventRecord))
         self._piece_operands = np.array([0, 0, *range(0, 4 * PLANE_BYTES, PLANE_BYTES)], np.uint32)
         piece_op = np.zeros(1, as_dtype(state.Op))
         piece_op["operands"] = self._piece_operands.ctypes.data

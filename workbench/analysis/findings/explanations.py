@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ...simulator.core.codes import HEAP_TAGS, MOST_DEPTH, Access, EventKind, OpKind, Space, Waits
+from ...simulator import events as ev
+from ...simulator.core.codes import HEAP_TAGS, MOST_DEPTH, Access, OpKind, Space, Waits
 from ...simulator.outcome import NULL_PAGE
 from ..phrases import counted, listed
 from .naming import NamedArray, Names
 
-Events = Sequence[Any]  # records of simulator.core.state.Event
 VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "atomically updates"}
 _SUBSCRIPTED = re.compile(r"([A-Za-z_][\w.]*)\s*(?:\[|->)|(?:^|[=(,;{])\s*\*\s*([A-Za-z_]\w*)")
 
@@ -21,18 +21,18 @@ class Explanation(NamedTuple):
     pcs: list[int]  # whose lines to show, the most telling first
 
 
-def who(names: Names, event: Any) -> str:
+def who(names: Names, event: ev.Event) -> str:
     return names.thread(event.thread, event.block)
 
 
-def on(names: Names, event: Any) -> str:
+def on(names: Names, event: ev.Event) -> str:
     array = names.array(event.tag, event.pc)
     if array is None:
         return f"address {event.address % 2**64:#x}"
     return f"{array.element(event.address)} ({array.space} memory)"
 
 
-def _more_accesses(names: Names, events: Events, what: str) -> str:
+def _more_accesses(names: Names, events: Sequence[ev.Event], what: str) -> str:
     """How many more times it happened, and to which other arrays. A launch stops at the first, so it cannot say."""
     more = sum(event.count for event in events) - 1
     arrays = dict.fromkeys(array.name for event in events if (array := names.array(event.tag, event.pc)))
@@ -41,7 +41,7 @@ def _more_accesses(names: Names, events: Events, what: str) -> str:
     return f"{counted(more, 'more access')} {what}" + (f", on {listed(arrays)}. " if len(arrays) > 1 else ". ")
 
 
-def out_of_bounds(names: Names, events: Events) -> Explanation:
+def out_of_bounds(names: Names, events: Sequence[ev.OutOfBounds]) -> Explanation:
     event = events[0]
     array, action = names.array(event.tag, event.pc), f"{who(names, event)} {VERBS[event.access]}"
     title = f"Out of bounds on {on(names, event)}"
@@ -49,21 +49,21 @@ def out_of_bounds(names: Names, events: Events) -> Explanation:
         title, problem, fix = _stray_pointer(names, event, action)
     elif array.place.tag >= HEAP_TAGS and not array.place.size:
         problem, fix = f"{action} it after it was freed.", "Call free only after the last use."
-    elif array.place.space == Space.LOCAL and 0 <= array.byte(event.address) <= array.place.size - event.detail:
+    elif array.place.space == Space.LOCAL and 0 <= array.byte(event.address) <= array.place.size - event.width:
         title, problem = "Bad pointer to local memory", f"{action} a local variable of a function that has returned."
         fix = "Let the caller declare the array and pass it in."
         if names.outcome.program.code["kind"][event.pc] == OpKind.ATOMIC:
             problem, fix = f"{action} a local variable.", "Atomics work only on global and shared memory."
     else:
         straddles = 0 <= array.byte(event.address) < array.place.size
-        problem = f"{action} {f'{event.detail} bytes from there' if straddles else 'it'}, but {array.name} has "
+        problem = f"{action} {f'{event.width} bytes from there' if straddles else 'it'}, but {array.name} has "
         problem += f"{array.extent}."
         fix = "Handle the last few elements one at a time." if straddles else _bounds_fix(names, event, array)
     sentences = [problem, _more_accesses(names, events, "went out of bounds") + fix]
     return Explanation("out-of-bounds", title, sentences, [event.pc for event in events])
 
 
-def _bounds_fix(names: Names, event: Any, array: NamedArray) -> str:
+def _bounds_fix(names: Names, event: ev.OutOfBounds, array: NamedArray) -> str:
     index = array.index(event.address)
     if 0 < 2**32 - index <= max(array.length, 2**16):
         return f"That is {index - 2**32} as an unsigned number: test the index as an int, before using it."
@@ -88,7 +88,7 @@ def _bounds_fix(names: Names, event: Any, array: NamedArray) -> str:
     return f"Guard the access, as in `if (i < n)`, or pass a larger {array.name}."
 
 
-def _stray_pointer(names: Names, event: Any, action: str) -> tuple[str, str, str]:
+def _stray_pointer(names: Names, event: ev.OutOfBounds, action: str) -> tuple[str, str, str]:
     if abs(event.address) >= NULL_PAGE:
         problem = f"{action} an address that belongs to no array."
         return f"Out of bounds at {on(names, event)}", problem, "The index is wild, or the pointer was never set."
@@ -101,9 +101,9 @@ def _stray_pointer(names: Names, event: Any, action: str) -> tuple[str, str, str
     return "Out of bounds through a null pointer", problem, f"Give {pointer} an array, or test it before using it."
 
 
-def misaligned(names: Names, events: Events) -> Explanation:
+def misaligned(names: Names, events: Sequence[ev.Misaligned]) -> Explanation:
     event, array = events[0], names.array(events[0].tag, events[0].pc)
-    width = event.detail
+    width = event.width
     problem = (
         f"{who(names, event)} {VERBS[event.access]} {width} bytes at once, which needs an address that is a multiple "
         f"of {width}; this one is {counted(event.address % width, 'byte')} past."
@@ -119,7 +119,7 @@ def misaligned(names: Names, events: Events) -> Explanation:
     return Explanation("misaligned", f"Misaligned access to {on(names, event)}", sentences, [e.pc for e in events])
 
 
-def uninitialized(names: Names, events: Events) -> Explanation:
+def uninitialized(names: Names, events: Sequence[ev.UnsetRead]) -> Explanation:
     event = events[0]
     fix = "Shared memory does not start at zero: give each element a value, then __syncthreads(), before using it."
     problem = f"{who(names, event)} {VERBS[event.access]} it, but no thread of that block has written it."
@@ -130,44 +130,44 @@ def uninitialized(names: Names, events: Events) -> Explanation:
     return Explanation("uninitialized", f"Uninitialized read of {on(names, event)}", sentences, [e.pc for e in events])
 
 
-def split_barrier(names: Names, events: Events) -> Explanation:
+def split_barrier(names: Names, events: Sequence[ev.Divergence]) -> Explanation:
     event = events[0]
     first, second = names.thread(event.other_thread, event.block), names.thread(event.thread)
     line, other_line = names.parting_lines(event.other_pc, event.pc)
     problem = f"{first} waits at the barrier on line {line}, while {second} waits at another, on line {other_line}."
     if line == other_line:
         problem = f"{first} and {second} wait at the barrier on line {line}, but not in the same pass or branch."
-    if event.kind == EventKind.SKIPS_BARRIER:
+    if isinstance(event, ev.SkipsBarrier):
         first, second = who(names, event), names.thread(event.other_thread)
         problem = f"{first} waits at the barrier on line {other_line}, while {second} goes past it, on to line {line}."
     fix = "Every thread of a block must reach the same __syncthreads(). Move it out of code that depends on the thread."
-    pcs = [pc for each in events for pc in (each.other_pc, each.pc)[each.kind == EventKind.SKIPS_BARRIER :]]
+    pcs = [pc for each in events for pc in (each.other_pc, each.pc)[isinstance(each, ev.SkipsBarrier) :]]
     return Explanation("barrier-divergence", "Barrier divergence", [problem, fix], pcs)
 
 
-def wrong_mask(names: Names, events: Events) -> Explanation:
+def wrong_mask(names: Names, events: Sequence[ev.WrongMask]) -> Explanation:
     event = events[0]
-    passes = f"{who(names, event)} (lane {event.thread % 32}) passes the mask {event.detail:#010x}"
+    passes = f"{who(names, event)} (lane {event.thread % 32}) passes the mask {event.mask:#010x}"
     other, pcs = f"lane {event.other_thread % 32}", [each.pc for each in events]
     fix = "The mask must name exactly the lanes that make the call, and all of them must pass the same one."
-    if event.kind == EventKind.OUTSIDE_MASK:
+    if isinstance(event, ev.OutsideMask):
         problem = f"{passes}, which leaves out its own lane."
-    elif event.kind == EventKind.SKIPS_COLLECTIVE:
+    elif isinstance(event, ev.SkipsCollective):
         line = names.parting_lines(event.other_pc, event.pc)[0]
         problem = f"{passes}, which names {other}, but that lane goes past this call, on to line {line}."
-    elif event.kind == EventKind.READS_ABSENT_LANE:
+    elif isinstance(event, ev.ReadsAbsentLane):
         problem = f"{passes} and keeps a value that came from {other}, which takes no part, so it is undefined."
         fix = (
             "Let every lane of the mask take part, with a neutral value if it has no data, and branch or return after."
         )
     else:
-        instead = f", with the mask {event.extra:#010x}" if event.extra and event.extra != event.detail else ""
+        instead = f", with the mask {event.other_mask:#010x}" if event.other_mask not in (0, event.mask) else ""
         problem = f"{passes} and waits for {other}, which is waiting on line {names.line(event.other_pc)}{instead}."
         pcs.insert(1, event.other_pc)
     return Explanation("barrier-divergence", "Wrong mask on a warp collective", [problem, fix], pcs)
 
 
-def partial_warp(names: Names, events: Events) -> Explanation:
+def partial_warp(names: Names, events: Sequence[ev.PartialWarp]) -> Explanation:
     event = events[0]
     name = names.outcome.program.origins[event.pc].instruction.name
     sentences = [
@@ -177,25 +177,25 @@ def partial_warp(names: Names, events: Events) -> Explanation:
     return Explanation("barrier-divergence", "Matrix instruction in part of a warp", sentences, [e.pc for e in events])
 
 
-def byte_count(names: Names, event: Any) -> str:
+def byte_count(names: Names, event: ev.WrongByteCount) -> str:
     array = names.array(event.tag, event.pc)
     barrier = array.element(event.address) if array else "The mbarrier"
     told = f" (line {names.line(event.pc)})" if event.pc else ""
     return (
-        f"{barrier} expects {counted(event.detail, 'byte')}{told}, but its copies bring {event.extra:,}. "
-        "Give expect_tx the exact total of the bytes copied in that phase."
+        f"{barrier} expects {counted(event.bytes_expected, 'byte')}{told}, but its copies bring "
+        f"{event.bytes_delivered:,}. Give expect_tx the exact total of the bytes copied in that phase."
     )
 
 
-def wrong_byte_count(names: Names, events: Events) -> Explanation:
-    event = max(events, key=lambda event: event.extra)
-    kind, pcs = "deadlock" if event.detail > event.extra else "race", [event.pc, event.other_pc]
+def wrong_byte_count(names: Names, events: Sequence[ev.WrongByteCount]) -> Explanation:
+    event = max(events, key=lambda event: event.bytes_delivered)
+    kind, pcs = "deadlock" if event.bytes_expected > event.bytes_delivered else "race", [event.pc, event.other_pc]
     return Explanation(kind, "Wrong expected byte count", [byte_count(names, event)], pcs)
 
 
-def deadlock(names: Names, events: Events) -> Explanation:
-    counts = [event for event in events if event.kind == EventKind.BYTE_COUNT]
-    waits = sorted((e for e in events if e.kind == EventKind.DEADLOCK), key=lambda e: e.detail in _PARKED)
+def deadlock(names: Names, events: Sequence[ev.Deadlock | ev.WrongByteCount]) -> Explanation:
+    counts = [event for event in events if isinstance(event, ev.WrongByteCount)]
+    waits = sorted((e for e in events if isinstance(e, ev.Deadlock)), key=lambda e: e.waits in _PARKED)
     sentences = list(dict.fromkeys(_waiter(names, event) for event in waits))[:4]
     if counts:
         sentences.append(byte_count(names, counts[0]))
@@ -206,13 +206,13 @@ def deadlock(names: Names, events: Events) -> Explanation:
             "More blocks are waiting to start than a GPU can hold at once, and they cannot start until these end. "
             "Never wait for a later block: split the work into two launches."
         )
-    elif waits[0].detail == Waits.SPINNING and not waits[0].address:
+    elif waits[0].waits == Waits.SPINNING and not waits[0].address:
         sentences.append(
             "Check the loop's exit. An unsigned number is never below 0, and a flag that is neither volatile nor "
             "atomic is read only once."
         )
     else:
-        sentences.append(_DEADLOCK_FIXES[waits[0].detail])
+        sentences.append(_DEADLOCK_FIXES[waits[0].waits])
     return Explanation("deadlock", "Deadlock", sentences, [event.pc for event in (*waits, *counts)])
 
 
@@ -225,19 +225,20 @@ _DEADLOCK_FIXES = {
 }
 
 
-def _waiter(names: Names, event: Any) -> str:
-    others = f" (and {counted(event.elements - 1, 'other')})" if event.elements > 1 else ""
+def _waiter(names: Names, event: ev.Deadlock) -> str:
+    others = f" (and {counted(event.waiters - 1, 'other')})" if event.waiters > 1 else ""
     array = names.array(event.tag, event.pc)
     watched = array.element(event.address) if array else ""
-    owed = f"has had {event.other_access - event.extra} of its {counted(event.other_access, 'arrival')}"
-    owed = owed if event.extra else "has had its arrivals, but not the bytes that it expects"
+    expected, pending = event.arrivals_expected, event.arrivals_pending
+    owed = f"has had {expected - pending} of its {counted(expected, 'arrival')}"
+    owed = owed if pending else "has had its arrivals, but not the bytes that it expects"
     doing = {
         Waits.SPINNING: f"waits for {watched} to change" if array else "loops for ever, changing nothing",
         Waits.AT_BARRIER: "waits at a barrier for other threads",
         Waits.AT_COLLECTIVE: "waits for other lanes of its warp",
-        Waits.ON_MBARRIER: f"waits on {watched}, which {owed if event.other_access else 'was never initialised'}",
+        Waits.ON_MBARRIER: f"waits on {watched}, which {owed if expected else 'was never initialised'}",
     }
-    return f"{who(names, event)}{others}, on line {names.line(event.pc)}, {doing[event.detail]}."
+    return f"{who(names, event)}{others}, on line {names.line(event.pc)}, {doing[event.waits]}."
 
 
 _DESCRIBED_TITLES = {
@@ -246,9 +247,9 @@ _DESCRIBED_TITLES = {
 }  # fmt: skip
 
 
-def described(names: Names, events: Events) -> Explanation:
+def described(names: Names, events: Sequence[ev.Described]) -> Explanation:
     event = events[0]
-    kind, text = names.outcome.descriptions[event.detail]
+    kind, text = event.kind, event.text
     title = _DESCRIBED_TITLES[kind] + (f" at {on(names, event)}" if names.array(event.tag) else "")
     is_copy = names.outcome.program.origins[event.pc].instruction.name == "cp"
     more = sum(each.count for each in events) - 1
@@ -258,16 +259,16 @@ def described(names: Names, events: Events) -> Explanation:
     return Explanation(kind, title, sentences, [each.pc for each in events])
 
 
-_OTHER_FAULTS = {
-    EventKind.READ_ONLY: ("Write to read-only memory", "writes to constant or parameter memory. Copy the value first."),
-    EventKind.STACK_OVERFLOW: (
+_OTHER_FAULTS: dict[type[ev.Fault], tuple[str, str]] = {
+    ev.ReadOnlyWrite: ("Write to read-only memory", "writes to constant or parameter memory. Copy the value first."),
+    ev.StackOverflow: (
         "Stack overflow",
         f"is {MOST_DEPTH} calls deep, which is the simulator's limit. Check that the recursion ends, or use a loop.",
     ),
-    EventKind.BAD_JUMP: ("Bad jump", "calls or jumps through a pointer that is no function. Check how it was set."),
+    ev.BadJump: ("Bad jump", "calls or jumps through a pointer that is no function. Check how it was set."),
 }
 
 
-def other_fault(names: Names, events: Events) -> Explanation:
-    title, text = _OTHER_FAULTS[events[0].kind]
+def other_fault(names: Names, events: Sequence[ev.Fault]) -> Explanation:
+    title, text = _OTHER_FAULTS[type(events[0])]
     return Explanation("out-of-bounds", title, [f"{who(names, events[0])} {text}"], [event.pc for event in events])

@@ -1,14 +1,15 @@
 """The words for a race, and the choice of its likely fix."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from ...ptx.syntax import Instruction
-from ...simulator.core.codes import Access, Apart, Channel, EventKind, Flag, OpKind
+from ...simulator.core.codes import Access, Apart, Channel, Flag, OpKind
 from ...simulator.decode.idioms import update_between
+from ...simulator.events import Race, WrongByteCount
 from ..phrases import counted
-from .explanations import VERBS, Events, Explanation, byte_count, on, who
+from .explanations import VERBS, Explanation, byte_count, on, who
 from .naming import Names
 
 _WAITS = {
@@ -25,9 +26,9 @@ _ATOMICS = {
 LONGEST_UPDATE = 256  # ops from its load to its store
 
 
-def update_of(names: Names, event: Any) -> Instruction | None:
+def update_of(names: Names, event: Race) -> Instruction | None:
     """If a read-modify-write races with itself, the instruction that modifies."""
-    if event.kind != EventKind.RACE or {event.access, event.other_access} != {Access.READ, Access.WRITE}:
+    if {event.access, event.other_access} != {Access.READ, Access.WRITE}:
         return None
     first, last = (event.pc, event.other_pc) if event.access == Access.READ else (event.other_pc, event.pc)
     if not 0 < last - first < LONGEST_UPDATE:
@@ -39,9 +40,9 @@ def update_of(names: Names, event: Any) -> Instruction | None:
     return None if is_parted or load.operands[1:2] != store.operands[:1] else update_between(load, store, between)
 
 
-def race(names: Names, events: Events) -> Explanation:
-    counts = sorted((event for event in events if event.kind == EventKind.BYTE_COUNT), key=lambda event: -event.extra)
-    races = [event for event in events if event.kind == EventKind.RACE]
+def race(names: Names, events: Sequence[Race | WrongByteCount]) -> Explanation:
+    counts = sorted((e for e in events if isinstance(e, WrongByteCount)), key=lambda e: -e.bytes_delivered)
+    races = [event for event in events if isinstance(event, Race)]
     event = races[0]
     earlier, later = names.thread(event.other_thread, event.other_block), who(names, event)
     if update := update_of(names, event):
@@ -72,7 +73,7 @@ def _does(names: Names, pc: int, access: Access, other_pc: int) -> str:
     return verb if names.line(pc) == names.line(other_pc) else f"{verb} on line {names.line(pc)}"
 
 
-def _atomic_fix(names: Names, event: Any, update: Instruction) -> str:
+def _atomic_fix(names: Names, event: Race, update: Instruction) -> str:
     array, function = names.array(event.tag, event.pc), _ATOMICS.get(update.name, "atomicCAS")
     target = "&" + (array.name + "[...]" * bool(array.shape) if array else "...")
     if function != "atomicAdd" and update.modifiers[-1].startswith("f"):
@@ -81,7 +82,7 @@ def _atomic_fix(names: Names, event: Any, update: Instruction) -> str:
     return f"Use {function}({target}, ...){' in a loop' * (function == 'atomicCAS')}{lock}."
 
 
-def _fix(names: Names, event: Any) -> str:
+def _fix(names: Names, event: Race) -> str:
     program = names.outcome.program
     earlier, later = program.code[event.other_pc], program.code[event.pc]
     array = names.array(event.tag, event.pc)
@@ -98,7 +99,7 @@ def _fix(names: Names, event: Any) -> str:
                     f"{other.name} and {array.name} are the same memory: every extern __shared__ array starts at one "
                     "address. Declare one, and point the other past its end."
                 )
-    if event.detail:
+    if event.lacks_only_fence:
         return "The reader saw the flag, but needs __threadfence() after seeing it and before touching the data."
     if earlier["flags"] & later["flags"] & Flag.ATOMIC:
         return "An atomic of block scope is atomic only within its block. Use the device-wide one."
@@ -112,7 +113,7 @@ def _fix(names: Names, event: Any) -> str:
             f"{names.line(event.other_pc)} and the signal, and again between seeing the signal and line "
             f"{names.line(event.pc)}."
         )
-    if event.extra == Apart.BLOCKS:
+    if event.apart == Apart.BLOCKS:
         if Access.ATOMIC in accesses:
             return (
                 "An atomic does not protect a plain access. Do the plain one in a launch of its own, before or after."
@@ -130,7 +131,7 @@ def _fix(names: Names, event: Any) -> str:
             return f"One call runs into the next. Put another __syncthreads() after line {last}."
         return "The __syncthreads() between them does not part them. Check that every thread reaches it."
     barrier, lockstep = "__syncthreads()", ""
-    if event.extra == Apart.LANES:
+    if event.apart == Apart.LANES:
         barrier, lockstep = "__syncwarp() or __syncthreads()", "The lanes of a warp do not run in lockstep. "
     if first == last:
         return f"{lockstep}Put {barrier} between the two: read into a variable, wait, write, and wait again."
@@ -156,14 +157,14 @@ def _asynchronous_fix(*sides: tuple[Channel, Access]) -> str:
     )
 
 
-def _waits_for_it(names: Names, event: Any) -> bool:
+def _waits_for_it(names: Names, event: Race) -> bool:
     """Whether the read is the test of a loop that the write is no part of."""
     read, write = (event.pc, event.other_pc) if event.access == Access.READ else (event.other_pc, event.pc)
     is_test = names.text(names.line(read)).lstrip("} \t").startswith("while")
     return is_test and Access.READ in (event.access, event.other_access) and not names.share_a_loop(read, write)
 
 
-def _hands_off(names: Names, event: Any) -> bool:
+def _hands_off(names: Names, event: Race) -> bool:
     """Whether the earlier access is followed by a signal, and the later one preceded by a look at one."""
     code = names.outcome.program.code
     is_strong = (code["flags"] & (Flag.ATOMIC | Flag.VOLATILE) != 0) & (code["kind"] <= OpKind.ATOMIC)

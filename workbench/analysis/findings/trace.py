@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...display import Displayable
-from ...simulator.core.codes import TAG_COUNT, TAG_SHIFT, Access, Channel, EventKind, Space
+from ...simulator.core.codes import TAG_COUNT, TAG_SHIFT, Access, Channel, Space
+from ...simulator.events import Deadlock, EndsThread
 from ...simulator.outcome import Outcome
 from ..phrases import counted
 from . import counters
@@ -19,7 +20,6 @@ from .naming import NamedArray, Names
 from .trace_text import report
 
 LARGEST_COPY = 64 * 2**20  # bytes
-_ENDS_THREADS_EARLY = (EventKind.DEADLOCK, EventKind.DESCRIBED, EventKind.STACK_OVERFLOW, EventKind.BAD_JUMP)
 
 
 class Storage(NamedTuple):
@@ -43,7 +43,7 @@ class Trace(Displayable):
         self.remarks = counters.remarks(names)
         self.arrays = {buffer.name: _kept(outcome, number) for number, buffer in enumerate(job.buffers)}
         ran_every_block = outcome.blocks_finished == math.prod(job.grid)
-        self.complete = ran_every_block and not np.isin(outcome.events.kind, _ENDS_THREADS_EARLY).any()
+        self.complete = ran_every_block and not outcome.had(Deadlock, EndsThread)
         self.log_complete = not outcome.log_is_full
         self._log = outcome.log.copy()
         self._lines = np.array([names.line(pc) for pc in range(len(outcome.program.code))], np.int32)

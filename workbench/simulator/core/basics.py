@@ -17,7 +17,7 @@ from .codes import (
     Space,
     Status,
 )
-from .state import Allocation, Block, Event, Machine, Op, Storage, Warp
+from .state import Allocation, Block, EventRecord, Machine, Op, Storage, Warp
 
 # An access op's operands are the low and high planes of its address, then one plane for each item moved.
 DATA = 2
@@ -153,8 +153,18 @@ def mix(value: int) -> int:
     return value >> 32 & 0x7FFFFFFF
 
 
+@inline
+def record_calls(m: Machine, event: EventRecord, warp: Warp, lane: int) -> None:
+    """Each frame starts with the position of the call that made it."""
+    depth = depth_of(warp, lane)
+    event.calls = cast(Array[int], allocate(m, 8 * depth))
+    event.depth = depth if event.calls else 0
+    for outward in range(event.depth):
+        event.calls[outward] = cast(Array[int], frame_of(m, m.block, warp, lane, depth - outward))[0]
+
+
 @outline
-def report(m: Machine, kind: int, pc: int, other_pc: int, address: int, thread: int) -> Event:
+def report(m: Machine, kind: int, pc: int, other_pc: int, address: int, thread: int) -> EventRecord:
     """Count an event. The caller adds to the record if its `count` is 1."""
     tag = tag_of(address)
     slot = mix(((pc << 20) + other_pc << 20) + (tag << 4) + kind) % MOST_EVENTS
@@ -170,6 +180,7 @@ def report(m: Machine, kind: int, pc: int, other_pc: int, address: int, thread: 
             event = m.events[MOST_EVENTS]  # nobody reads this one
         else:
             m.event_count += 1
+            record_calls(m, event, m.block.warps[thread >> 5], thread & 31)
         event.kind, event.pc, event.other_pc, event.tag, event.address = kind, pc, other_pc, tag, address
         event.block, event.other_block, event.thread = m.block.index, m.block.index, thread
         event.order, event.certain = m.event_count, not m.warp.tainted

@@ -156,14 +156,14 @@ class Status(IntEnum):
 
 
 class EventKind(IntEnum):
-    """The kinds of raw event. Those up to DEADLOCK stop a launch."""
+    """Each has a type in `simulator/events.py`. Those up to DEADLOCK stop a launch."""
 
     OUT_OF_BOUNDS = 1
     MISALIGNED = auto()
     READ_ONLY = auto()
     STACK_OVERFLOW = auto()
     BAD_JUMP = auto()
-    DESCRIBED = auto()  # reported from Python, which keeps its kind and text
+    DESCRIBED = auto()
     DEADLOCK = auto()
     RACE = auto()
     UNINITIALIZED = auto()
@@ -172,7 +172,7 @@ class EventKind(IntEnum):
     NEVER_ARRIVES = auto()
     READS_ABSENT_LANE = auto()
     PARTIAL_WARP = auto()
-    SKIPS_BARRIER = auto()  # a thread stored something and ended; only the source can tell whether that was a return
+    SKIPS_BARRIER = auto()
     SKIPS_COLLECTIVE = auto()
     BYTE_COUNT = auto()
 

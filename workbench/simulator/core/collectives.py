@@ -28,8 +28,8 @@ def report_mask(m: Machine, warp: Warp, kind: int, lane: int, other: int, other_
     if m.checking:
         event = report(m, kind, warp.pcs[lane] - 1, other_pc, 0, thread_of(warp, lane))
         if event.count == 1:
-            event.other_thread, event.detail = thread_of(warp, other), operand(m, warp, lane, MEMBERS)[lane]
-            event.extra = warp.members[other] if warp.meeting >> other & 1 else 0
+            event.other_thread, event.mask = thread_of(warp, other), operand(m, warp, lane, MEMBERS)[lane]
+            event.other_mask = warp.members[other] if warp.meeting >> other & 1 else 0
 
 
 @inline
@@ -69,7 +69,7 @@ def store_shuffled(m: Machine, warp: Warp, mask: int) -> None:
         thread = thread_of(warp, lowest(warp.undefined & mask))
         event = report(m, EventKind.READS_ABSENT_LANE, warp.undefined_pc, 0, 0, thread)
         if event.count == 1:
-            event.other_thread, event.detail = thread_of(warp, warp.absent_lane), warp.undefined_mask
+            event.other_thread, event.mask = thread_of(warp, warp.absent_lane), warp.undefined_mask
     warp.undefined = 0
 
 

@@ -59,7 +59,7 @@ def complete_copy(m: Machine, address: int, size: int) -> None:
     if barrier.unseen_bytes and not barrier.bytes_expected:  # the phase that it was meant for has ended without it
         barrier.spilled_bytes += size
         event = report(m, EventKind.BYTE_COUNT, barrier.expect_pc, barrier.copy_pc, address, 0)
-        event.detail, event.extra = barrier.unseen_bytes, barrier.unseen_bytes + barrier.spilled_bytes
+        event.bytes_expected, event.bytes_delivered = barrier.unseen_bytes, barrier.unseen_bytes + barrier.spilled_bytes
     else:
         barrier.bytes_delivered += size
         advance(m, barrier)
@@ -118,7 +118,7 @@ def signal(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
         if region.space != Space.SHARED or not lanes_inside(m.addresses, region.low, region.size, 8) >> first & 1:
             kind = EventKind.MISALIGNED if address & 7 else EventKind.OUT_OF_BOUNDS
             event = report(m, kind, op.pc, 0, address, thread_of(warp, first))
-            event.access, event.detail = Access.ATOMIC, 8
+            event.access, event.width = Access.ATOMIC, 8
             continue
         if op.mode == Signal.INVAL:
             continue
@@ -141,4 +141,4 @@ def report_byte_counts(m: Machine, block: Block) -> None:
         if expected != delivered:
             event = report(m, EventKind.BYTE_COUNT, barrier.expect_pc, barrier.copy_pc, barrier.address, 0)
             if event.count == 1:
-                event.detail, event.extra = expected, delivered
+                event.bytes_expected, event.bytes_delivered = expected, delivered

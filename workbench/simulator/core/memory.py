@@ -88,7 +88,7 @@ def refuse(m: Machine, op: Op, registers: Array[U32], lane: int, access: int, ki
     """Report a bad access. A load gives zero."""
     event = report(m, kind, op.pc, 0, m.addresses[lane], thread_of(m.warp, m.owners[lane]))
     if event.count == 1:
-        event.access, event.detail = access, op.width
+        event.access, event.width = access, op.width
     m.warp.refusals += 1
     if m.warp.refusals == MOST_REFUSALS:
         m.status = Status.FAULTED

@@ -115,11 +115,11 @@ def report_race(m: Machine, page: Page, cell: int, address: int, earlier: int, s
     event = report(m, EventKind.RACE, op_of(m, stamp).pc, op_of(m, earlier).pc, address, stamp & THREAD)
     owner = block_at(m, time_of(earlier))
     apart = Apart.BLOCKS if owner != m.block.index else Apart.WARPS if (earlier ^ stamp) & THREAD & ~31 else Apart.LANES
-    if event.count == 1 or apart > event.extra:  # the pair furthest apart shows what the fix must cover
-        event.address, event.block, event.thread, event.extra = address, m.block.index, stamp & THREAD, apart
+    if event.count == 1 or apart > event.apart:  # the pair furthest apart shows what the fix must cover
+        event.address, event.block, event.thread, event.apart = address, m.block.index, stamp & THREAD, apart
         event.other_block, event.other_thread = owner, earlier & THREAD
         event.access, event.other_access = kinds & 3, kinds >> 2 & 3
-        event.detail = kinds >> 4 == RACES_WITHOUT_FENCE
+        event.lacks_only_fence = kinds >> 4 == RACES_WITHOUT_FENCE
     is_another_tile = m.regions[event.tag].space == Space.SHARED and event.block != m.block.index
     if not is_another_tile and add_plane(m, page, REPORTED) and not stamps(page, REPORTED)[cell]:
         stamps(page, REPORTED)[cell] = 1

@@ -117,12 +117,12 @@ def report_waiters(m: Machine, block: Block, warp: Warp, group: int) -> None:
             waits, count = Waits.ON_MBARRIER, find_mbarrier(m, block, address).pending
     event = report(m, EventKind.DEADLOCK, pc, 0, address, thread_of(warp, lane))
     if event.count == 1 or block.index < event.block:
-        event.block, event.thread, event.address, event.elements = block.index, thread_of(warp, lane), address, 0
-        event.detail, event.extra, event.access = waits, count, block.polled_global
+        event.block, event.thread, event.address, event.waiters = block.index, thread_of(warp, lane), address, 0
+        event.waits, event.arrivals_pending, event.polled_global = waits, count, block.polled_global
         if waits == Waits.ON_MBARRIER:
-            event.other_access = find_mbarrier(m, block, address).expected
+            event.arrivals_expected = find_mbarrier(m, block, address).expected
     if event.block == block.index:
-        event.elements += popcount(group)
+        event.waiters += popcount(group)
 
 
 @outline

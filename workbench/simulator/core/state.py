@@ -142,26 +142,38 @@ class Turn(Struct):
     block: int
 
 
-class Event(Struct):
-    """The first instance of something that went wrong, and how often it did."""
+class EventRecord(Struct):
+    """Room for the fields of any event. `simulator/events.py` says which kinds have each, and what it means."""
 
     kind: int
     pc: int
-    other_pc: int
-    tag: int
-    address: int
+    calls: Array[int]
+    depth: int  # the number of calls
     block: int
     thread: int
+    address: int
+    tag: int
+    count: int
+    order: int
+    certain: int
+    access: int
+    width: int
+    other_pc: int
     other_block: int
     other_thread: int
-    access: int
     other_access: int
-    detail: int
-    extra: int
-    count: int
+    apart: int
+    lacks_only_fence: int
     elements: int
-    order: int
-    certain: int  # its warp had not yet read anything that another block might write
+    mask: int
+    other_mask: int
+    waits: int
+    waiters: int
+    polled_global: int
+    arrivals_expected: int
+    arrivals_pending: int
+    bytes_expected: int
+    bytes_delivered: int
 
 
 class Barrier(Struct):
@@ -344,7 +356,7 @@ class Machine(Struct):
     most_shadow_bytes: int
     shadow_full: int
 
-    events: Array[Event]
+    events: Array[EventRecord]
     event_count: int
     tallies: Array[Tally]
     traffic: Array[Traffic]
