@@ -138,6 +138,12 @@ def test_a_finding_goes_to_its_element(module, targets, kind, element):
     assert after.focus == element == after.boxes[0].row * after.plane[1] + after.boxes[0].col
 
 
+def test_lanes_out_of_bounds_are_not_called_switched_off(module):
+    picture = module.put[1, 4].trace(np.zeros(8, np.int32), np.array([0, 8, 2, -1], np.int32))._picture()
+    marks = {mark.name: np.flatnonzero(mark.where).tolist() for mark in grid(click(picture, "out", 0), "Line").marks}
+    assert marks == {"out of bounds": [1, 3], "in another array": [], "lane switched off": list(range(4, 32))}
+
+
 def test_a_huge_array_is_drawn_around_its_accesses(module, monkeypatch):
     monkeypatch.setattr(trace_log, "MAX_CELLS", 1000)
     picture = module.put[1, 2].trace(np.zeros((90, 100), np.int32), np.array([4210, 4321], np.int32))._picture()

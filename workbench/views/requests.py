@@ -118,11 +118,25 @@ class Request:
             label="{target}" if labelled else "",
             hover=f"lane {{col}}\n{verb} {literal(self.log.name)}{{at}}, in {unit} {{target}}",
             key="element",
-            marks=[Mark(~np.isin(np.arange(WARP), lanes), "lane switched off", "ring")],
+            marks=self._absent_lanes(),
             x_label="lane of this one request" + (f", labelled with its {unit}" if labelled else ""),
             row_names=[""],
             zoom_for_labels=False,
         )
+
+    def _absent_lanes(self) -> list[Mark]:
+        """Why each of the other lanes did not touch this array."""
+        trace, lanes = self.log.trace, np.arange(WARP)
+        rows = slice(*np.searchsorted(trace.accesses["request"], [self.number, self.number + 1]))
+        logged, refused = np.isin(lanes, trace.accesses["thread"][rows] % WARP), trace._refused_lanes(self.number)
+        is_cut_short = not trace.log_complete and rows.stop == len(trace.accesses)
+        kinds = {finding.kind for finding in trace.findings if self.line in finding.lines}
+        fault = "out of bounds" if kinds & {"out-of-bounds", "misaligned"} == {"out-of-bounds"} else "bad address"
+        return [
+            Mark(~logged & ~refused, "not logged" if is_cut_short else "lane switched off", "ring"),
+            Mark(logged & ~np.isin(lanes, self.lanes), "in another array", "dot"),
+            Mark(refused, fault, "cross"),
+        ]
 
     def _sector_numbers(self) -> np.ndarray:
         """The sectors touched, counted from the one in which the array starts."""

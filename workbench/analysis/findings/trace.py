@@ -81,6 +81,11 @@ class Trace(Displayable):
         }
         return np.rec.fromarrays(list(columns.values()), dtype=[(name, each.dtype) for name, each in columns.items()])
 
+    def _refused_lanes(self, request: int) -> np.ndarray:
+        """For each lane of a logged request, whether it made a bad access, which `accesses` leaves out."""
+        mask = self._log["refused"][np.searchsorted(self._log["request"], request)]
+        return (mask >> np.arange(32)) & 1 == 1
+
     def show(self, array: str) -> Any:
         """The picture of one array."""
         return import_module("workbench.views.traces").show(self, array)

@@ -162,14 +162,14 @@ def access_local(m: Machine, op: Op, registers: Array[U32], region: Region, mask
 
 
 @outline
-def record(m: Machine, op: Op, global_lanes: int, shared_lanes: int, other_lanes: int) -> None:
+def record(m: Machine, op: Op, global_lanes: int, shared_lanes: int, other_lanes: int, refused: int) -> None:
     access = Access.READ if op.kind == OpKind.LOAD else Access.WRITE if op.kind == OpKind.STORE else Access.ATOMIC
     if global_lanes:
         count_request(m, op, Space.GLOBAL, global_lanes, access)
     if shared_lanes:
         count_request(m, op, Space.SHARED, shared_lanes, access)
     if global_lanes | shared_lanes | other_lanes and not m.log_full:
-        log_request(m, op, global_lanes | shared_lanes | other_lanes, access)
+        log_request(m, op, global_lanes | shared_lanes | other_lanes, access, refused)
 
 
 @inline
@@ -179,7 +179,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
     access = Access.WRITE if stores else Access.READ
     if op.kind == OpKind.ATOMIC:
         access = Access.ATOMIC
-    global_lanes, shared_lanes, const_lanes = 0, 0, 0
+    global_lanes, shared_lanes, const_lanes, refused = 0, 0, 0, 0
     while mask:
         lane = lowest(mask)
         region = m.regions[tag_of(addresses[lane])]
@@ -194,6 +194,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
             if addresses[lane] & op.width - 1 and below(addresses[lane] - low, region.size):
                 kind = EventKind.MISALIGNED
             refuse(m, op, registers, lane, access, kind)
+            refused |= 1 << lane
             mask &= mask - 1
             continue
         mask &= ~group
@@ -224,7 +225,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
     if block.tainted == 2:  # only now, so that one lane's read does not cast doubt on another lane's fault
         block.tainted = warp.tainted = block.read_global = 1
     if m.tracing and not op.flags & Flag.QUIET:
-        record(m, op, global_lanes, shared_lanes, const_lanes)
+        record(m, op, global_lanes, shared_lanes, const_lanes, refused)
 
 
 @outline

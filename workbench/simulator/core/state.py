@@ -54,6 +54,7 @@ class Logged(Struct):
     pc: int
     phase: int
     shape: int  # width << 8 | Channel << 2 | Access
+    refused: int  # the request's lanes whose access was bad, which have no rows
 
 
 class Callee(Struct):

@@ -96,7 +96,7 @@ def count_request(m: Machine, op: Op, space: int, mask: int, access: int) -> Non
 
 
 @outline
-def log_request(m: Machine, op: Op, mask: int, access: int) -> None:
+def log_request(m: Machine, op: Op, mask: int, access: int, refused: int) -> None:
     m.requests += 1
     for lane in lanes(mask):
         address = m.addresses[lane]
@@ -113,4 +113,5 @@ def log_request(m: Machine, op: Op, mask: int, access: int) -> None:
             m.block.phase,
         )
         row.thread, row.shape = thread_of(m.warp, m.owners[lane]), op.width << 8 | op.channel << 2 | access
+        row.refused = refused
         m.log_count += 1
