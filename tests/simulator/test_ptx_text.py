@@ -103,7 +103,8 @@ def simulate(text):
         values = [b"\5"] * len(entry.parameters)
         job = Job(name, (2, 1, 1), (64, 1, 1), 64, values, pointers, buffers, trace=True, max_instructions=50_000)
         traced = Trace(simulator.run(image, job), Listing(name, text))
-        assert repr(traced).startswith("Trace of") and len(traced.accesses) >= 0
+        assert repr(traced).startswith("Trace of")
+        assert set(traced.accesses.array) <= set(traced.storage) and (traced.accesses.thread < 64).all()
         simulator.run(image, replace(job, trace=False, journal=Journal()))  # a launch takes other paths
 
 

@@ -1,6 +1,7 @@
 """The compiled core, as functions that Python can call."""
 
 import ctypes
+import os
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -24,6 +25,7 @@ _EXPORTED: list[Callable[..., Any]] = [
     synchronise_warp,
     release_all,
 ]
+_IS_CHECKED = "libasan" in os.environ.get("LD_PRELOAD", "")  # AddressSanitizer then checks each access of the core
 _lock = threading.Lock()
 
 
@@ -45,7 +47,7 @@ _SOURCES = _read_sources()  # as imported: the machine code must match the recor
 def _build() -> Any:
     from .native.translate import translate
 
-    module = translate(_EXPORTED)
+    module = translate(_EXPORTED, checked=_IS_CHECKED)
     if _read_sources() != _SOURCES:
         raise WorkbenchError("The workbench was updated while it was running. Restart Python to use the simulator.")
     return module
@@ -53,7 +55,7 @@ def _build() -> Any:
 
 @cache
 def _load() -> SimpleNamespace:
-    addresses = jit.load("core", _SOURCES, _build, [function.__name__ for function in _EXPORTED])
+    addresses = jit.load("core", [*_SOURCES, str(_IS_CHECKED)], _build, [function.__name__ for function in _EXPORTED])
     engine = SimpleNamespace()
     for function in _EXPORTED:
         signature = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * function.__code__.co_argcount)

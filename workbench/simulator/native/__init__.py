@@ -2,7 +2,8 @@
 
 Every value is a 64-bit integer that wraps, or a pointer: to a `Struct`, or to the first item of an `Array`.
 `typing.cast` converts between them. Statements are assignment, `if`, `while`, `for` over `range` or `lanes`, `break`,
-`continue` and `return`. Upper-case globals are constants. Nothing is bounds-checked and nothing raises.
+`continue` and `return`. Upper-case globals are constants. What is accepted means what it means in Python; the rest is a
+`SyntaxError`. Nothing raises at run time, and accesses are checked only in a process that has AddressSanitizer loaded.
 """
 
 from .language import (
@@ -10,6 +11,7 @@ from .language import (
     U16,
     U32,
     Array,
+    Embedded,
     Struct,
     below,
     calloc,
@@ -26,6 +28,6 @@ from .language import (
 )
 
 __all__ = [
-    "U8", "U16", "U32", "Array", "Struct", "below", "calloc", "free", "inline", "invoke", "lanes", "lowest", "memcpy",
-    "memset", "outline", "popcount", "size_of",
+    "U8", "U16", "U32", "Array", "Embedded", "Struct", "below", "calloc", "free", "inline", "invoke", "lanes", "lowest",
+    "memcpy", "memset", "outline", "popcount", "size_of",
 ]  # fmt: skip

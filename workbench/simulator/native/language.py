@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -13,10 +13,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 U8 = Annotated[int, 8]
 U16 = Annotated[int, 16]
 U32 = Annotated[int, 32]
+Embedded = Annotated[T, "embedded"]  # a field that is a whole record, and not a pointer to one
 
 
 class Struct:
-    """A pointer to a record. Each annotated field takes eight bytes."""
+    """A pointer to a record. Each annotated field takes eight bytes, unless it is `Embedded`."""
 
 
 class Array(Generic[T]):
@@ -29,19 +30,30 @@ class Array(Generic[T]):
         raise NotImplementedError
 
 
-def size_of(struct: type[Struct]) -> int:
-    return 8 * len(struct.__annotations__)
-
-
 @cache
-def as_dtype(struct: type[Struct]) -> np.dtype:
-    return np.dtype([(name, np.int64) for name in struct.__annotations__])
+def annotations_of(struct_or_function: Any) -> dict[str, Any]:
+    return get_type_hints(struct_or_function, include_extras=True)
+
+
+def embedded_record(field_type: Any) -> type[Struct] | None:
+    is_embedded = get_origin(field_type) is Annotated and get_args(field_type)[1] == "embedded"
+    return get_args(field_type)[0] if is_embedded else None
 
 
 @cache
 def as_ctype(struct: type[Struct]) -> Any:
-    fields = [(name, ctypes.c_int64) for name in struct.__annotations__]
+    records = {name: embedded_record(field_type) for name, field_type in annotations_of(struct).items()}
+    fields = [(name, as_ctype(record) if record else ctypes.c_int64) for name, record in records.items()]
     return type(struct.__name__, (ctypes.Structure,), {"_fields_": fields})
+
+
+@cache
+def as_dtype(struct: type[Struct]) -> np.dtype:
+    return np.dtype(as_ctype(struct))
+
+
+def size_of(struct: type[Struct]) -> int:
+    return ctypes.sizeof(as_ctype(struct))
 
 
 def inline(function: F) -> F:
