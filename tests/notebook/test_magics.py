@@ -15,8 +15,8 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import workbench as wb
+from workbench.api import flags
 from workbench.api.build import kept_headers
-from workbench.notebook import flags
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +95,54 @@ def test_headers_from_cells_and_folders(shell, tmp_path, monkeypatch):
     includes = '#include "a.h"\n#include <b.h>\n#include "c.h"'
     cell(shell, "k", "A + B + C", f'-I "my lib"\n{includes}')
     assert result_of(shell, "k") == 321
+
+
+def header(shell, text, name="a.h"):
+    return shell.run_cell(f"%%cuda --header {name}\n{text}")
+
+
+def test_kernels_follow_an_edited_header(shell, backend, capsys, tmp_path):
+    header(shell, "#define A 1")
+    header(shell, '#include "a.h"', "outer.h")
+    cell(shell, "k", "A", '--name M\n#include "outer.h"\ntemplate <class T> __global__ void t(T* x) { x[0] = A; }')
+    cell(shell, "bystander", 9)
+    shell.ex("launch = k[1, 1]; special = t.specialize('int')")
+    for _ in range(12):  # on a GPU, enough to take the fast path
+        shell.ex("launch(x)")
+    header(shell, "#define A 2")
+    shell.ex("launch(x)")
+    assert shell.user_ns["x"][0] == 2
+    assert [result_of(shell, name) for name in ("k", "M.k", "t", "special", "bystander")] == [2, 2, 2, 2, 9]
+    assert "".join(capsys.readouterr()).count("again, since a.h changed") == 1
+    header(shell, "#define A 3")
+    shell.user_ns["M"].save(tmp_path / "m.cu")
+    assert result_of(shell, "k") == 3 and "#define A 3" in (tmp_path / "m.cu").read_text()
+
+
+@pytest.mark.gpu
+def test_a_hot_loop_on_device_arrays_follows_an_edited_header(shell):
+    header(shell, "#define A 1")
+    cell(shell, "k", "A", '\n#include "a.h"')
+    shell.ex("import cupy; x = cupy.asarray(x); launch = k[1, 1]")
+    for value in (1, 2, 1):
+        header(shell, f"#define A {value}")
+        shell.ex("for _ in range(20): launch(x)")
+        assert shell.user_ns["x"][0] == value
+
+
+def test_a_broken_header_stops_its_kernels_until_it_is_mended(shell):
+    good = "__device__ int a;\n__device__ int next() { return ++a; }"
+    header(shell, good)
+    cell(shell, "k", "next()", '--name M\n#include "a.h"')
+    assert result_of(shell, "k") == 1
+    assert header(shell, good.replace("++a", "oops")).error_in_exec
+    for use in ("k[1, 1](x)", "k[1, 1].trace(x)", "k.ptx", "M.globals"):
+        with pytest.raises(wb.CompileError, match="(?s)a.h changed.*oops"):
+            shell.ex(use)
+    header(shell, good)
+    assert result_of(shell, "k") == 2
+    header(shell, good.replace("int a;", "int a = 10;"))
+    assert result_of(shell, "k") == shell.user_ns["M"].globals["a"] == 11
 
 
 def test_builtins_and_variables_are_never_overwritten(shell, capsys):

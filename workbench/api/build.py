@@ -4,10 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from ..compiler import Argument, CompiledKernel, NeedsNewerArch, Program, Unit, compile_cuda, load_ptx
 from ..devices.cuda import discovery
 from ..devices.variables import Variables
+from ..errors import CompileError
 from . import settings
 
 if TYPE_CHECKING:
@@ -15,8 +17,16 @@ if TYPE_CHECKING:
     from ..devices.rehearsal import Ledger
     from ..devices.simulated import SimulatedProgram
 
-# The cells that `%%cuda --header FILE` has kept, by file name.
+# The cells that `%%cuda --header FILE` has kept, by file name. A build whose recipe has this very dict follows its edits.
 kept_headers: dict[str, str] = {}
+_followers: "WeakSet[Build]" = WeakSet()
+
+
+def keep_header(name: str, text: str) -> None:
+    """Store a header cell. Whatever was built from another text of it is built again when it is next used."""
+    kept_headers[name] = text
+    for build in list(_followers):
+        build.edited_headers[:] = [each for each, used in build.headers_used.items() if kept_headers.get(each) != used]
 
 
 def definition_of(name: str) -> re.Pattern[str]:
@@ -87,6 +97,30 @@ class Build:
         self.ledgers: dict[tuple[Program, str], Ledger] = {}  # by entry
         self._said: set[str] = set()
         self._newer: Unit | None = None
+        self.headers_used = {name: recipe.headers.get(name) for name in sorted(self.unit.included)}
+        self.edited_headers: list[str] = []  # the header cells that have changed since
+        self._successor: Build | None = None
+        if recipe.headers is kept_headers:
+            _followers.add(self)
+
+    def current(self) -> "Build":
+        """This build, or after an edit to one of its header cells, the same source built with the new text."""
+        if not self.edited_headers:
+            return self
+        if self._successor is None:
+            edit = f"{' and '.join(self.edited_headers)} changed"
+            kernels = ", ".join(self.unit.declarations) or "the module"
+            try:
+                self._successor = Build(self.recipe)
+            except CompileError as error:
+                raise CompileError(f"{edit}, and the source of {kernels} no longer compiles.\n{error}") from None
+            _followers.discard(self)  # outdated for good, even if the edit is undone
+            has_variables = any(each.space in ("global", "const") for each in self.unit.program.variables.values())
+            afresh = " Its __device__ and __constant__ variables start afresh." * has_variables
+            settings.tell(f"Compiled the source of {kernels} again, since {edit}.{afresh}")
+            if warnings := self._successor.unit.warnings:
+                settings.tell(warnings)
+        return self._successor.current()
 
     def resolve(
         self, name: str, template_arguments: Sequence[Any], arguments: Sequence[Argument] | None = None

@@ -37,17 +37,22 @@ class _Plan:
     pattern: repeats.Pattern | None = None
     repeat: Callable[..., bool] | None = None
     keywords: tuple[str, ...] = ()  # the parameters' names, for the repeat
+    edited_headers: Sequence[str] = ()  # its build's own list, since an edit outdates the repeat
 
 
 class Kernel:
     """A `__global__` function, with all its overloads and instantiations. `kernel[grid, block](*args)` runs it."""
 
     def __init__(self, build: Build, name: str, template_arguments: Sequence[Any] = ()) -> None:
-        self._build, self._name, self._template_arguments = build, name, tuple(template_arguments)
+        self._name, self._template_arguments = name, tuple(template_arguments)
         self._plans: dict[Hashable, _Plan] = {}
+        self._take_from(build.current())
+
+    def _take_from(self, build: Build) -> None:
+        self._deduces = build.unit.needs_arguments(self._name, self._template_arguments)
+        self._declarations = build.unit.declarations.get(build.unit.find(self._name) or self._name, [])
         self._fixed: CompiledKernel | None = None  # once it is known not to depend on the arguments
-        self._deduces = build.unit.needs_arguments(name, self._template_arguments)
-        self._declarations = build.unit.declarations.get(build.unit.find(name) or name, [])
+        self._build = build
 
     __iter__ = None  # or Python would iterate through __getitem__
 
@@ -115,6 +120,8 @@ class Kernel:
 
     def _compiled(self) -> CompiledKernel | None:
         """The compiled kernel, unless it takes a launch's arguments to choose one."""
+        if self._build.edited_headers:
+            self._take_from(self._build.current())
         if self._fixed is None and not self._deduces:
             self._fixed = self._build.resolve(self._name, self._template_arguments)
         return self._fixed
@@ -188,10 +195,10 @@ class Kernel:
                 f"{self._name}: template parameter {skipped[0]} comes before {given[-1]}, so it needs a value too. "
                 f"List one, or fix it with {self._name}.specialize(...)."
             )
-        build, macros = self._build, {name: value for name, value in values.items() if name not in given}
+        build, macros = self._build.current(), {name: value for name, value in values.items() if name not in given}
         if macros:
-            build = Build(build.recipe.with_values(macros))
-            build.variables.adopt(self._build.variables)
+            original, build = build, Build(build.recipe.with_values(macros))
+            build.variables.adopt(original.variables)
         return Kernel(build, self._name, self._template_arguments + tuple(values[name] for name in given))._checked()
 
 
@@ -218,6 +225,8 @@ class Launch:
 
     def __call__(self, /, *args: Any, **by_name: Any) -> None:
         plan = self._plan
+        if plan.edited_headers:
+            plan.repeat, plan.edited_headers = None, ()
         if plan.repeat is None or not plan.repeat(_merged(plan.keywords, args, by_name) if by_name else args):
             self._run(args, by_name)
 
@@ -264,6 +273,7 @@ class Launch:
             return
         if plan.repeat is None or pattern != plan.pattern:
             plan.pattern, plan.keywords, plan.repeat = pattern, keywords, repeats.repeater(pattern, call, staged)
+            plan.edited_headers = call.build.edited_headers
         plan.repeat(values, clear=True)
 
     def _whole_call(self, args: Sequence[Any], by_name: Mapping[str, Any]) -> Call:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from ..compiler import kernel_names, read_source
 from ..errors import CompileError
-from ..notebook import flags
-from . import saving
+from . import flags, saving, settings
 from .build import Build, Recipe, kept_headers
 from .module import Module, compile_and_tell
+
+_CELLS_READ = "%%cuda, %%ptx or %%writefile NAME.cu line"
 
 
 def load(path: str | os.PathLike[str]) -> Module:
@@ -46,7 +47,7 @@ def recipe_for(
     if any(os.path.isfile(folder / name) for name in quoted):
         folders.append(folder.absolute())
     options = (*(f"-I{each}" for each in folders), *chosen.options)
-    return Recipe(source, options, chosen.defines, chosen.arch, dict(headers), path)
+    return Recipe(source, options, chosen.defines, chosen.arch, headers, path)
 
 
 def names_in(magic: str, source: str) -> list[str]:
@@ -55,21 +56,58 @@ def names_in(magic: str, source: str) -> list[str]:
 
 
 def _load_notebook(file: Path, text: str) -> Module:
-    module = Module()
+    module, cells = Module(), list(_code_cells(file, text))
     headers: dict[str, str] = {}
-    for number, cell in _code_cells(file, text):
+    sources = []
+    for number, cell in cells:
+        where = f"Cell {number} of {file.name}"
         if (match := flags.MAGIC.match(cell)) is None:
+            if "__global__" in cell:
+                module._remarks.append(f"{where} has __global__ in it, but starts with no {_CELLS_READ}.")
             continue
-        magic, source = match[1], "\n" * match[0].count("\n") + cell[match.end() :]
+        magic, line, source = match[1], match[2] or "", "\n" * match[0].count("\n") + cell[match.end() :]
         try:
-            chosen = flags.parse(match[2] or "")
-            if chosen.header is not None:
-                headers[chosen.header] = source
-            if chosen.header is None or names_in(magic, source):
-                module._add(Build(recipe_for(magic, source, chosen, headers, file.parent)))
+            if magic in ("cuda", "ptx"):
+                chosen = flags.parse(line)
+                if chosen.header is not None:
+                    headers[chosen.header] = source
+            else:
+                name, source = _written_file(line, source, headers)
+                if name.suffix not in (".cu", ".cuh", ".h", ".hpp", ".ptx"):
+                    if "__global__" in source:
+                        module._remarks.append(f"{where} has __global__ in it, but {name} is no .cu file.")
+                    continue
+                magic = "ptx" if name.suffix == ".ptx" else "cuda"
+                chosen = flags.Flags(header=None if name.suffix in (".cu", ".ptx") else name.name)
         except CompileError as error:
-            module._add_failure(names_in(magic, source), f"Cell {number} of {file.name} does not compile.\n{error}")
+            module._add_failure(names_in(magic, source), f"{where} does not compile.\n{error}")
+            continue
+        if chosen.header is None or names_in(magic, source):
+            sources.append((where, magic, source, chosen, dict(headers)))
+    for where, magic, source, chosen, headers_above in sources:
+        try:
+            module._add(build := Build(recipe_for(magic, source, chosen, headers | headers_above, file.parent)))
+        except CompileError as error:
+            module._add_failure(names_in(magic, source), f"{where} does not compile.\n{error}")
+        else:
+            if not build.unit.declarations:
+                module._remarks.append(f"{where}: {build.unit.notice}")
+    if not list(module):
+        failures = dict.fromkeys(home for home in module._homes.values() if isinstance(home, str))
+        if not failures and not module._remarks:
+            module._remarks.append(f"No code cell of {file.name} defines a kernel under a {_CELLS_READ}.")
+        settings.tell("\n".join([f"wb.load found no kernel in {file.name}.", *failures, *module._remarks]))
     return module
+
+
+def _written_file(line: str, source: str, files: dict[str, str]) -> tuple[Path, str]:
+    """The name and whole text of a `%%writefile` cell's file, which goes into `files` for others to include."""
+    words = flags.split(line)
+    name = Path(next((word for word in words if not word.startswith("-")), "unnamed"))
+    if {"-a", "--append"} & set(words) and name.as_posix() in files:
+        source = files[name.as_posix()].removesuffix("\n") + source
+    files[name.as_posix()] = files[name.name] = source
+    return name, source
 
 
 def _code_cells(file: Path, text: str) -> Iterator[tuple[int, str]]:

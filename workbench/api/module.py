@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..errors import CompileError, WorkbenchError
-from ..notebook import flags
-from . import saving, settings
+from . import flags, saving, settings
 from .build import Build, Recipe, kept_headers
 from .globals import Globals
 from .kernel import Kernel
@@ -26,6 +25,7 @@ class Module:
         self._homes: dict[str, Build | str] = {}
         self._builds: list[Build] = []
         self._kernels: dict[str, Kernel] = {}
+        self._remarks: list[str] = []  # why kernels that a notebook was meant to hold may be missing
         for build in builds:
             self._add(build)
 
@@ -35,7 +35,7 @@ class Module:
         return self._kernels[name]
 
     def __getattr__(self, name: str) -> Kernel:
-        if name.startswith("__") or name in ("_homes", "_builds", "_kernels"):
+        if name.startswith("__") or name in ("_homes", "_builds", "_kernels", "_remarks"):
             raise AttributeError(name)
         return self[name]
 
@@ -55,19 +55,19 @@ class Module:
     @property
     def globals(self) -> Globals:
         """The `__device__` and `__constant__` variables, to read or assign by name."""
-        return Globals(self._builds)
+        return Globals([build.current() for build in self._builds])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the source to a `.cu` file that stands alone, or the PTX to a `.ptx` file."""
+        """Write the source to a `.cu` file that stands alone, or the compiled code to a `.ptx` or `.cubin` file."""
         in_use = [build for build in self._builds if build in self._homes.values()]
-        saving.save(in_use or self._builds, path)
+        saving.save([build.current() for build in in_use or self._builds], path)
 
     def __repr__(self) -> str:
         lines = [
             repr(self[name]) if isinstance(home, Build) else f"{name}: did not compile"
             for name, home in self._homes.items()
         ]
-        return "\n".join(lines) or "A module with no kernels"
+        return "\n".join(lines or ["A module with no kernels", *self._remarks])
 
     def _add(self, build: Build) -> None:
         self._builds.append(build)
@@ -75,6 +75,8 @@ class Module:
 
     def _add_failure(self, names: Sequence[str], message: str) -> None:
         self._homes |= dict.fromkeys(names, message)
+        if not names:
+            self._remarks.append(message)
 
     def _home(self, name: str) -> Build:
         if not isinstance(name, str):
@@ -91,7 +93,7 @@ class Module:
             raise CompileError(home)
         guesses = difflib.get_close_matches(key, self._homes, n=1, cutoff=0.7)
         known = f"Did you mean {guesses[0]}?" if guesses else f"It has {', '.join(self._homes) or 'none'}."
-        raise NoSuchKernel(f"This module has no kernel called {name}. {known}")
+        raise NoSuchKernel("\n".join([f"This module has no kernel called {name}. {known}", *self._remarks]))
 
 
 def compile(
@@ -107,7 +109,7 @@ def compile(
     if defines is not None and not isinstance(defines, Mapping):
         raise CompileError('wb.compile: defines must be a mapping, such as {"TILE": 16}.')
     words = flags.split(options) if isinstance(options, str) else tuple(map(str, options or ()))
-    return compile_and_tell(Recipe(source, words, dict(defines or {}), arch, dict(kept_headers)))
+    return compile_and_tell(Recipe(source, words, dict(defines or {}), arch, kept_headers))
 
 
 def compile_and_tell(recipe: Recipe) -> Module:

@@ -7,24 +7,36 @@ from collections.abc import Mapping, Sequence
 from itertools import filterfalse
 from pathlib import Path
 
+from ..compiler import Program
 from ..compiler.options import macro_text
 from ..errors import CompileError, WorkbenchError
+from . import settings
 from .build import Build, Recipe
 
 _FLAGS_COMMENT = "// Compiler flags, which wb.load applies: "
+_NOT_WRITTEN = (".ipynb", ".fatbin", ".sass", ".ltoir", ".o", ".obj", ".a", ".lib", ".so", ".dll", ".exe")
 _DEFINE = re.compile(r"-D(\w+)(?:=(.*))?")
 _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">].*$')
 
 
 def save(builds: Sequence[Build], path: str | os.PathLike[str]) -> None:
     file = Path(os.path.expanduser(path))
-    if file.suffix.lower() == ".ipynb":
-        raise WorkbenchError(f"A module is saved as .cu or .ptx, not as a notebook. Try {file.with_suffix('.cu')}.")
-    text = _ptx(builds) if file.suffix.lower() == ".ptx" else _cuda(builds)
+    suffix = file.suffix.lower()
+    if suffix in _NOT_WRITTEN:
+        raise WorkbenchError(f"A module is saved as .cu, .ptx or .cubin, not {suffix}. Try {file.with_suffix('.cu')}.")
+    if suffix == ".cubin":
+        data = _program(builds, suffix).cubin
+        if not data:
+            raise WorkbenchError("This module has PTX but no machine code, so there is no cubin. Save it as .ptx.")
+    else:
+        text = _program(builds, suffix).ptx if suffix == ".ptx" else _cuda(builds)
+        data = text.encode(errors="surrogateescape")
     try:
-        file.write_text(text, encoding="utf-8", errors="surrogateescape", newline="\n")
+        file.write_bytes(data)
     except OSError as error:
         raise WorkbenchError(f"Cannot write {file}: {error.strerror}.") from None
+    if suffix not in (".cu", ".cuh", ".h", ".hpp", ".ptx", ".cubin"):
+        settings.tell(f"Wrote CUDA source to {file}. For compiled code, name a .ptx or .cubin file.")
 
 
 def saved_flags(text: str) -> str:
@@ -33,12 +45,12 @@ def saved_flags(text: str) -> str:
     return last.removeprefix(_FLAGS_COMMENT) if last.startswith(_FLAGS_COMMENT) else ""
 
 
-def _ptx(builds: Sequence[Build]) -> str:
+def _program(builds: Sequence[Build], suffix: str) -> Program:
     if len(builds) != 1 or not builds[0].unit.program.kernels:
         raise WorkbenchError(
-            "A .ptx file holds the plain kernels of one cell. Save this module as .cu, or write out one kernel.ptx."
+            f"A {suffix} file holds the plain kernels of one cell. Save this module as .cu, or write out one kernel.ptx."
         )
-    return builds[0].unit.program.ptx
+    return builds[0].unit.program
 
 
 def _cuda(builds: Sequence[Build]) -> str:

@@ -108,6 +108,11 @@ class Unit:
                 lines.append(f"Write {mistyped[0]} with two underscores on each side.")
         return "\n".join(lines)
 
+    @property
+    def included(self) -> set[str]:
+        """The names of the headers that the source asks for, directly or not."""
+        return self._cell.sources.included | set(self._cell.sources.pre_includes) if self._cell else set()
+
     def retarget(self, arch: str) -> "Unit":
         """The same source, as compiled for a GPU of this architecture."""
         return Unit(self.source, build(self._cell, arch)[0], self._cell) if self._cell else self

@@ -6,14 +6,13 @@ from collections.abc import MutableMapping, Sequence
 from keyword import iskeyword
 from typing import Any, NoReturn
 
-from ..api import settings
-from ..api.build import Build, kept_headers
+from ..api import flags, settings
+from ..api.build import Build, keep_header, kept_headers
 from ..api.kernel import Kernel
 from ..api.loading import names_in, recipe_for
 from ..api.module import Module
 from ..compiler.source.files import working_folder
 from ..errors import CompileError, hide_traceback
-from . import flags
 
 
 class StaleError(CompileError, AttributeError):
@@ -50,11 +49,12 @@ class Cells:
         chosen = flags.Flags()
         try:
             chosen = flags.parse(line)
+            if chosen.header is not None:
+                keep_header(chosen.header, source)  # even if it is broken: no kernel may go on with the old text
             build = Build(recipe_for(magic, source, chosen, kept_headers, working_folder()))
         except (CompileError, KeyboardInterrupt) as error:
             if isinstance(error, KeyboardInterrupt):
                 hide_traceback(error, "The compile was stopped.")
-            kept_headers.pop(chosen.header or "", None)
             self._make_stale(names_in(magic, source), chosen.name, cell_id)
             raise
         settings.announce_backend()
@@ -68,7 +68,6 @@ class Cells:
         for qualified, name in _python_names(list(module)).items():
             remarks.append(self._bind(bound, name, module[qualified]))
         if chosen.header is not None:
-            kept_headers[chosen.header] = source
             remarks.append(f'Kept for later cells to #include "{chosen.header}".')
         if chosen.header is None or unit.declarations:
             remarks.append(unit.notice)

@@ -14,8 +14,8 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, nee
 
 import workbench as wb
 
+from ..api.flags import MAGIC
 from ..errors import ArgumentError, hide_traceback
-from .flags import MAGIC
 
 _EXAMPLES = {
     "compare": "%compare y, expected",

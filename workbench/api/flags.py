@@ -8,8 +8,9 @@ from keyword import iskeyword
 
 from ..errors import CompileError
 
-# The start of a cell, up to the end of the magic's line. Blank lines and magics such as %%time may come first.
-MAGIC = re.compile(r"(?:[ \t]*(?:%%time|%%capture.*)?\n)*[ \t]*%%(cuda|ptx)(?:[ \t]+(.*))?(?:\n|$)")
+# The start of a cell, up to the end of the magic's line. Blank lines, magics such as %%time and, on Colab, comments
+# such as #@title may come first.
+MAGIC = re.compile(r"(?:[ \t]*(?:%%time|%%capture.*|#.*)?\n)*[ \t]*%%(cuda|ptx|writefile|file)(?:[ \t]+(.*))?(?:\n|$)")
 _USAGE = 'The flags are --name M, -D NAME=VALUE, -I FOLDER, --arch sm_80, -c "compiler flags" and --header FILE.'
 
 # The flags that take a value, under each spelling.

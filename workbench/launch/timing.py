@@ -1,0 +1,3 @@
+from ..measure.timing import Timing, Timings
+
+__all__ = ["Timing", "Timings"]
