@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..devices.rehearsal import Ledger
     from ..devices.simulated import SimulatedProgram
 
-# The cells that `%%cuda --header FILE` has kept, by file name. A build whose recipe has this very dict follows its edits.
+# The cells that `%%cuda --header FILE` has kept, by name. A build whose recipe has this very dict follows its edits.
 kept_headers: dict[str, str] = {}
 _followers: "WeakSet[Build]" = WeakSet()
 

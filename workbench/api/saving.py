@@ -48,7 +48,7 @@ def saved_flags(text: str) -> str:
 def _program(builds: Sequence[Build], suffix: str) -> Program:
     if len(builds) != 1 or not builds[0].unit.program.kernels:
         raise WorkbenchError(
-            f"A {suffix} file holds the plain kernels of one cell. Save this module as .cu, or write out one kernel.ptx."
+            f"A {suffix} file holds the plain kernels of one cell. Save this module as .cu, or write out a kernel.ptx."
         )
     return builds[0].unit.program
 
