@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .memory.backing import Journal
+from .tape import Tape
 
 Dim3 = tuple[int, int, int]
 
@@ -48,5 +49,6 @@ class Job:
     blocks: Sequence[int] | None = None  # linear indices of the only blocks to run
     max_instructions: int | None = None  # a cap on warp instructions
     journal: Journal | None = None
+    tape: Tape | None = None  # with `trace`: keep this, and do no checking, counting or logging
     # Called about ten times a second, on the calling thread, with the blocks finished and the blocks in all.
     progress: Callable[[int, int], None] | None = None

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import LaunchError
 from .core import state
-from .core.codes import MOST_EVENTS, PLANE_BYTES, Status
+from .core.codes import MOST_EVENTS, PLANE_BYTES, Space, Status
 from .decode.program import ParameterPreset, Program
 from .decode.special_registers import MULTIPROCESSORS, VALUES, Threads
 from .engine import warm_up
@@ -46,6 +46,7 @@ class _Simulation:
         self.failures: list[BaseException] = []
         self.fetcher = self.memory.fetcher(self.failures)
         self.tables = self._tables()
+        self.writers = self._writers() if job.trace and not job.tape else {}
         self.machine = self._machine()
         self.address = ctypes.addressof(self.machine)
         self.notebook = LaunchLog()
@@ -64,13 +65,21 @@ class _Simulation:
         }
         return tables if job.blocks is None else tables | {"chosen": np.array([*job.blocks, 0], np.int64)}
 
+    def _writers(self) -> dict[int, np.ndarray]:
+        regions, writers = self.workspace.regions, {}
+        for tag, place in self.memory.places.items():
+            if place.space == Space.GLOBAL:
+                writers[tag] = np.zeros(-(-place.size // max(regions["item"][tag], 1)), np.int64)
+                regions["writers"][tag] = writers[tag].ctypes.data
+        return writers
+
     def _machine(self) -> Any:
         job, program = self.job, self.program
-        threads, checks = math.prod(job.block), job.check or job.trace
+        threads, checks = math.prod(job.block), (job.check or job.trace) and not job.tape
         warps = -(-threads // 32)
         return as_ctype(state.Machine)(
             **{name: table.ctypes.data for name, table in self.tables.items()}, **self.workspace.fields,
-            checking=checks, watching=checks, tracing=job.trace,
+            checking=checks, watching=checks, tracing=job.trace, tape=job.tape.address if job.tape else 0,
             entry=program.entry, code_size=len(program.code), callee_count=len(program.callees),
             plane_count=program.plane_count, preset_bytes=len(program.presets) * PLANE_BYTES,
             frame_size=program.frame_size, shared_size=self.memory.shared_size, has_shared=bool(program.shared),
@@ -118,7 +127,7 @@ class _Simulation:
             tables["tallies"], tables["traffic"], tables["log"][: machine.log_count], bool(machine.log_full),
             log_limit=MOST_LOGGED_ELEMENTS,
             stopped_watching=bool(machine.checking and (machine.shadow_full or not machine.watching)),
-            starved=bool(machine.starved),
+            starved=bool(machine.starved), writers=self.writers, blocks_interact=bool(machine.blocks_interact),
         )  # fmt: skip
 
 

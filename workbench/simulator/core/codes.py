@@ -22,6 +22,7 @@ MOST_EVENTS = 4096
 MOST_DEFERRED = 4096  # reads of shared memory that the race checker has yet to record
 MOST_MBARRIERS = 512
 FETCH_SHIFT = 18  # lazily fetched arrays arrive 256 KB at a time
+WRITER_BLOCK_SHIFT, WRITER_PC_SHIFT = 29, 10  # an element's last writer is  (block + 1) << 29 | pc << 10 | thread
 FRAME_HEADER = 16  # the bytes of a call frame that hold the call's position and the callee
 
 # The planes that every kernel has, by number.
@@ -52,6 +53,7 @@ class OpKind(IntEnum):
     CLOCK = auto()
     SLEEP = auto()
     NOTHING = auto()
+    RECORD = auto()  # copy registers to the tape
     PYTHON = auto()
 
 
@@ -91,6 +93,14 @@ class Access(IntEnum):
     READ = 0
     WRITE = auto()
     ATOMIC = auto()
+
+
+class Keep(IntFlag):
+    """What a tape keeps of an op."""
+
+    REGISTERS = auto()
+    LOADS = auto()
+    STORES = auto()  # and atomics
 
 
 class Channel(IntEnum):

@@ -12,6 +12,7 @@ from .collectives import give_up_waiting, meet, store_shuffled, try_to_meet
 from .mbarriers import signal
 from .memory import access_memory, copy_async
 from .ordering import commit_group, fence, wait_group
+from .recording import tape_registers
 from .state import Block, Machine, Op, Warp
 from .whole_warps import serve_run, serve_tile
 
@@ -76,6 +77,8 @@ def control(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
     elif kind == OpKind.SLEEP:
         for lane in lanes(mask & -mask):
             m.slept += plane(warp.registers, op, 0)[lane]
+    elif kind == OpKind.RECORD:
+        tape_registers(m, warp, op, mask)
     elif kind == OpKind.PYTHON:
         m.status, m.op, m.op_lanes = Status.NEEDS_PYTHON, op, mask
     elif m.watching:

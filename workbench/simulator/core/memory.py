@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from ..native import U32, Array, below, inline, invoke, lanes, lowest, memcpy, memset, outline
+from ..native import U32, Array, below, inline, invoke, lanes, lowest, memcpy, memset, outline, popcount
 from .basics import (
     DATA,
     compute_addresses,
@@ -33,6 +33,7 @@ from .codes import (
 )
 from .ordering import read_flag, write_flag
 from .races import STRONG
+from .recording import note_writers, tape_access
 from .state import Machine, Op, Region, Storage
 from .traffic import count_request, log_request
 from .watching import watch
@@ -151,19 +152,25 @@ def update(m: Machine, op: Op, registers: Array[U32], region: Region, storage: S
 
 @outline
 def access_local(m: Machine, op: Op, registers: Array[U32], region: Region, mask: int, depth: int) -> None:
+    served = 0
     for lane in lanes(mask):
         owner = m.owners[lane]
         if depth > depth_of(m.warp, owner) or op.kind == OpKind.ATOMIC:
             refuse(m, op, registers, lane, op.kind != OpKind.LOAD, EventKind.OUT_OF_BOUNDS)
         else:
+            served |= 1 << lane
             offset = m.addresses[lane] - (depth << DEPTH_SHIFT) - region.origin
             host = frame_of(m, m.block, m.warp, owner, depth) + offset
             m.changes += move_lane(m, op, registers, lane, host, DATA, op.kind == OpKind.STORE) != 0
+    if m.tape and served:
+        tape_access(m, op, region, region.storage, served, op.kind == OpKind.STORE, depth)
 
 
 @outline
 def record(m: Machine, op: Op, global_lanes: int, shared_lanes: int, other_lanes: int, refused: int) -> None:
     access = Access.READ if op.kind == OpKind.LOAD else Access.WRITE if op.kind == OpKind.STORE else Access.ATOMIC
+    m.tallies[op.pc].requests += (global_lanes | shared_lanes) != 0
+    m.tallies[op.pc].requesting_lanes += popcount(global_lanes | shared_lanes)
     if global_lanes:
         count_request(m, op, Space.GLOBAL, global_lanes, access)
     if shared_lanes:
@@ -220,11 +227,15 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
                     m, op, registers, region, storage, group, Access.ATOMIC if op.flags & STRONG and stores else access
                 )
             move(m, op, registers, group, storage.host - region.origin, stores)
+        if m.tape:
+            tape_access(m, op, region, storage, group, access, 0)
+        elif region.writers and storage.written:
+            note_writers(m, op, region, group, access)
         if space == Space.GLOBAL and op.kind != OpKind.STORE and (storage.writable or storage.written):
             block.tainted = 2
     if block.tainted == 2:  # only now, so that one lane's read does not cast doubt on another lane's fault
         block.tainted = warp.tainted = block.read_global = 1
-    if m.tracing and not op.flags & Flag.QUIET:
+    if m.tracing and not m.tape and not op.flags & Flag.QUIET:
         record(m, op, global_lanes, shared_lanes, const_lanes, refused)
 
 

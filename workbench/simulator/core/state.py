@@ -33,6 +33,8 @@ class Tally(Struct):
     runs: int
     active_lanes: int
     atomics: int
+    requests: int  # to global or shared memory
+    requesting_lanes: int
 
 
 class Traffic(Struct):
@@ -55,6 +57,36 @@ class Logged(Struct):
     phase: int
     shape: int  # width << 8 | Channel << 2 | Access
     refused: int  # the request's lanes whose access was bad, which have no rows
+
+
+class TapeRow(Struct):
+    time: int
+    pc: int
+    warp: int
+    mask: int
+    phase: int
+    depth: int  # of calls: the lanes' own, or that of the frame which they access
+    first_plane: int
+    tag: int  # this and the rest are 0 unless it is an access
+    width: int
+    access: int
+
+
+class Tape(Struct):
+    """See `simulator/tape.py`."""
+
+    block: int
+    warp: int  # -1 for all
+    keeps: Array[U8]
+    spaces: int  # a bit for each
+    threads_left: int
+    time: int
+    rows: Array[TapeRow]
+    row_count: int
+    planes: int
+    plane_count: int
+    room: int
+    is_full: int
 
 
 class Callee(Struct):
@@ -97,6 +129,7 @@ class Region(Struct):
     item: int  # bytes in an element
     run_starts: int  # in how many places a run of 32 words can start; 0 unless it is global memory, and all present
     storage: Storage
+    writers: Array[int]  # in a trace, the last of each element of global memory
 
 
 class Deferred(Struct):
@@ -366,5 +399,7 @@ class Machine(Struct):
     log_count: int
     log_room: int  # in elements
     log_full: int
+    blocks_interact: int  # one touched an element that another had written
+    tape: Tape  # in a replay
 
     allocations: Allocation

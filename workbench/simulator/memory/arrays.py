@@ -56,7 +56,7 @@ class Memory:
         storage = ctypes.addressof(backing.storage) if backing else 0
         has_runs = place.space == Space.GLOBAL and backing and not backing.storage.present
         run_starts = max(place.size - PLANE_BYTES + 1, 0) if has_runs else 0
-        self._regions[place.tag] = (place.space, place.address, place.size, place.origin, item, run_starts, storage)
+        self._regions[place.tag] = (place.space, place.address, place.size, place.origin, item, run_starts, storage, 0)
         self.places[place.tag] = place
         if backing:
             self.backings[place.tag] = backing

@@ -1,8 +1,9 @@
 """Shuffles, votes and the other instructions that the lanes of a warp perform together."""
 
-from ....ptx.syntax import Operand
+from ....ptx.syntax import Operand, Register
 from ...core.codes import SPARE_PLANE, ZERO_PLANE, Collective, OpKind
-from ..assembler import Assembler
+from ...tape import RECORD
+from ..assembler import Assembler, planes_for
 from .table import SINK, Words, instruction
 
 
@@ -52,6 +53,13 @@ def reduce(out: Assembler, words: Words) -> None:
 @instruction("elect.sync")
 def elect(out: Assembler, words: Words) -> None:
     _emit(out, words, Collective.ELECT, words.take_pair())
+
+
+@instruction(RECORD)
+def record(out: Assembler, words: Words) -> None:
+    ends, registers = words.take(), [each for each in words.operands if isinstance(each, Register)]
+    planes = [out.registers[each.name] + word for each in registers for word in range(planes_for(each.type))]
+    out.emit(OpKind.RECORD, planes, width=len(planes), mode=ends == 1)
 
 
 @instruction("activemask")

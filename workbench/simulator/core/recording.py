@@ -1,0 +1,89 @@
+"""What a trace keeps for replays: each element's last writer. And what a replay keeps: a tape of one block."""
+
+from typing import cast
+
+from ..native import U32, Array, below, inline, lanes, lowest, memcpy, outline, popcount
+from ..native.planes import lanes_equal
+from .basics import depth_of, frame_of, plane, read_item, tag_of, thread_of
+from .codes import FRAME_PLANE, PLANE_BYTES, WRITER_BLOCK_SHIFT, WRITER_PC_SHIFT, Access, Keep, Space, Status
+from .state import Machine, Op, Region, Storage, Tape, TapeRow, Warp
+
+
+@inline
+def append(m: Machine, tape: Tape, op: Op, mask: int, planes: int) -> TapeRow:
+    """A row with room for some planes. The one that fills the tape ends the launch, and lies in its margin."""
+    row = tape.rows[tape.row_count]
+    row.time, row.pc, row.warp, row.mask, row.phase = tape.time, op.pc, m.warp.index, mask, m.block.phase
+    row.first_plane = tape.plane_count
+    if tape.row_count < tape.room and tape.plane_count + planes <= tape.room:
+        tape.row_count += 1
+        tape.plane_count += planes
+    else:
+        tape.is_full, m.status = True, Status.FINISHED
+    return row
+
+
+@inline
+def tape_plane(tape: Tape, row: TapeRow, position: int) -> Array[U32]:
+    return cast(Array[U32], tape.planes + (row.first_plane + position) * PLANE_BYTES)
+
+
+@inline
+def follows(tape: Tape, warp: Warp) -> bool:
+    return tape.warp < 0 or tape.warp == warp.index
+
+
+@outline
+def tape_registers(m: Machine, warp: Warp, op: Op, mask: int) -> None:
+    """A RECORD op copies its `width` operands, with a row for each call depth. Its `mode` says that the lanes end."""
+    tape = m.tape
+    if m.block.index != tape.block:
+        return
+    tape.time += 1
+    left = mask if tape.keeps[op.pc] and follows(tape, warp) else 0
+    depths = cast(Array[U32], cast(int, warp.registers) + (FRAME_PLANE + 1) * PLANE_BYTES)
+    while left:
+        group = left & lanes_equal(depths, depths[lowest(left)])
+        left &= ~group
+        row = append(m, tape, op, group, op.width)
+        row.depth = depth_of(warp, lowest(group))
+        for position in range(op.width):
+            memcpy(tape_plane(tape, row, position), plane(warp.registers, op, position), PLANE_BYTES)
+    tape.threads_left -= op.mode * popcount(mask)
+    if not tape.threads_left:
+        m.status = Status.FINISHED
+
+
+@outline
+def tape_access(m: Machine, op: Op, region: Region, storage: Storage, mask: int, access: int, depth: int) -> None:
+    """After an access: a plane of offsets from the region's origin, then planes of the bytes that are there now."""
+    tape, is_local = m.tape, region.space == Space.LOCAL
+    if m.block.index != tape.block:
+        return
+    tape.time += 1
+    wanted = Keep.LOADS if access == Access.READ else Keep.STORES
+    if not tape.keeps[op.pc] & wanted or not tape.spaces >> region.space & 1 or is_local and not follows(tape, m.warp):
+        return
+    item, words = min(op.width, 4), op.width + 3 >> 2
+    row = append(m, tape, op, mask, 1 + words)
+    row.depth, row.tag, row.width, row.access = depth, tag_of(region.low), op.width, access
+    for lane in lanes(mask):
+        offsets = tape_plane(tape, row, 0)
+        offsets[lane] = m.addresses[lane] - region.origin
+        start = frame_of(m, m.block, m.warp, m.owners[lane], depth) if is_local else storage.host
+        for word in range(words):
+            tape_plane(tape, row, 1 + word)[lane] = read_item(start + offsets[lane] + 4 * word, item, 0)
+
+
+@outline
+def note_writers(m: Machine, op: Op, region: Region, mask: int, access: int) -> None:
+    """Stamp the elements that a request writes, and notice a block that touches what another wrote."""
+    stamp = (m.block.index + 1) << WRITER_BLOCK_SHIFT | op.pc << WRITER_PC_SHIFT
+    for lane in lanes(mask):
+        offset = m.addresses[lane] - region.low
+        for element in range(offset // region.item, (offset + op.width - 1) // region.item + 1):
+            earlier = region.writers[element]
+            if earlier and not below(earlier ^ stamp, 1 << WRITER_BLOCK_SHIFT):
+                m.blocks_interact = True
+            if access != Access.READ:
+                region.writers[element] = stamp | thread_of(m.warp, m.owners[lane])
