@@ -18,9 +18,9 @@ STAMP := .venv/installed-cuda$(CUDA_MAJOR)
 # The tests compile the few modules that they import; pip would compile them all.
 PIP_FLAGS_test := --no-compile
 
-.PHONY: lab test lint benchmark test-setup
+.PHONY: lab test lint benchmark lab-setup test-setup
 
-lab: $(STAMP)-lab
+lab: lab-setup
 	$(BIN)/jupyter lab --allow-root $(ARGS) --ServerApp.root_dir=. notebooks/01_first_kernel.ipynb
 
 # The workers share one cache, which is not the user's.
@@ -37,12 +37,19 @@ benchmark: test-setup
 	$(BIN)/python -m pip install --quiet numba
 	$(BIN)/python tests/benchmarks/speed.py
 
-test-setup: $(STAMP)-test
+lab-setup: $(STAMP)-lab .venv/installed-tools
+test-setup: $(STAMP)-test .venv/installed-tools
 
 # pip copies the highlighting extension even in an editable install, so a change to it installs again.
-# CuTe's wheel asks for any cuda-python; naming CuPy's version saves pip a long search.
 $(STAMP)-%: pyproject.toml $(wildcard workbench/views/highlighting/*.json workbench/views/highlighting/static/*) $(STAMP)
-	$(BIN)/python -m pip install $(PIP_FLAGS_$*) --editable ".[cuda$(CUDA_MAJOR),cute,$*]" "cuda-python==$(CUDA_MAJOR).*"
+	$(BIN)/python -m pip install $(PIP_FLAGS_$*) --editable ".[cuda$(CUDA_MAJOR),$*]"
+	@touch $@
+
+# Only the headers of CuTe's wheel are used, and its dependencies would replace CuPy's cuda-bindings.
+.venv/installed-tools: workbench/compiler/tools.py $(STAMP)
+	$(BIN)/python -m pip install --no-compile --no-deps "nvidia-cutlass>=4.2"
+	$(BIN)/python -m workbench install-nvcc
+	@command -v g++ >/dev/null || echo "Whole programs also need g++. On Debian or Ubuntu: sudo apt install g++"
 	@touch $@
 
 # CuPy's flavours overwrite each other, so another flavour starts from an empty venv.

@@ -27,6 +27,13 @@ dependencies:
   - cuda-pathfinder>=1.3.4
   - cuda-version>=12.8
   - cupy-core>=13.4
+  # With conda's cuda-python in place, pip does not put its own over CuPy's cuda-bindings for CuTe's sake.
+  - cuda-python
+  # For whole programs and machine code.
+  - cuda-nvcc
+  - cuda-nvdisasm
+  - gxx
+  - libcurand-dev
   - pip
   - pip:
       - nvidia-cutlass>=4.2

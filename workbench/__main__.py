@@ -1,10 +1,13 @@
 """`python -m workbench`: which back end would run, what is installed, and what to install for the rest."""
 
+import argparse
 import platform
+import sys
 from importlib import metadata
 
 from .api import settings
 from .compiler import describe_toolchain
+from .compiler.tools import INSTALL_TOOL, find_tool, install_nvcc
 from .devices.cuda import discovery
 from .errors import WorkbenchError
 
@@ -20,6 +23,7 @@ _PACKAGES = {
     "ipywidgets": (["ipywidgets"], "live pictures"),
     "JupyterLab": (["jupyterlab"], "the tutorials, unless you have another Jupyter"),
 }
+_TOOLS = {"nvcc": "whole programs", "g++": "whole programs", "nvdisasm": "machine code"}
 _CUPY = ["cupy-cuda13x", "cupy-cuda12x", "cupy", "cupy-core"]
 
 
@@ -35,6 +39,8 @@ def report() -> list[tuple[str, str]]:
         *_gpu_rows(),
         *describe_toolchain(),
     ]
+    for name, purpose in _TOOLS.items():
+        rows.append((name, str(find_tool(name) or f"missing; for {purpose}: {INSTALL_TOOL[name]}")))
     for label, (names, purpose) in _PACKAGES.items():
         found = ", ".join(_versions(names).values())
         rows.append((label, found or f"missing; for {purpose}: pip install {names[0]}"))
@@ -65,12 +71,20 @@ def _versions(names: list[str]) -> dict[str, str]:
     return found
 
 
-def main() -> None:
+def print_report() -> int:
     rows = report()
     width = max(len(label) for label, _ in rows)
     for label, text in rows:
         print(f"{label:<{width}}  {text}")
+    return 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m workbench", description="With no command, report what is installed.")
+    commands = parser.add_subparsers(dest="command")
+    commands.add_parser("install-nvcc", help="install nvcc and nvdisasm where they disturb no other package")
+    return install_nvcc() if parser.parse_args().command == "install-nvcc" else print_report()
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,6 +1,7 @@
 """Plain pip installs the package into a bare venv, where it works with no CuPy, CUDA toolkit or C++ compiler."""
 
 import io
+import json
 import os
 import pickle
 import re
@@ -47,8 +48,10 @@ class Machine:
         self.pip("uninstall", "--yes", PROJECT["name"])
         self.pip("install", "--no-compile", source)
 
-    def python(self, *arguments):
-        return output_of(self._python, "-X", "utf8", *arguments, cwd=self.folder, env=self._environment)
+    def python(self, *arguments, settings=None):
+        """`settings` is a whole environment, for a command that needs this machine's way to a package index."""
+        environment = {**settings, "PYTHONPATH": ""} if settings else self._environment
+        return output_of(self._python, "-X", "utf8", *arguments, cwd=self.folder, env=environment)
 
 
 @pytest.fixture(scope="module")
@@ -104,4 +107,24 @@ def test_a_git_url_installs_and_runs_a_cell(machine):
 def test_conda_has_the_same_requirements_as_pip():
     listed = re.findall(r"- (\S+)", (ROOT / "environment.yml").read_text().replace("matplotlib-base", "matplotlib"))
     required = [line.partition(";")[0] for line in PROJECT["dependencies"] if not line.startswith("nvidia-")]
-    assert set(required + PROJECT["optional-dependencies"]["cute"]) <= set(listed)
+    assert {*required, "cuda-python", "cuda-nvcc", "gxx"} <= set(listed)
+
+
+def test_the_cute_extra_brings_no_package_but_its_own(machine):
+    """So it cannot replace anything that a working CuPy depends on."""
+    wanted = PROJECT["optional-dependencies"]["cute"]
+    plan = json.loads(machine.pip("install", "--dry-run", "--quiet", "--report", "-", *wanted))
+    assert [each["metadata"]["name"] for each in plan["install"] if not each["requested"]] == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="whole programs are built on Linux")
+@pytest.mark.slow
+def test_nvcc_installs_out_of_cupys_sight(machine, wheel):
+    machine.install(wheel)
+    machine.pip("install", "pip")
+    machine.python("-m", "workbench", "install-nvcc", settings=os.environ)
+    report = dict(re.split(r"  +", line, maxsplit=1) for line in machine.python("-m", "workbench").splitlines())
+    assert "release 13.0" in output_of(report["nvcc"], "--version") and Path(report["nvdisasm"]).is_file()
+    as_cupy_does = "from cuda.pathfinder import find_nvidia_header_directory as find; print(find('cudart'))"
+    assert machine.python("-c", as_cupy_does).strip().endswith("cuda_runtime/include")
+    assert report["NVRTC"].startswith("12.")

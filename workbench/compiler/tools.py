@@ -1,0 +1,31 @@
+"""Finds and installs the programs that NVRTC cannot stand in for: nvcc, its host compiler, and nvdisasm."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+INSTALL_NVCC = "python -m workbench install-nvcc"
+INSTALL_TOOL = {"nvcc": INSTALL_NVCC, "nvdisasm": INSTALL_NVCC, "g++": "sudo apt install g++"}
+
+# Not in site-packages: there, CuPy for CUDA 12 would take these wheels' headers and cuRAND in place of its own.
+_FOLDER = Path(sys.prefix, "nvcc")
+_WHEELS = (
+    *(f"nvidia-{part}==13.0.*" for part in ("cuda-nvcc", "nvvm", "cuda-crt", "cuda-runtime", "cuda-cccl")),
+    "nvidia-curand==10.4.0.*",
+    "nvidia-cuda-nvdisasm==13.*",
+)
+
+
+def find_tool(name: str) -> Path | None:
+    """The program on the PATH, else the one that `install_nvcc` brought, else one from a wheel on Python's path."""
+    wheels = [Path(root, "nvidia/cu13/bin").absolute() for root in (_FOLDER, *sys.path)]
+    found = shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, wheels)))
+    return Path(found) if found else None
+
+
+def install_nvcc() -> int:
+    """Put NVIDIA's wheels in a folder of their own, inside this Python's environment. Returns pip's exit status."""
+    options = ["--upgrade", "--no-deps", "--target", str(_FOLDER)]
+    return subprocess.call([sys.executable, "-m", "pip", "install", *options, *_WHEELS])
