@@ -10,7 +10,7 @@ from typing import Any, get_type_hints
 import numpy as np
 
 from .core.codes import Access, Apart, EventKind, Waits
-from .memory.arrays import bytes_at
+from .memory.backing import bytes_at
 
 
 @dataclass(eq=False)

@@ -1,5 +1,8 @@
 """A loaded module: its device variables, which last from launch to launch, and its decoded kernels."""
 
+import weakref
+from collections.abc import Mapping
+
 import numpy as np
 
 from ..errors import CompileError, LaunchError
@@ -8,38 +11,46 @@ from .core.codes import FUNCTION_BASE, Space
 from .decode.assembler import literal_bits
 from .decode.decoding import decode, reachable_functions
 from .decode.program import Program
+from .memory.address_space import PROCESS_SPACE, AddressSpace, Allocation, State
 from .memory.addresses import RESERVED_SHARED_BYTES, Place, end_of, pack, shared_places, symbols_in
 
 MOST_VARIABLE_BYTES = 2**32
 
 
 class Image:
-    def __init__(self, module: Module, source_name: str | None = None) -> None:
-        """`source_name` is the `.file` of the user's source. Without one, lines are those of the PTX."""
-        self.module, self.source_name = module, source_name
+    def __init__(
+        self,
+        module: Module,
+        source_name: str | None = None,
+        space: AddressSpace = PROCESS_SPACE,
+        placed: Mapping[str, Allocation] | None = None,
+    ) -> None:
+        """`source_name` is the `.file` of the user's source. Without one, lines are those of the PTX.
+
+        `placed` has the memory for any variables that the host must reach too, by symbol.
+        """
+        self.module, self.source_name, self.space = module, source_name, space
         functions = module.functions.values()
         declared = [*module.variables.values(), *(v for function in functions for v in function.variables.values())]
-        self.places: dict[str, Place] = {}
-        self.memory: dict[Space, np.ndarray] = {}
+        if (size := sum(v.size for v in declared if v.space in ("global", "const"))) > MOST_VARIABLE_BYTES:
+            raise LaunchError(f"The device variables take {size >> 20:,} MB; the simulator holds up to 4,096 MB.")
         used = {*symbols_in(v.initial for v in declared)}
         used.update(symbols_in(each.operands for function in functions for each in function.instructions))
-        for space in (Space.GLOBAL, Space.CONST):
-            places = pack((v for v in declared if v.space == space.name.lower()), space, used=used)
-            if (size := end_of(places.values())) > MOST_VARIABLE_BYTES:
-                raise LaunchError(f"The device variables take {size >> 20:,} MB; the simulator holds up to 4,096 MB.")
-            self.places |= places
-            self.memory[space] = np.zeros(size, np.uint8)
+        self.places = pack((v for v in declared if v.space == "const"), Space.CONST, used=used)
+        self.constants = np.zeros(end_of(self.places.values()), np.uint8)
+        self.constant_places = [place for place in self.places.values() if place.tag]
+        self.places |= {v.name: self._allocate(v, (placed or {}).get(v.name)) for v in declared if v.space == "global"}
         self.function_addresses = {name: FUNCTION_BASE + 16 * index for index, name in enumerate(module.functions)}
         for variable in declared:
             if variable.initial and variable.name in self.places:
                 self._initialise(variable)
-        self.tagged = {name: place for name, place in self.places.items() if place.tag}
+        self._used = {name: place for name, place in self.places.items() if name in used}
         self._programs: dict[str, Program] = {}
 
     def variable(self, name: str) -> np.ndarray:
         """The bytes of a `.global` or `.const` variable, to read or to write."""
         place = self.places[name]
-        return self.memory[place.space][place.offset : place.offset + place.size]
+        return place.allocation.data if place.allocation else self.constants[place.offset : place.offset + place.size]
 
     def static_shared_bytes(self, entry: str) -> int:
         places = shared_places(self.module, reachable_functions(self.module, entry))
@@ -48,8 +59,16 @@ class Image:
 
     def program(self, entry: str) -> Program:
         if entry not in self._programs:
-            self._programs[entry] = decode(self.module, entry, self.source_name, self.tagged, self.function_addresses)
+            self._programs[entry] = decode(self.module, entry, self.source_name, self._used, self.function_addresses)
         return self._programs[entry]
+
+    def _allocate(self, variable: Variable, allocation: Allocation | None) -> Place:
+        if not allocation:
+            allocation = self.space.allocate(variable.size, variable.name)
+            weakref.finalize(self, self.space.free, allocation, State.EARLIER_LAUNCH).atexit = False
+        return Place(
+            variable.name, Space.GLOBAL, 0, 0, variable.size, global_origin=allocation.address, allocation=allocation
+        )
 
     def _initialise(self, variable: Variable) -> None:
         size = max(TYPE_BITS[variable.type] // 8, 1)

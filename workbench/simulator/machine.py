@@ -9,15 +9,15 @@ import numpy as np
 
 from ..errors import LaunchError
 from .core import state
-from .core.codes import MOST_EVENTS, PLANE_BYTES, Space, Status
+from .core.codes import MOST_EVENTS, PLANE_BYTES, TAG_COUNT, Status
 from .decode.program import ParameterPreset, Program
 from .decode.special_registers import MULTIPROCESSORS, VALUES, Threads
 from .engine import warm_up
 from .events import typed
 from .image import Image
 from .job import Job
+from .launch_memory import LaunchMemory
 from .memory.addresses import RESERVED_SHARED_BYTES
-from .memory.arrays import Memory
 from .native.language import as_ctype, as_dtype
 from .outcome import Outcome
 from .warp import LaunchLog, Warp
@@ -31,22 +31,22 @@ MOST_LOGGED_ELEMENTS = 500_000
 
 def run(image: Image, job: Job) -> Outcome:
     """A kernel's faults are the outcome's events, not exceptions. With no journal, nothing changes until `commit`."""
-    simulation = _Simulation(image, job)
-    try:
-        return simulation.outcome(simulation.run())
-    finally:
-        simulation.engine.release_all(simulation.address)
+    with image.space.lock:
+        simulation = _Simulation(image, job)
+        try:
+            return simulation.outcome(simulation.run())
+        finally:
+            simulation.engine.release_all(simulation.address)
 
 
 class _Simulation:
     def __init__(self, image: Image, job: Job) -> None:
         self.engine, self.job, self.program = warm_up(), job, image.program(job.entry)
         self.workspace = Workspace.take()
-        self.memory = Memory(image, self.program, job, self.workspace.regions)
+        self.memory = LaunchMemory(image, self.program, job, self.workspace.regions)
         self.failures: list[BaseException] = []
-        self.fetcher = self.memory.fetcher(self.failures)
+        self.callbacks = self.memory.callbacks(self.failures)
         self.tables = self._tables()
-        self.writers = self._writers() if job.trace and not job.tape else {}
         self.machine = self._machine()
         self.address = ctypes.addressof(self.machine)
         self.notebook = LaunchLog()
@@ -65,14 +65,6 @@ class _Simulation:
         }
         return tables if job.blocks is None else tables | {"chosen": np.array([*job.blocks, 0], np.int64)}
 
-    def _writers(self) -> dict[int, np.ndarray]:
-        regions, writers = self.workspace.regions, {}
-        for tag, place in self.memory.places.items():
-            if place.space == Space.GLOBAL:
-                writers[tag] = np.zeros(-(-place.size // max(regions["item"][tag], 1)), np.int64)
-                regions["writers"][tag] = writers[tag].ctypes.data
-        return writers
-
     def _machine(self) -> Any:
         job, program = self.job, self.program
         threads, checks = math.prod(job.block), (job.check or job.trace) and not job.tape
@@ -83,7 +75,7 @@ class _Simulation:
             entry=program.entry, code_size=len(program.code), callee_count=len(program.callees),
             plane_count=program.plane_count, preset_bytes=len(program.presets) * PLANE_BYTES,
             frame_size=program.frame_size, shared_size=self.memory.shared_size, has_shared=bool(program.shared),
-            fetch=ctypes.c_void_p.from_buffer(self.fetcher).value,
+            memory=ctypes.addressof(self.memory.record),
             grid_x=job.grid[0], grid_y=job.grid[1], threads=threads, warp_count=warps,
             block_count=math.prod(job.grid) if job.blocks is None else len(job.blocks),
             most_resident=MULTIPROCESSORS * min(32, 64 // warps),
@@ -120,18 +112,18 @@ class _Simulation:
         if machine.event_count:
             events = list(typed(self.workspace.events[:MOST_EVENTS], self.notebook.event_fields))
         elif not machine.search:
-            self.workspace.pass_on(list(self.memory.places))
+            self.workspace.pass_on([tag for tag in self.memory.places if tag < TAG_COUNT])
         return Outcome(
             status, self.job, self.program, self.memory, self.notebook.text(), machine.instructions, machine.finished,
             events, self.notebook.notes,
             tables["tallies"], tables["traffic"], tables["log"][: machine.log_count], bool(machine.log_full),
             log_limit=MOST_LOGGED_ELEMENTS,
             stopped_watching=bool(machine.checking and (machine.shadow_full or not machine.watching)),
-            starved=bool(machine.starved), writers=self.writers, blocks_interact=bool(machine.blocks_interact),
+            starved=bool(machine.starved), writers=self.memory.writers, blocks_interact=bool(machine.blocks_interact),
         )  # fmt: skip
 
 
-def _presets(program: Program, job: Job, memory: Memory) -> np.ndarray:
+def _presets(program: Program, job: Job, memory: LaunchMemory) -> np.ndarray:
     """[warp, plane, lane]: the planes that hold literals, parameters and special registers."""
     key, (last_key, last_planes) = (job.grid, job.block, job.shared_bytes, memory.parameters), program.last_presets
     if key == last_key:

@@ -5,13 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from .core.codes import SHARED_TAGS, Space, Waits
+from .core.codes import NULL_PAGE, Waits
 from .decode.program import Program
 from .events import BadAccess, BadJump, Deadlock, Event, Fault, ReadOnlyWrite, StackOverflow
 from .job import Job
-from .memory.arrays import Memory
-
-NULL_PAGE = 2**32  # an address this close to 0 comes from a null pointer
+from .launch_memory import LaunchMemory
+from .memory.address_space import Allocation
+from .memory.backing import Footprint, Journal
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Outcome:
     status: Literal["finished", "faulted", "budget"]
     job: Job
     program: Program
-    memory: Memory
+    memory: LaunchMemory
     output: str  # of printf
     warp_instructions: int
     blocks_finished: int
@@ -40,14 +40,13 @@ class Outcome:
         data = self.job.buffers[buffer].data
         return np.ndarray(data.shape, data.dtype, self.memory.contents(self.memory.buffer_places[buffer]).data)
 
-    def commit(self) -> None:
-        """Write the results back to the buffers that are not const, and to the image's variables."""
-        for buffer, place in zip(self.job.buffers, self.memory.buffer_places):
-            backing = self.memory.backings[place.tag]
-            if not buffer.const:
-                backing.commit(place.offset - backing.skew, place.offset - backing.skew + place.size)
-        if variables := self.memory.variables.get(Space.GLOBAL):
-            variables.commit(0, variables.original.size)
+    def commit(self, journal: Journal | None = None) -> None:
+        """Keep the results: in the buffers that are not const, in allocations and variables, and on the heap."""
+        self.memory.commit(journal or self.job.journal)
+
+    @property
+    def footprints(self) -> dict[Allocation, Footprint]:
+        return self.memory.footprints()
 
     def had(self, *types: type[Event]) -> bool:
         return any(isinstance(event, types) for event in self.events)
@@ -55,7 +54,7 @@ class Outcome:
     @property
     def saw_unknown_pointer(self) -> bool:
         """It followed an address that is not null and came from none of its arrays, such as a real device pointer."""
-        return any(isinstance(e, BadAccess) and e.tag < SHARED_TAGS and e.address >= NULL_PAGE for e in self.events)
+        return any(isinstance(e, BadAccess) and not e.tag and NULL_PAGE <= e.address < 2**48 for e in self.events)
 
     @property
     def gpu_may_differ(self) -> bool:

@@ -4,7 +4,7 @@ import ctypes
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,8 +14,11 @@ from .core import codes, state
 from .core.codes import ALL_LANES, BIAS, LOW_WORD, SHARED_TAGS, TAG_SHIFT, Collective, EventKind, OpKind, Space
 from .decode.assembler import literal_bits, planes_for
 from .decode.program import Origin, Program
-from .memory.arrays import Memory, bytes_at
+from .memory.backing import bytes_at
 from .native.language import as_ctype, size_of
+
+if TYPE_CHECKING:
+    from .launch_memory import LaunchMemory
 
 MOST_OUTPUT_BYTES = 2**20  # the size of a GPU's printf buffer
 PYTHON_OP_COST = 4000  # against an instruction budget: about as long as that many ops of the core take
@@ -44,7 +47,9 @@ class LaunchLog:
 class Warp:
     """Stands for whichever warp has asked for Python."""
 
-    def __init__(self, engine: SimpleNamespace, machine: Any, program: Program, memory: Memory, notebook: LaunchLog):
+    def __init__(
+        self, engine: SimpleNamespace, machine: Any, program: Program, memory: "LaunchMemory", notebook: LaunchLog
+    ):
         self.memory, self.notebook = memory, notebook
         self._engine, self._machine, self._program = engine, machine, program
         self._at = ctypes.addressof(machine)

@@ -20,7 +20,6 @@ class Workspace:
         piece_op = np.zeros(1, as_dtype(state.Op))
         piece_op["operands"] = self._piece_operands.ctypes.data
         self._tables = {
-            "regions": self.regions,
             "events": self.events,
             "piece_op": piece_op,
             "addresses": np.zeros(33, np.int64),

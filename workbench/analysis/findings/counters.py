@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ...simulator.core.codes import TAG_COUNT, TAG_SHIFT
 from .naming import Names
 
 SPACES, DIRECTIONS = ("global", "shared"), ("load", "store")
@@ -48,7 +47,7 @@ def remarks(names: Names) -> dict[int, str]:
     said: dict[int, dict[tuple[int, int], tuple[str, str]]] = defaultdict(dict)
     for pc, space, direction in np.argwhere(traffic["units"] > WORTH_A_REMARK * traffic["ideal"]).tolist():
         worst = traffic[pc, space, direction]
-        tag = int(worst["worst_address"]) >> TAG_SHIFT & TAG_COUNT - 1
+        tag = int(worst["worst_tag"])
         if names.line(pc) and (array := names.array(tag, pc)):
             cost = f"{worst['units'] / worst['requests']:.3g} {UNITS[SPACES[space]]} a request"
             cost += f" where {worst['ideal'] / worst['requests']:.3g} would do"

@@ -58,12 +58,8 @@ def advise(outcome: Outcome, listing: Listing) -> list[str]:
     for (tag, text), pc in outcome.notes.items():
         array = names.array(tag, pc)
         notes.append(f"{array.name if array else listing.kernel_name}, line {names.line(pc)}: {text}")
-    for buffer, place in zip(outcome.job.buffers, outcome.memory.buffer_places):
-        storage = outcome.memory.backings[place.tag].storage
-        if storage.written and not storage.writable:
-            notes.append(
-                f"The kernel wrote to {buffer.name}, which is const or read-only, so that was not copied back."
-            )
+    for buffer in outcome.memory.lost_stores():
+        notes.append(f"The kernel wrote to {buffer.name}, which is const or read-only, so that was not copied back.")
     if outcome.stopped_watching:
         notes.append(
             "The race checker's memory filled up, so some later accesses were not checked for races. "

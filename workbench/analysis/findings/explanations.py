@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...simulator import events as ev
-from ...simulator.core.codes import HEAP_TAGS, MOST_DEPTH, Access, OpKind, Space, Waits
-from ...simulator.outcome import NULL_PAGE
+from ...simulator.core.codes import MOST_DEPTH, NULL_PAGE, Access, OpKind, Space, Waits
+from ...simulator.memory.address_space import State
 from ..phrases import counted, listed
 from .naming import NamedArray, Names
 
@@ -47,7 +47,11 @@ def out_of_bounds(names: Names, events: Sequence[ev.OutOfBounds]) -> Explanation
     title = f"Out of bounds on {on(names, event)}"
     if array is None:
         title, problem, fix = _stray_pointer(names, event, action)
-    elif array.place.tag >= HEAP_TAGS and not array.place.size:
+    elif array.place.state is State.EARLIER_LAUNCH:
+        title = f"Stale pointer to {on(names, event)}"
+        problem = f"{action} it through a pointer from an earlier launch, and this launch was not given {array.name}."
+        fix = "Such a pointer works only in launches that are passed the same array. Pass it again, or keep an index."
+    elif array.place.state is State.FREED and 0 <= array.byte(event.address) < array.place.size:
         problem, fix = f"{action} it after it was freed.", "Call free only after the last use."
     elif array.place.space == Space.LOCAL and 0 <= array.byte(event.address) <= array.place.size - event.width:
         title, problem = "Bad pointer to local memory", f"{action} a local variable of a function that has returned."
@@ -126,6 +130,9 @@ def uninitialized(names: Names, events: Sequence[ev.UnsetRead]) -> Explanation:
     if names.outcome.program.origins[event.pc].instruction.name == "mbarrier":
         problem = f"{who(names, event)} uses this mbarrier, but no thread of that block has initialised it."
         fix = "Have one thread call mbarrier.init, then __syncthreads()."
+    elif names.outcome.memory.places[event.tag].space == Space.GLOBAL:
+        problem = f"{who(names, event)} {VERBS[event.access]} it, but nothing has written it."
+        fix = "Device memory does not start at zero: copy to it or set it first."
     sentences = [problem, _more_accesses(names, events, "did the same") + fix]
     return Explanation("uninitialized", f"Uninitialized read of {on(names, event)}", sentences, [e.pc for e in events])
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...simulator.core.codes import BUFFER_TAGS, DEPTH_SHIFT, HEAP_TAGS, Space
+from ...simulator.core.codes import DEPTH_SHIFT, Space
 from ...simulator.memory.addresses import Place
 from ...simulator.outcome import Outcome
 from ..phrases import by, counted, listed, position
@@ -38,7 +38,7 @@ class NamedArray:
 
     @property
     def is_argument(self) -> bool:
-        return BUFFER_TAGS <= self.place.tag < HEAP_TAGS
+        return self.place.is_argument
 
     def byte(self, address: int) -> int:
         offset = address - self.place.address
@@ -171,7 +171,9 @@ class Names:
         if is_split:
             return [Declared(f"{_unmangled(whole)}[{part}]", (), place.size)]
         name = {Space.LOCAL: "local memory", Space.PARAMETER: "a parameter"}.get(place.space, _unmangled(place.name))
-        unknown = Declared(name, (place.size // 4,), 4) if place.size % 4 == 0 else Declared(name, (place.size,), 1)
+        itemsize = place.allocation.itemsize if place.allocation else 4
+        itemsize = 1 if place.size % itemsize else itemsize
+        unknown = Declared(name, (place.size // itemsize,), itemsize)
         if place.space != Space.LOCAL:
             return [unknown]
         sizes = ((each, int(np.prod(each.shape)) * each.itemsize) for each in self.listing.local_arrays)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...display import Displayable
-from ...simulator.core.codes import TAG_COUNT, TAG_SHIFT, Access, Channel, Space
+from ...simulator.core.codes import Access, Channel, Space
 from ...simulator.events import Deadlock, EndsThread
 from ...simulator.outcome import Outcome
 from ..phrases import counted
@@ -58,7 +58,7 @@ class Trace(Displayable):
         """A row for each element that a thread touched, in the order simulated."""
         log, known = self._log, sorted(self._arrays)
         arrays = [self._arrays[tag] for tag in known]
-        which = np.searchsorted(known, _tags(log))
+        which = np.searchsorted(known, log["tag"])
         itemsize = np.array([array.itemsize for array in arrays], np.int64)[which]
         offset = log["address"] - np.array([array.place.address for array in arrays], np.int64)[which]
         width = log["shape"] >> 8
@@ -94,10 +94,6 @@ class Trace(Displayable):
         return report(self)
 
 
-def _tags(log: np.ndarray) -> np.ndarray:
-    return log["address"] >> TAG_SHIFT & TAG_COUNT - 1
-
-
 def _kept(outcome: Outcome, buffer: int) -> np.ndarray:
     """An array that the kernel left alone is still the caller's. It is copied, or if huge, shown read-only."""
     result = outcome.result(buffer)
@@ -114,7 +110,7 @@ def _arrays_by_tag(names: Names, log: np.ndarray) -> dict[int, NamedArray]:
     outcome, taken = names.outcome, set()
     arrays: dict[int, NamedArray] = {}
     tags = [place.tag for place in (*outcome.memory.buffer_places, *outcome.program.shared)]
-    for tag in dict.fromkeys(tags + np.unique(_tags(log)).tolist()):
+    for tag in dict.fromkeys(tags + np.unique(log["tag"]).tolist()):
         if (array := names.array(tag)) and array.place.space != Space.LOCAL:
             name = array.name if array.name not in taken else f"{array.name} ({len(arrays)})"
             taken.add(name)

@@ -10,13 +10,13 @@ from .codes import (
     LOW_WORD,
     MOST_EVENTS,
     SHARED_TAGS,
-    TAG_COUNT,
     TAG_SHIFT,
     EventKind,
     Flag,
     Space,
     Status,
 )
+from .regions import region_of
 from .state import Allocation, Block, EventRecord, Machine, Op, Storage, Warp
 
 # An access op's operands are the low and high planes of its address, then one plane for each item moved.
@@ -138,11 +138,6 @@ def set_predicate(predicate: Array[U32], mask: int, value: int) -> None:
 
 
 @inline
-def tag_of(address: int) -> int:
-    return address >> TAG_SHIFT & TAG_COUNT - 1
-
-
-@inline
 def depth_of(warp: Warp, lane: int) -> int:
     return warp.registers[(FRAME_PLANE + 1) * 32 + lane] >> DEPTH_SHIFT - 32
 
@@ -166,7 +161,7 @@ def record_calls(m: Machine, event: EventRecord, warp: Warp, lane: int) -> None:
 @outline
 def report(m: Machine, kind: int, pc: int, other_pc: int, address: int, thread: int) -> EventRecord:
     """Count an event. The caller adds to the record if its `count` is 1."""
-    tag = tag_of(address)
+    tag = region_of(m, pc, address).tag
     slot = mix(((pc << 20) + other_pc << 20) + (tag << 4) + kind) % MOST_EVENTS
     event = m.events[slot]
     while event.kind and not (

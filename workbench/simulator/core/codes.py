@@ -6,14 +6,16 @@ ALL_LANES = 0xFFFFFFFF
 LOW_WORD = 0xFFFFFFFF
 PLANE_BYTES = 128  # one 32-bit word for each lane
 
-# A pointer is  call depth << 54 | tag << 40 | BIAS + offset.  The tag names the array that it was derived from, so an
-# access is checked against that array alone; the bias keeps the tag intact under negative indices. Real device
-# addresses have tags below 256. A 32-bit shared address is  variable << 24 | SHARED_BIAS + offset.
+# A pointer to shared, parameter, local or constant memory is  (call depth << 54) | (tag << 40) | (BIAS + offset).
+# The tag names the array that it was derived from, so an access is checked against that array alone; the bias keeps the
+# tag intact under negative indices. A 32-bit shared address is  (variable << 24) | (SHARED_BIAS + offset).
+# Global addresses fit in 48 bits and hold no tag. Each launch numbers its global arrays from TAG_COUNT.
 TAG_SHIFT, DEPTH_SHIFT = 40, 54
 TAG_COUNT = 1 << (DEPTH_SHIFT - TAG_SHIFT)
 BIAS, SHARED_BIAS = 1 << 39, 1 << 23
-SHARED_TAGS, PARAMETER_TAGS, LOCAL_TAGS, CONST_TAGS = 256, 512, 2048, 4096
-VARIABLE_TAGS, BUFFER_TAGS, HEAP_TAGS = 5120, 10240, 12288
+SHARED_TAGS, PARAMETER_TAGS, LOCAL_TAGS, CONST_TAGS, END_OF_TAGS = 256, 512, 2048, 4096, 5120
+NULL_PAGE = 1 << 32  # an address this close to 0 comes from a null pointer
+REACH = 1 << 37  # a stray global address is put down to an array that is nearer than this
 FUNCTION_BASE = (PARAMETER_TAGS << TAG_SHIFT) - (1 << 32)  # function n has the address FUNCTION_BASE + 16 * n
 
 MOST_DEPTH = 512
@@ -23,6 +25,7 @@ MOST_DEFERRED = 4096  # reads of shared memory that the race checker has yet to 
 MOST_MBARRIERS = 512
 FETCH_SHIFT = 18  # lazily fetched arrays arrive 256 KB at a time
 WRITER_BLOCK_SHIFT, WRITER_PC_SHIFT = 29, 10  # an element's last writer is  (block + 1) << 29 | pc << 10 | thread
+MARK_SHIFT = 3  # a byte's mark has a bit for each Access, and above them the op that last wrote it, or else read it
 FRAME_HEADER = 16  # the bytes of a call frame that hold the call's position and the callee
 
 # The planes that every kernel has, by number.

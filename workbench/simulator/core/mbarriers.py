@@ -3,10 +3,11 @@
 from typing import cast
 
 from ..native import Array, inline, lanes, lowest, outline, size_of
-from .basics import allocate, compute_addresses, plane, report, set_predicate, tag_of, thread_of
+from .basics import allocate, compute_addresses, plane, report, set_predicate, thread_of
 from .codes import ALL_LANES, LOW_WORD, MOST_MBARRIERS, Access, Channel, EventKind, Flag, Signal, Space, Status
 from .memory import lanes_inside
 from .ordering import add_fact, join, learn, snapshot, source_of, tick
+from .regions import region_of
 from .state import Block, Machine, MBarrier, Op, Warp
 from .watching import watch
 
@@ -114,7 +115,7 @@ def signal(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
         for lane in lanes(mask):
             alike |= (m.addresses[lane] == address) << lane
         mask &= ~alike
-        region = m.regions[tag_of(address)]
+        region = region_of(m, op.pc, address)
         if region.space != Space.SHARED or not lanes_inside(m.addresses, region.low, region.size, 8) >> first & 1:
             kind = EventKind.MISALIGNED if address & 7 else EventKind.OUT_OF_BOUNDS
             event = report(m, kind, op.pc, 0, address, thread_of(warp, first))

@@ -1,4 +1,4 @@
-"""Loads, stores, atomics and copies. Every address is checked against the one array that it was derived from."""
+"""Loads, stores, atomics and copies. Every address is checked against the bounds of its array."""
 
 from typing import cast
 
@@ -13,7 +13,6 @@ from .basics import (
     plane,
     read_item,
     report,
-    tag_of,
     thread_of,
     write_item,
 )
@@ -34,7 +33,9 @@ from .codes import (
 from .ordering import read_flag, write_flag
 from .races import STRONG
 from .recording import note_writers, tape_access
+from .regions import region_of
 from .state import Machine, Op, Region, Storage
+from .tracking import track
 from .traffic import count_request, log_request
 from .watching import watch
 from .whole_warps import serve_scattered
@@ -106,7 +107,7 @@ def make_ready(m: Machine, storage: Storage, origin: int, mask: int, access: int
         for lane in lanes(mask):
             chunk = m.addresses[lane] - origin >> FETCH_SHIFT
             if not storage.present[chunk]:
-                invoke(m.fetch, storage, 0, chunk)
+                invoke(m.memory.fetch, m.addresses[lane], 0, 0)
                 if not storage.present[chunk]:
                     m.status = Status.FAULTED
     if access != Access.READ:
@@ -189,7 +190,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
     global_lanes, shared_lanes, const_lanes, refused = 0, 0, 0, 0
     while mask:
         lane = lowest(mask)
-        region = m.regions[tag_of(addresses[lane])]
+        region = region_of(m, op.pc, addresses[lane])
         space, low, depth = region.space, region.low, 0
         if space == Space.LOCAL:
             depth = addresses[lane] >> DEPTH_SHIFT & MOST_DEPTH - 1
@@ -217,6 +218,8 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
             global_lanes |= group
             if storage.present or stores and not is_ready_for_stores(storage):
                 make_ready(m, storage, region.origin, group, access)
+            if storage.is_tracked:
+                track(m, op, region, group, access)
         elif space == Space.CONST:
             const_lanes |= group
         if op.flags & STRONG and space <= Space.SHARED and (op.kind == OpKind.ATOMIC or not op.channel):

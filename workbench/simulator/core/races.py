@@ -5,7 +5,7 @@ from typing import cast
 from ..native import U8, U32, Array, below, inline, lanes, lowest, outline
 from ..native.planes import equal_neighbours
 from .basics import plane, report
-from .codes import ALL_LANES, Access, Apart, Channel, EventKind, Flag, OpKind, Space
+from .codes import ALL_LANES, PARAMETER_TAGS, SHARED_TAGS, Access, Apart, Channel, EventKind, Flag, OpKind, Space
 from .ordering import block_at, join, knows, source_of
 from .shadow import (
     ASYNC,
@@ -120,7 +120,7 @@ def report_race(m: Machine, page: Page, cell: int, address: int, earlier: int, s
         event.other_block, event.other_thread = owner, earlier & THREAD
         event.access, event.other_access = kinds & 3, kinds >> 2 & 3
         event.lacks_only_fence = kinds >> 4 == RACES_WITHOUT_FENCE
-    is_another_tile = m.regions[event.tag].space == Space.SHARED and event.block != m.block.index
+    is_another_tile = SHARED_TAGS <= event.tag < PARAMETER_TAGS and event.block != m.block.index
     if not is_another_tile and add_plane(m, page, REPORTED) and not stamps(page, REPORTED)[cell]:
         stamps(page, REPORTED)[cell] = 1
         event.elements += 1

@@ -4,7 +4,7 @@ from typing import cast
 
 from ..native import U32, Array, below, inline, lanes, lowest, memcpy, outline, popcount
 from ..native.planes import lanes_equal
-from .basics import depth_of, frame_of, plane, read_item, tag_of, thread_of
+from .basics import depth_of, frame_of, plane, read_item, thread_of
 from .codes import FRAME_PLANE, PLANE_BYTES, WRITER_BLOCK_SHIFT, WRITER_PC_SHIFT, Access, Keep, Space, Status
 from .state import Machine, Op, Region, Storage, Tape, TapeRow, Warp
 
@@ -66,7 +66,7 @@ def tape_access(m: Machine, op: Op, region: Region, storage: Storage, mask: int,
         return
     item, words = min(op.width, 4), op.width + 3 >> 2
     row = append(m, tape, op, mask, 1 + words)
-    row.depth, row.tag, row.width, row.access = depth, tag_of(region.low), op.width, access
+    row.depth, row.tag, row.width, row.access = depth, region.tag, op.width, access
     for lane in lanes(mask):
         offsets = tape_plane(tape, row, 0)
         offsets[lane] = m.addresses[lane] - region.origin

@@ -44,11 +44,12 @@ class Traffic(Struct):
     units: int  # sectors or wavefronts
     ideal: int
     worst_waste: int
-    worst_address: int  # the first lane's, in the most wasteful request
+    worst_tag: int  # of the first lane's array, in the most wasteful request
     worst_stride: int  # bytes between its neighbouring lanes, or 0 if that varies
 
 
 class Logged(Struct):
+    tag: int
     address: int
     request: int
     block: int
@@ -117,11 +118,17 @@ class Storage(Struct):
     writable: int  # not behind const pointers alone
     written: int
     pages: Array[Page]
+    is_tracked: int  # it has one of the next two
+    written_flags: Array[U8]  # for each byte, whether anything has ever written it
+    marks: Array[U32]  # for each byte,  (pc << MARK_SHIFT) | (1 << Access) | ...  of this launch
+    marks_start: int  # the stretch that has any
+    marks_end: int
 
 
 class Region(Struct):
-    """What pointers with one tag may touch."""
+    """The bytes of one array: what pointers that were derived from it may touch."""
 
+    tag: int
     space: int
     low: int  # its first address
     size: int
@@ -130,6 +137,30 @@ class Region(Struct):
     run_starts: int  # in how many places a run of 32 words can start; 0 unless it is global memory, and all present
     storage: Storage
     writers: Array[int]  # in a trace, the last of each element of global memory
+    overlapping: Region  # the next view of the same storage
+
+
+class Hint(Struct):
+    """The global region that an op touched last, and so is likely to touch next."""
+
+    region: Region
+    is_certain: int  # its address is derived from that array, even if it lands in a neighbouring view
+
+
+class Memory(Struct):
+    """How the core finds the region for an address."""
+
+    tagged: Array[Region]
+    hints: Array[Hint]  # for each op
+    starts: Array[int]  # the first address of each global region that is known so far, in order
+    regions: Array[int]  # those regions
+    count: int
+    find: int  # the address of a function that sets `answer` to the region for an address
+    answer: Region
+    asking_pc: int
+    answer_low: int  # that op gets the same answer for the unknown addresses in this stretch
+    answer_size: int
+    fetch: int  # the address of a function that fills the chunk of a storage at an address
 
 
 class Deferred(Struct):
@@ -332,8 +363,7 @@ class Machine(Struct):
     frame_size: int
     shared_size: int
     has_shared: int  # the kernel names some shared variable
-    regions: Array[Region]
-    fetch: int  # the address of a function that fills a chunk of a storage
+    memory: Memory
 
     grid_x: int
     grid_y: int

@@ -3,8 +3,9 @@
 from typing import cast
 
 from ..native import Array, inline, lanes, lowest, memset, outline, popcount
-from .basics import tag_of, thread_of
+from .basics import thread_of
 from .codes import LOW_WORD, Access, Channel, Space
+from .regions import region_of
 from .state import Machine, Op
 
 SCRATCH_AT = 8 * 128  # past the planes that `transfer` uses
@@ -91,7 +92,7 @@ def count_request(m: Machine, op: Op, space: int, mask: int, access: int) -> Non
     traffic.units += units
     traffic.ideal += ideal
     if units - ideal > traffic.worst_waste:
-        traffic.worst_waste, traffic.worst_address = units - ideal, addresses[lowest(mask)]
+        traffic.worst_waste, traffic.worst_tag = units - ideal, region_of(m, op.pc, addresses[lowest(mask)]).tag
         traffic.worst_stride = usual_stride(addresses, mask)
 
 
@@ -100,7 +101,8 @@ def log_request(m: Machine, op: Op, mask: int, access: int, refused: int) -> Non
     m.requests += 1
     for lane in lanes(mask):
         address = m.addresses[lane]
-        m.log_room -= (op.width - 1) // max(m.regions[tag_of(address)].item, 1) + 1
+        region = region_of(m, op.pc, address)
+        m.log_room -= (op.width - 1) // max(region.item, 1) + 1
         if m.log_room < 0:
             m.log_full = 1
             return
@@ -114,4 +116,5 @@ def log_request(m: Machine, op: Op, mask: int, access: int, refused: int) -> Non
         )
         row.thread, row.shape = thread_of(m.warp, m.owners[lane]), op.width << 8 | op.channel << 2 | access
         row.refused = refused
+        row.tag = region.tag
         m.log_count += 1

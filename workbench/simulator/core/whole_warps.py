@@ -7,9 +7,11 @@ from typing import cast
 
 from ..native import U32, Array, below, inline, lowest, memcpy, outline
 from ..native.planes import differences, gather, greatest, least, prefetch, quarters_vary, scale, varying_bits
-from .basics import DATA, compute_addresses, generic, indexed_array, is_ready_for_stores, plane, tag_of, write_item
+from .basics import DATA, compute_addresses, generic, indexed_array, is_ready_for_stores, plane, write_item
 from .codes import ALL_LANES, LOW_WORD, PLANE_BYTES, Access, Flag, Space
+from .regions import region_of, tag_of
 from .state import Machine, Op, Region, Storage
+from .tracking import track, track_run
 from .watching import defer_read, watch, watch_row
 
 PREFETCH_BYTES = 1024  # how far ahead of a run later warps will be
@@ -48,11 +50,14 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
         if varying_bits(low, 4) | varying_bits(high, 0) or (low[0] + PLANE_BYTES - 1) >> 32:
             return False
         first = (high[0] << 32 | low[0]) + op.offset
-    region = m.regions[tag_of(first)]
+    region = m.memory.hints[op.pc].region
     if first & 3 or not below(first - region.low, region.run_starts):
         return False
     storage, offset = region.storage, first - region.origin
     words, run = plane(registers, op, DATA), cast(Array[U32], storage.host + offset)
+    access = Access.WRITE if stores else Access.READ
+    if storage.is_tracked and not track_run(storage, op.pc, offset, PLANE_BYTES, access):
+        return False
     is_next = stores and offset == storage.copied and storage.in_place
     if is_next:  # an array filled in order is copied on the way
         memcpy(storage.spare + offset, run, PLANE_BYTES)
@@ -61,7 +66,6 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
     elif stores and (offset + PLANE_BYTES > storage.copied or not storage.written):
         return False
     if storage.writable | storage.written:
-        access = Access.WRITE if stores else Access.READ
         if m.watching and not watch_row(m, op, storage, offset, access):
             watch_lanes(m, op, registers, region, storage, access)
         if not stores:
@@ -85,7 +89,7 @@ def serve_tile(m: Machine, op: Op, registers: Array[U32]) -> bool:
     a, b, c, d = low[0], low[8], low[16], low[24]
     smallest, largest = min(min(a, b), min(c, d)), max(max(a, b), max(c, d)) + (0 if is_broadcast else 28)
     first = generic(smallest + op.offset & LOW_WORD)
-    region, base = m.regions[tag_of(first)], first - smallest
+    region, base = m.memory.tagged[tag_of(first)], first - smallest
     if (a | b | c | d | first) & 3 or largest >> 32 or region.space != Space.SHARED:
         return False
     if first < region.low or base + largest + 4 > region.low + region.size:
@@ -121,7 +125,7 @@ def serve_scattered(m: Machine, op: Op, registers: Array[U32], stores: int) -> b
         if varying_bits(high, 0):
             return False
         first = (high[0] << 32 | low[0]) + op.offset
-    region = m.regions[tag_of(first)]
+    region = region_of(m, op.pc, first)
     starts = min(region.size, 1 << 30) - width + 1  # how many offsets an access may start at
     if region.space != op.space or not 0 <= first - region.low < starts or first & width - 1:
         return False
@@ -132,6 +136,9 @@ def serve_scattered(m: Machine, op: Op, registers: Array[U32], stores: int) -> b
     if varying_bits(low, 0) & (width - 1 | 1 << 31) or greatest(low, first - region.low - low[0]) >= starts:
         return False
 
+    if storage.is_tracked:
+        compute_addresses(m, op, registers)
+        track(m, op, region, ALL_LANES, Access.WRITE if stores else Access.READ)
     if storage.writable or storage.written:
         is_done = not m.watching
         if m.watching and is_shared and not stores:

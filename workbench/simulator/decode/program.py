@@ -10,6 +10,7 @@ import numpy as np
 from ...ptx.syntax import Instruction
 from ..core.codes import Flag, OpKind, Space
 from ..memory.addresses import Place
+from .provenance import UNKNOWN, find_sources
 
 if TYPE_CHECKING:
     from ..warp import Warp
@@ -58,6 +59,14 @@ class Program:
         """Whether an atomic of block scope may reach global memory."""
         may_be_global = (self.code["space"] != Space.SHARED) & (self.code["kind"] != OpKind.FENCE)
         return bool((self.code["flags"][may_be_global] & Flag.BLOCK_SCOPE).any())
+
+    @cached_property
+    def address_sources(self) -> dict[int, set[int]]:
+        """For each of the kernel's accesses whose address comes from parameters alone, their offsets."""
+        instructions = {id(origin.instruction): origin.instruction for origin in self.origins[self.entry :]}
+        sources = find_sources(list(instructions.values()), {place.name: place for place in self.parameters})
+        by_pc = ((pc, sources.get(id(self.origins[pc].instruction))) for pc in range(self.entry, len(self.origins)))
+        return {pc: found for pc, found in by_pc if found and UNKNOWN not in found}
 
     @cached_property
     def has_groups(self) -> bool:

@@ -8,6 +8,7 @@ from ...errors import Unsupported
 from ...ptx.syntax import Address, Function, Module, Operand, Symbol, Variable
 from ..core import codes
 from ..core.codes import BIAS, SHARED_BIAS, SHARED_TAGS, TAG_SHIFT, Space
+from .address_space import Allocation, State, round_up
 
 RESERVED_SHARED_BYTES = 1024  # a GPU keeps the first kilobyte for itself
 _GROUP_SCRATCH = "%reserved_smem_offset_1"  # the part of it through which tiles of several warps talk
@@ -15,14 +16,13 @@ _TAGS = {
     Space.SHARED: range(SHARED_TAGS, codes.PARAMETER_TAGS - 1),
     Space.PARAMETER: range(codes.PARAMETER_TAGS, codes.LOCAL_TAGS),
     Space.LOCAL: range(codes.LOCAL_TAGS, codes.CONST_TAGS),
-    Space.CONST: range(codes.CONST_TAGS, codes.VARIABLE_TAGS),
-    Space.GLOBAL: range(codes.VARIABLE_TAGS, codes.BUFFER_TAGS),
+    Space.CONST: range(codes.CONST_TAGS, codes.END_OF_TAGS),
 }
 
 
 @dataclass(frozen=True)
 class Place:
-    """A stretch of bytes with its own tag."""
+    """An array's bytes: a variable, an argument or an allocation. The core knows it by its tag."""
 
     name: str
     space: Space
@@ -32,21 +32,27 @@ class Place:
     align: int = 256  # what its declaration guarantees
     is_dynamic: bool = False  # `extern __shared__`: the launch adds to its size
     is_bare: bool = False  # shared memory whose addresses are true offsets, with no tag
+    # For global memory:
+    global_origin: int = 0
+    allocation: Allocation | None = None  # None for a host array that the launch was given
+    is_argument: bool = False
+    state: State = State.LIVE
 
     @property
     def origin(self) -> int:
         """The generic address of offset 0 of its storage."""
+        if self.space == Space.GLOBAL:
+            return self.global_origin
         is_tagged_shared = self.space == Space.SHARED and not self.is_bare
-        shared_part = (self.tag - SHARED_TAGS) << 24 | SHARED_BIAS if is_tagged_shared else 0
-        return self.tag << TAG_SHIFT | BIAS | shared_part
+        shared_part = ((self.tag - SHARED_TAGS) << 24) | SHARED_BIAS if is_tagged_shared else 0
+        return (self.tag << TAG_SHIFT) | BIAS | shared_part
 
     @property
     def address(self) -> int:
         return self.origin + self.offset
 
-
-def round_up(size: int, multiple: int) -> int:
-    return -(-size // multiple) * multiple
+    def holds(self, address: int) -> bool:
+        return self.state is State.LIVE and 0 <= address - self.address < self.size
 
 
 def tag(space: Space, number: int) -> int:

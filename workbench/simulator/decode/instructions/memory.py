@@ -15,8 +15,8 @@ _WINDOWS = {
     Space.SHARED: (codes.SHARED_TAGS, codes.PARAMETER_TAGS),
     Space.PARAMETER: (codes.PARAMETER_TAGS, codes.LOCAL_TAGS),
     Space.LOCAL: (codes.LOCAL_TAGS, codes.CONST_TAGS),
-    Space.CONST: (codes.CONST_TAGS, codes.VARIABLE_TAGS),
-    Space.GLOBAL: (codes.VARIABLE_TAGS, codes.TAG_COUNT),
+    Space.CONST: (codes.CONST_TAGS, codes.END_OF_TAGS),
+    Space.GLOBAL: (0, codes.SHARED_TAGS),
 }
 
 

@@ -1,0 +1,362 @@
+"""The memory that one launch sees: a region for each array that it is given or comes to touch.
+
+An allocation gets its region on first touch, so a launch costs the same however many are live.
+"""
+
+import ctypes
+from array import array
+from bisect import bisect_right
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .core.codes import FETCH_SHIFT, NULL_PAGE, PLANE_BYTES, REACH, SHARED_TAGS, TAG_COUNT, TAG_SHIFT, Space
+from .core.state import Hint, Memory, Region
+from .decode.program import Program
+from .image import Image
+from .job import Job
+from .memory.address_space import FIRST_ADDRESS, HEAP_ALIGNMENT, NO_BYTES, Allocation, State, round_up
+from .memory.addresses import RESERVED_SHARED_BYTES, Place, end_of
+from .memory.backing import Backing, Buffer, Footprint, Journal, bytes_at, room_for
+from .memory.borrowing import ALIGNMENT, borrow, overlapping
+from .native.language import as_ctype, as_dtype
+
+HOST_REACH = 2048  # `REACH` among the host's own addresses, where what lies further off is the host's memory
+_SAME_ANSWER = 2**16  # stray addresses are blamed on one array in blocks of this size
+_OUR_ADDRESSES = range(FIRST_ADDRESS, 0x5000_0000_0000)
+
+
+class LaunchMemory:
+    def __init__(self, image: Image, program: Program, job: Job, tagged: np.ndarray) -> None:
+        """`tagged` is the core's table for all but global memory, which is this launch's only while it runs."""
+        self._image, self._program, self._job = image, program, job
+        self._space, self._tagged = image.space, tagged
+        self.places: dict[int, Place] = {}  # by tag
+        self.backings: dict[int, Backing] = {}  # by tag
+        self.writers: dict[int, np.ndarray] = {}  # by tag, for global memory in a trace
+        self._regions: dict[int, Any] = {}  # by tag, for global memory
+        self._tags: dict[Allocation, int] = {}
+        self._parameter_tags: dict[int, int] = {}  # by the offset of each pointer among the parameters
+        self._borrowed: set[Allocation] = set()
+        self._slabs: dict[int, Backing] = {}
+        self._made: dict[int, Allocation] = {}  # pieces of the heap, by address
+        self._freed: list[Allocation] = []
+        self._heap_used = self._space.heap_used
+        self._starts, self._searched = array("q"), array("q")
+        self._nowhere = tagged.ctypes.data  # tag 0 has an empty region
+        self.record = as_ctype(Memory)(tagged=self._nowhere, answer=self._nowhere)
+
+        self.buffer_places = self._map_buffers(job.buffers)
+        constants = Backing(image.constants, NO_BYTES, writable=False)
+        for place in image.constant_places:
+            self._add_tagged(place, constants)
+        shared = [replace(place, size=place.size + job.shared_bytes * place.is_dynamic) for place in program.shared]
+        self.shared_size = end_of(shared, RESERVED_SHARED_BYTES)
+        for place in shared + program.local:
+            self._add_tagged(place, None)
+        self.parameters = self._map_parameters(program)
+        self._hints = self._first_hints(program)
+        self.record.hints = self._hints.ctypes.data
+
+    # For Python's ops, and for findings
+
+    def place_of(self, address: int) -> Place | None:
+        """The place that holds an address, or that it has strayed from."""
+        tag = (address >> TAG_SHIFT) % TAG_COUNT
+        return self.places.get(tag if tag >= SHARED_TAGS else self._locate(address)[0])
+
+    def contents(self, place: Place) -> np.ndarray:
+        """The present bytes of anything but shared and local memory."""
+        backing = self.backings[place.tag]
+        return backing.current[place.offset - backing.skew :][: place.size]
+
+    def peek(self, address: int, size: int) -> bytes | None:
+        """Up to `size` bytes, with no checks but the bounds."""
+        place = self.place_of(address)
+        if not place or place.tag not in self.backings or not place.holds(address):
+            return None
+        backing, offset = self.backings[place.tag], address - place.origin
+        if backing.storage.present:
+            for chunk in range(offset >> FETCH_SHIFT, min(((offset + size) >> FETCH_SHIFT) + 1, len(backing.present))):
+                if not backing.present[chunk]:
+                    backing.fetch(chunk)
+        return self.contents(place)[address - place.address :][:size].tobytes()
+
+    def malloc(self, size: int) -> int:
+        if not 0 < size <= self._space.heap_bytes - self._heap_used:
+            return 0
+        self._heap_used += round_up(size, HEAP_ALIGNMENT)
+        piece = self._space.cut_piece(size)
+        self._made[piece.address] = piece
+        self._map(piece)
+        return piece.address
+
+    def free(self, address: int) -> bool:
+        piece = self._made.get(address) or self._space.find(address)
+        if not piece or piece.slab is None or piece.address != address:
+            return False
+        place = self.places[self._map(piece)]
+        if place.state is not State.LIVE:
+            return False
+        self._heap_used -= round_up(piece.size, HEAP_ALIGNMENT)
+        self._freed.append(piece)
+        self.places[place.tag] = replace(place, state=State.FREED)
+        self._regions[place.tag].size = self._regions[place.tag].run_starts = self.record.answer_size = 0
+        return True
+
+    def lost_stores(self) -> list[Buffer]:
+        """The const host arrays that the kernel wrote to."""
+        storages = (self.backings[place.tag].storage for place in self.buffer_places)
+        pairs = zip(self._job.buffers, storages)
+        return [buffer for buffer, each in pairs if each.written and not each.writable and not buffer.allocation]
+
+    def footprints(self) -> dict[Allocation, Footprint]:
+        backings = {each: self.backings.get(tag) for each, tag in self._tags.items()}
+        return {
+            each: backing.footprint() for each, backing in backings.items() if backing and backing.storage.marks_end
+        }
+
+    def commit(self, journal: Journal | None) -> None:
+        for buffer, place in zip(self._job.buffers, self.buffer_places):
+            backing = self.backings[place.tag]
+            if not buffer.const and not buffer.allocation:
+                backing.commit(place.offset - backing.skew, place.offset - backing.skew + place.size, journal)
+        for backing in self._slabs.values():
+            backing.commit(0, backing.original.size, journal)
+        for allocation, tag in self._tags.items():
+            if allocation.slab is None and tag in self.backings:
+                self.backings[tag].commit(0, allocation.size, journal)
+        if journal:
+            journal.afterwards.append(self._commit_records)
+        else:
+            self._commit_records()
+
+    def _commit_records(self) -> None:
+        with self._space.lock:
+            for allocation, tag in self._tags.items():
+                if allocation.written_flags is not None:
+                    allocation.written_flags = self.backings[tag].written_flags
+            for piece in self._made.values():
+                self._space.enter(piece)
+            for piece in self._freed:
+                self._space.free(piece)
+            self._made, self._freed = {}, []
+
+    # For the core
+
+    def callbacks(self, failures: list[BaseException]) -> list[Any]:
+        """Let the core ask for regions and for missing bytes, for as long as the result is kept."""
+        functions = [_callback(self._find, failures), _callback(self._fetch, failures)]
+        self.record.find, self.record.fetch = (ctypes.c_void_p.from_buffer(each).value for each in functions)
+        return functions
+
+    def _find(self, address: int) -> None:
+        record = self.record
+        record.answer, record.answer_size = self._nowhere, 0
+        tag, low, high = self._locate(address)
+        if not tag and abs(address) >= NULL_PAGE:  # far from everything, but perhaps by an index into one argument
+            source, *others = self._program.address_sources.get(record.asking_pc, [-1])
+            tag = 0 if others else self._parameter_tags.get(source, 0)
+        if tag:
+            record.answer = ctypes.addressof(self._regions[tag])
+        record.answer_low, record.answer_size = low, high - low
+
+    def _fetch(self, address: int) -> None:
+        place = self.places[self._locate(address)[0]]
+        self.backings[place.tag].fetch((address - place.origin) >> FETCH_SHIFT)
+
+    def _locate(self, address: int) -> tuple[int, int, int]:
+        """The tag for a global address, and a range of addresses that have the same, unless a region holds them."""
+        low = address - address % _SAME_ANSWER
+        high, near = low + _SAME_ANSWER, []
+        position = bisect_right(self._starts, address)
+        touched = (
+            as_ctype(Region).from_address(each).tag for each in self._searched[max(position - 1, 0) : position + 1]
+        )
+        made = (each for tag in touched if (each := self.places[tag].allocation))
+        for allocation in (*self._space.neighbours(address), *made):  # new pieces of the heap are only in `made`
+            if allocation and allocation not in self._borrowed:
+                if allocation.address <= address < allocation.end:
+                    return self._map(allocation), allocation.address, allocation.end
+                if allocation.address > address:
+                    high = min(high, allocation.address)
+                else:
+                    low = max(low, allocation.end)
+                near.append(allocation)
+        if address not in _OUR_ADDRESSES:
+            low, high = max(low, address - HOST_REACH // 2), min(high, address + HOST_REACH // 2)
+        return self._nearest(address, near), low, high
+
+    def _nearest(self, address: int, allocations: Sequence[Allocation]) -> int:
+        """The tag of the array that a stray address most likely came from, or 0."""
+
+        def distance(each: Place | Allocation) -> int:
+            return max(each.address - address, address - (each.address + each.size) + 1, 0)
+
+        reach = REACH if address in _OUR_ADDRESSES else HOST_REACH
+        live = [each for each in allocations if each.state is State.LIVE or distance(each) < HOST_REACH]
+        candidates: list[Place | Allocation] = [*self.buffer_places, *live]
+        nearest = min(candidates, key=distance, default=None)
+        if nearest is None or distance(nearest) >= reach:
+            return 0
+        return nearest.tag if isinstance(nearest, Place) else self._map(nearest)
+
+    # Making regions
+
+    def _add_tagged(self, place: Place, backing: Backing | None) -> None:
+        storage = ctypes.addressof(backing.storage) if backing else 0
+        self._tagged[place.tag] = (place.tag, place.space, place.address, place.size, place.origin, 4, 0, storage, 0, 0)
+        self.places[place.tag] = place
+        if backing:
+            self.backings[place.tag] = backing
+
+    def _add_global(self, place: Place, backing: Backing | None, item: int) -> Any:
+        size, has_runs = (place.size, not backing.storage.present) if backing else (0, False)
+        region = self._regions[place.tag] = as_ctype(Region)(
+            tag=place.tag, space=Space.GLOBAL, low=place.address, size=size, origin=place.origin, item=item,
+            run_starts=max(size - PLANE_BYTES + 1, 0) * has_runs,
+        )  # fmt: skip
+        self.places[place.tag] = place
+        if backing:
+            self.backings[place.tag], region.storage = backing, ctypes.addressof(backing.storage)
+        if self._job.trace and not self._job.tape:
+            self.writers[place.tag] = np.zeros(-(-size // max(item, 1)), np.int64)
+            region.writers = self.writers[place.tag].ctypes.data
+        return region
+
+    def _next_tag(self) -> int:
+        return TAG_COUNT + len(self._regions)
+
+    def _let_core_find(self, region: Any) -> None:
+        position = bisect_right(self._starts, region.low)
+        self._starts.insert(position, region.low)
+        self._searched.insert(position, ctypes.addressof(region))
+        self.record.starts, self.record.count = self._starts.buffer_info()
+        self.record.regions = self._searched.buffer_info()[0]
+
+    def _backing(self, data: np.ndarray, skew: int, writable: bool = True) -> Backing:
+        job = self._job
+        backing = Backing(data, NO_BYTES if job.direct else np.empty_like(data), skew, writable)
+        if job.journal and not job.direct:
+            job.journal.enter(backing)
+        return backing
+
+    def _map(self, allocation: Allocation, buffers: Sequence[Buffer] = ()) -> int:
+        """The tag of an allocation's region. One that is no longer live gets a region that holds nothing."""
+        if allocation in self._tags:
+            return self._tags[allocation]
+        offset, backing = allocation.address % ALIGNMENT, None
+        if allocation.slab is not None:
+            if id(allocation.slab) not in self._slabs:
+                self._slabs[id(allocation.slab)] = self._backing(allocation.slab, 0)
+            backing = self._slabs[id(allocation.slab)]
+            offset = allocation.data.ctypes.data - backing.start
+        elif allocation.state is State.LIVE:
+            backing = self._backing(allocation.data, offset, not buffers or not all(each.const for each in buffers))
+            if (flags := allocation.written_flags) is not None:
+                backing.track_writes(flags if self._job.direct else flags.copy())
+            if self._job.footprints:
+                backing.track_footprint()
+        tag = self._tags[allocation] = self._next_tag()
+        place = Place(
+            allocation.name, Space.GLOBAL, tag, offset, allocation.size, global_origin=allocation.address - offset,
+            allocation=allocation, is_argument=bool(buffers), state=allocation.state,
+        )  # fmt: skip
+        region = self._add_global(place, backing, buffers[0].data.itemsize if buffers else allocation.itemsize)
+        if region.size:
+            self._let_core_find(region)
+        return tag
+
+    def _map_buffers(self, buffers: Sequence[Buffer]) -> list[Place]:
+        places: dict[Buffer, Place] = {}
+        for buffer in buffers:
+            if buffer.allocation:
+                names = [each for each in buffers if each.allocation is buffer.allocation]
+                places[buffer] = self.places[self._map(buffer.allocation, names)]
+        borrowed = borrow(self._space, [buffer for buffer in buffers if not buffer.allocation])
+        self._borrowed = {allocation for _, allocation in borrowed.values()}
+        self._has_siblings = len(self._borrowed) < len(borrowed)
+        groups, job = overlapping(borrowed), self._job
+        originals = [bytes_at(group[0].start, max(each.stop for each in group) - group[0].start) for group in groups]
+        are_copies = [job.direct or all(each.fetch for each in group) for group in groups]
+        spares = room_for([0 if is_copy else data.size for is_copy, data in zip(are_copies, originals)])
+        for group, original, spare in zip(groups, originals, spares):
+            address, _ = borrowed[group[0]]
+            backing = Backing(original, spare, address % ALIGNMENT, not all(each.const for each in group), group)
+            if job.journal and spare.size and not any(each.const or each.fetch for each in group):
+                job.journal.enter(backing)
+            places |= self._map_views(backing, address - backing.skew)
+        return [places[buffer] for buffer in buffers]
+
+    def _map_views(self, backing: Backing, origin: int) -> dict[Buffer, Place]:
+        """A region for each of some host arrays that overlap. The same view, given twice, has one."""
+        places: dict[tuple[int, int], Place] = {}
+        previous = None
+        for buffer in backing.buffers:
+            if (buffer.start, buffer.stop) in places:
+                continue
+            place = places[buffer.start, buffer.stop] = Place(
+                buffer.name, Space.GLOBAL, self._next_tag(), backing.skew + buffer.start - backing.start,
+                buffer.data.nbytes, global_origin=origin, is_argument=True,
+            )  # fmt: skip
+            region = self._add_global(place, backing, buffer.data.itemsize)
+            if previous:
+                previous.overlapping = ctypes.addressof(region)
+            elif region.size:
+                self._let_core_find(region)
+            previous = region
+        return {buffer: places[buffer.start, buffer.stop] for buffer in backing.buffers}
+
+    def _map_parameters(self, program: Program) -> bytes:
+        job, data = self._job, np.zeros(end_of(program.parameters), np.uint8)
+        for place, value in zip(program.parameters, job.parameters, strict=True):
+            data.data[place.offset : place.offset + place.size] = value[: place.size].ljust(place.size, b"\0")
+        for parameter, offset, buffer, displacement, inside in job.pointers:
+            if inside is None:
+                holder, offset = data, program.parameters[parameter].offset + offset
+                self._parameter_tags[offset] = self.buffer_places[buffer].tag
+            else:
+                holder = bytes_at(job.buffers[inside].start, job.buffers[inside].data.nbytes)
+            address = self.buffer_places[buffer].address + displacement
+            holder.data[offset : offset + 8] = address.to_bytes(8, "little")
+        backing = Backing(data, NO_BYTES, writable=False)
+        for place in program.parameters:
+            self._add_tagged(place, backing)
+        return data.tobytes()
+
+    def _first_hints(self, program: Program) -> np.ndarray:
+        """Where views of one array are passed, hold each access to the one view that its address can come from."""
+        hints = np.zeros(len(program.code), as_dtype(Hint))
+        hints["region"] = self._nowhere
+        if self._has_siblings:
+            for pc, sources in self._program.address_sources.items():
+                tags = {self._parameter_tags[source] for source in sources if source in self._parameter_tags}
+                if len(tags) == 1:
+                    hints[pc] = ctypes.addressof(self._regions[tags.pop()]), True
+        return hints
+
+
+def _callback(function: Callable[[int], None], failures: list[BaseException]) -> Any:
+    """A C function that keeps its exception, which ctypes would swallow.
+
+    It resumes a generator, because a Ctrl-C that is pending would be raised on entry to a function, outside any `try`.
+    """
+
+    def serve() -> Generator[None, int, None]:
+        while True:
+            try:
+                while True:
+                    function((yield))
+            except GeneratorExit:
+                return
+            except BaseException as error:
+                failures.append(error)
+
+    server = serve()
+    next(server)
+    return _CALLBACK(server.send)
+
+
+_CALLBACK: Callable[..., Any] = ctypes.CFUNCTYPE(None, ctypes.c_int64)
