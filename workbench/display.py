@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -12,6 +13,12 @@ if TYPE_CHECKING:
     from .views.model import Picture
 
 Output = dict[str, Any] | tuple[dict[str, Any], dict[str, Any]]  # data by MIME type, alone or with its metadata
+
+
+def tell(message: str) -> None:
+    """Print a remark: with the cell's output in IPython, and apart from the program's output in a script."""
+    ipython = sys.modules.get("IPython")
+    print(message, file=sys.stdout if ipython and ipython.get_ipython() else sys.stderr, flush=True)
 
 
 class Displayable:

@@ -12,9 +12,8 @@ import pytest
 
 import workbench as wb
 from workbench.__main__ import main
-from workbench.api import settings
+from workbench.api import progress, settings
 from workbench.devices.cuda import discovery
-from workbench.notebook import progress
 
 SOURCE = """
 __global__ void scatter(const int* index, int* out) { out[index[threadIdx.x]] += threadIdx.x; }
@@ -39,23 +38,23 @@ def zeros(size=32):
 
 
 def test_use_sets_for_good_or_for_a_block():
-    before = settings.current
+    before = settings.current()
     with wb.use("cpu", check=False, max_instructions=1e3):
         wb.use(check="always")
-        assert settings.current == settings.Settings("cpu", "always", 1000)
+        assert settings.current() == settings.Settings("cpu", "always", 1000)
         wb.use(max_instructions=math.inf)
-        assert settings.current.max_instructions is None
-    assert settings.current == before
+        assert settings.current().max_instructions is None
+    assert settings.current() == before
 
 
 @pytest.mark.parametrize(
     "bad", [{"backend": "tpu"}, {"check": "yes"}, {"max_instructions": 0}, {"max_instructions": "9"}]
 )
 def test_use_refuses_nonsense_and_changes_nothing(bad):
-    before = settings.current
+    before = settings.current()
     with pytest.raises(wb.ArgumentError, match=next(iter(bad))):
         wb.use(**{"backend": "cpu"} | bad)
-    assert settings.current == before
+    assert settings.current() == before
 
 
 def test_asking_for_an_absent_gpu_says_why(monkeypatch):
@@ -141,23 +140,6 @@ def test_only_long_runs_show_a_bar(monkeypatch, capsys):
     assert capsys.readouterr().err == ""
     run_progress(monkeypatch, blocks_a_tick=1, total=40, ticks=30)
     assert "Simulating k" in capsys.readouterr().err
-
-
-def test_a_cell_too_new_for_the_gpu_is_simulated_and_says_so(monkeypatch, capsys):
-    t4 = discovery.Gpu(0, "Tesla T4", "sm_75")
-    monkeypatch.setattr(discovery, "why_no_gpu", lambda: None)
-    monkeypatch.setattr(discovery, "attached_gpu", lambda: t4)
-    monkeypatch.setattr(discovery, "gpu", lambda index: t4)
-    monkeypatch.setattr("workbench.devices.cuda.streams.common_device", lambda *args: 0)
-    body = '{ asm volatile("fence.proxy.async;"); x[0] += 1; }'
-    x = zeros()
-    with wb.use("auto"):
-        for source in (f"__global__ void k(int* x) {body}", f"template <class T> __global__ void k(T* x) {body}"):
-            launch = wb.compile(source).k[1, 1]
-            launch(x)
-            launch(x)
-    said = "".join(capsys.readouterr())
-    assert x[0] == 4 and said.count("k runs in the simulator: it is built for sm_90, and the Tesla T4 is sm_75.") == 2
 
 
 def test_rounds_of_edit_and_launch_leave_no_objects_behind(backend):

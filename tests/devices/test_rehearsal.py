@@ -5,6 +5,7 @@ import pytest
 
 import workbench as wb
 from workbench.devices import rehearsal
+from workbench.devices.state import REHEARSAL_BUDGET
 
 SOURCE = r"""
 #include <assert.h>
@@ -43,10 +44,11 @@ def module():
 
 def rehearse(launch, *args, always=False):
     """Returns the warp instructions that the kernel's budget was charged."""
-    call = launch._whole_call(args, {})
-    before = rehearsal.ledger_of(call).remaining
-    rehearsal.rehearse(call, None, always)
-    return before - rehearsal.ledger_of(call).remaining
+    with wb.use(check="always" if always else True):
+        call = launch._whole_call(args, {})
+    before = call.ledger.remaining
+    rehearsal.rehearse(call, None)
+    return before - call.ledger.remaining
 
 
 def ints(*values):
@@ -58,7 +60,7 @@ def test_a_fault_is_refused_however_often_it_is_tried(module):
     for _ in range(3):
         with pytest.raises(wb.KernelError, match=r"(?s)x\[99\].*nothing ran on the GPU"):
             rehearse(launch, *args)
-    assert rehearsal.ledger_of(launch._whole_call(args, {})).remaining == rehearsal.BUDGET
+    assert launch._whole_call(args, {}).ledger.remaining == REHEARSAL_BUDGET
 
 
 @pytest.mark.parametrize("index", [2**31, -(2**31), 2**36, 2**40, -(2**40), 2**44])
@@ -91,12 +93,12 @@ def test_always_rehearses_the_same_shapes_again(module):
 
 def test_the_budget_is_for_the_kernel_in_all(module, monkeypatch):
     costs = [rehearse(module.long_loop[1, 1], np.float32([0]), 10**9 + n) for n in range(20)]
-    assert sum(costs) <= rehearsal.BUDGET and costs[1] > 0 and costs[-1] == 0
+    assert sum(costs) <= REHEARSAL_BUDGET and costs[1] > 0 and costs[-1] == 0
 
 
 def test_a_large_launch_is_tried_at_its_ends(module):
     x = np.empty(HUGE * 32, np.int8)
-    assert rehearse(module.fill[HUGE, 32], x, x.size) < rehearsal.BUDGET // 50  # two warps, mostly their printf
+    assert rehearse(module.fill[HUGE, 32], x, x.size) < REHEARSAL_BUDGET // 50  # two warps, mostly their printf
     with pytest.raises(wb.KernelError, match="x"):
         rehearse(module.fill[HUGE, 32], x[:-1], x.size)
 
@@ -124,7 +126,7 @@ def test_state_that_only_the_gpu_knows_is_no_ground_to_refuse(module):
 
 def test_copying_stays_within_the_budget(module):
     x = np.empty(1 << 30, np.int8)
-    assert rehearse(module.strided[2, 1024], x, 1 << 19) <= rehearsal.BUDGET // 2
+    assert rehearse(module.strided[2, 1024], x, 1 << 19) <= REHEARSAL_BUDGET // 2
 
 
 def test_a_replay_without_its_device_arrays_reports_only_what_they_cannot_change(module):

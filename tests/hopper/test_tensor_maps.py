@@ -61,7 +61,7 @@ def test_a_map_keeps_what_it_was_given():
 
 def test_any_changed_byte_is_noticed():
     tensor_map = wb.tensor_map(np.zeros((2, 3, 16), ml_dtypes.bfloat16), (1, 2, 16), 32)
-    data = tensor_map.simulator_bytes()
+    data = tensor_map.descriptor.encode()
     assert len(data) == 128 and data[:8] == bytes(8)
     assert Descriptor.decode(b"an array" + data[8:]) == Descriptor("bfloat16", 2, (2, 3, 16), (1, 2, 16), 32)
     for place in range(8, 128):
@@ -73,7 +73,7 @@ def test_an_array_reshaped_since_is_refused():
     tensor_map = wb.tensor_map(array, (8, 8))
     array.resize(64, 24)
     with pytest.raises(wb.ArgumentError, match="changed its shape"):
-        tensor_map.simulator_bytes()
+        tensor_map._memory()
 
 
 def test_picture_shows_the_clicked_box_swizzled():

@@ -8,7 +8,7 @@ import pytest
 from inline_kernels import kernel
 
 import workbench as wb
-from workbench.devices import simulated
+from workbench.api.progress import Progress
 
 SOURCE = """__global__ void k(int* x, int* y, const int* z, int ending, int stride) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -66,7 +66,7 @@ def test_a_launch_that_is_cut_short_changes_nothing(monkeypatch, raised, seen):
         raise raised
 
     monkeypatch.setattr("workbench.simulator.machine.PROGRESS_SECONDS", -1)
-    monkeypatch.setattr(simulated.Progress, "__call__", interrupt)
+    monkeypatch.setattr(Progress, "__call__", interrupt)
     with pytest.raises(seen):
         launch()(*views, LOOPS, 1)
     assert (whole == np.arange(1024)).all()

@@ -1,21 +1,16 @@
-"""One compiled source, and all that its kernels share: programs loaded here and there, and device variables."""
+"""One source, compiled for each architecture that it is run on, and all that its kernels share."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakSet
 
-from ..compiler import Argument, CompiledKernel, NeedsNewerArch, Program, Unit, compile_cuda, load_ptx
+from ..compiler import Argument, CompiledKernel, NeedsNewerArch, Unit, compile_cuda, load_ptx
 from ..devices.cuda import discovery
-from ..devices.variables import Variables
+from ..devices.state import ModuleState
 from ..errors import CompileError
 from . import settings
-
-if TYPE_CHECKING:
-    from ..devices.cuda.loaded import LoadedProgram
-    from ..devices.rehearsal import Ledger
-    from ..devices.simulated import SimulatedProgram
 
 # The cells that `%%cuda --header FILE` has kept, by name. A build whose recipe has this very dict follows its edits.
 kept_headers: dict[str, str] = {}
@@ -62,16 +57,19 @@ class Recipe:
         return replace(self, source=source, defines=defines)
 
     def compile(self) -> Unit:
-        """Compile for the attached GPU, or for a newer one, to be simulated, if the source needs that."""
+        """Compile for the GPU in use, or for a newer one, to be simulated, if the source needs that."""
         if self.is_ptx:
             return load_ptx(self.source, arch=self.arch)
-        gpu = discovery.attached_gpu()
         try:
-            return self._compile(gpu.arch if gpu else discovery.DEFAULT_ARCH)
+            return self._compile(settings.target_arch())
         except NeedsNewerArch as error:
-            if gpu is None or self.arch is not None:
+            if not self.may_retarget:
                 raise
             return self._compile(error.arch)
+
+    @property
+    def may_retarget(self) -> bool:
+        return self.arch is None and settings.current().backend != "cpu" and discovery.attached_gpu() is not None
 
     def _compile(self, default_arch: str) -> Unit:
         return compile_cuda(
@@ -91,12 +89,9 @@ class Build:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.unit = recipe.compile()
-        self.variables = Variables()
-        self.simulated: dict[Program, SimulatedProgram] = {}
-        self.loaded: dict[tuple[Program, int], LoadedProgram] = {}  # the number is the GPU's
-        self.ledgers: dict[tuple[Program, str], Ledger] = {}  # by entry
-        self._said: set[str] = set()
-        self._newer: Unit | None = None
+        self.state = ModuleState(self.unit.source)
+        self._units = {self.target: self.unit}
+        self._newer: dict[str, Unit] = {}  # by architecture, for instantiations that need one
         self.headers_used = {name: recipe.headers.get(name) for name in sorted(self.unit.included)}
         self.edited_headers: list[str] = []  # the header cells that have changed since
         self._successor: Build | None = None
@@ -122,26 +117,29 @@ class Build:
                 settings.tell(warnings)
         return self._successor.current()
 
+    @property
+    def target(self) -> str:
+        """The architecture that a launch made now would have the source compiled for."""
+        return self.recipe.arch or ("" if self.recipe.is_ptx else settings.target_arch())
+
     def resolve(
         self, name: str, template_arguments: Sequence[Any], arguments: Sequence[Argument] | None = None
     ) -> CompiledKernel:
         compiled = self._resolve(name, template_arguments, arguments)
         if compiled.program.warnings not in self.unit.warnings:
-            self.say_once(compiled.program.warnings)  # of an instantiation
+            self.state.say_once(compiled.program.warnings)  # of an instantiation
         return compiled
-
-    def say_once(self, remark: str) -> None:
-        if remark not in self._said:
-            self._said.add(remark)
-            settings.tell(remark)
 
     def _resolve(
         self, name: str, template_arguments: Sequence[Any], arguments: Sequence[Argument] | None
     ) -> CompiledKernel:
+        if (target := self.target) not in self._units:
+            self._units[target] = self.recipe.compile()
         try:
-            return self.unit.resolve(name, template_arguments, arguments)
+            return self._units[target].resolve(name, template_arguments, arguments)
         except NeedsNewerArch as error:
-            if self.recipe.arch is not None or discovery.attached_gpu() is None:
+            if not self.recipe.may_retarget:
                 raise
-            self._newer = self._newer or self.unit.retarget(error.arch)
-            return self._newer.resolve(name, template_arguments, arguments)
+            if error.arch not in self._newer:
+                self._newer[error.arch] = self.unit.retarget(error.arch)
+            return self._newer[error.arch].resolve(name, template_arguments, arguments)

@@ -8,7 +8,8 @@ import numpy as np
 from ..arguments.packing import Packed
 from ..c_types import dtype_of
 from ..compiler import Variable
-from ..devices.simulated import SimulatedProgram
+from ..devices.simulated import SIMULATOR
+from ..devices.state import ONE_AT_A_TIME
 from ..errors import ArgumentError
 from .build import Build
 
@@ -36,15 +37,16 @@ class Globals(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         build, variable = self._find(name)[-1]
-        data = build.variables.read(variable.symbol)
+        with ONE_AT_A_TIME:
+            data = build.state.variables.read(variable.symbol)
         if data is None:
-            data = SimulatedProgram.of(build, build.unit.program).read(variable.symbol)
+            data = build.state.loaded(build.unit.program, SIMULATOR).read(variable.symbol)
         return np.frombuffer(data, dtype_of(variable.type), count=1)[0]
 
     def __setitem__(self, name: str, value: Any) -> None:
         copies = self._find(name)
         build, last = copies[-1]
-        if last.symbol not in SimulatedProgram.of(build, build.unit.program).movable:
+        if last.symbol not in build.state.loaded(build.unit.program, SIMULATOR).movable:
             raise ArgumentError(f"{name} is initialised with addresses, which only a kernel can assign.")
         packed = Packed()
         packed.add(name, last.type, value)
@@ -55,7 +57,8 @@ class Globals(Mapping[str, Any]):
             )
         for build, variable in copies:
             if variable.type == last.type:
-                build.variables.write(variable.symbol, bytes(packed.parameters[0]))
+                with ONE_AT_A_TIME:
+                    build.state.variables.write(variable.symbol, bytes(packed.parameters[0]))
 
     def __repr__(self) -> str:
         declarations = [f"{name}: {copies[-1][1].type}" for name, copies in self._variables.items()]

@@ -8,11 +8,9 @@ from typing import Any, NamedTuple
 
 from ..arguments import geometry
 from ..c_types import Array, CType, Struct, leaves
-from ..compiler import CompiledKernel, Declaration, Parameter, runs_on
-from ..devices.cuda import faults, streams
-from ..devices.cuda.loaded import LoadedProgram
+from ..compiler import CompiledKernel, Declaration, Parameter
+from ..devices.choice import device_that_runs
 from ..devices.occupancy import Occupancy, occupancy
-from ..devices.simulated import SimulatedProgram
 from ..display import Displayable
 from ..errors import WorkbenchError
 from . import settings
@@ -161,16 +159,8 @@ class Resources:
 
 
 def resources_of(build: Build, compiled: CompiledKernel) -> Resources:
-    known, program = compiled.resources, compiled.program
-    registers, shared, local = known.registers, known.shared_bytes, known.local_bytes
-    if registers is None and (gpu := settings.active_gpu()) and runs_on(program.arch, gpu.arch):
-        with faults.explained(compiled.name), streams.on_device(gpu.index):
-            function = LoadedProgram.of(build, program, gpu.index).function(compiled.entry)
-        return Resources(
-            compiled.name, gpu.arch, function.registers, function.static_shared, function.local_bytes, None, None
-        )
-    if shared is None:
-        shared = SimulatedProgram.of(build, program).image.static_shared_bytes(compiled.entry)
-    return Resources(
-        compiled.name, program.arch, registers, shared, local, known.spill_store_bytes, known.spill_load_bytes
-    )
+    arch, known, program = compiled.program.arch, compiled.resources, compiled.program
+    if known.registers is None:  # PTX that no assembler has seen
+        device = device_that_runs(program, settings.current().may_use_gpu)
+        arch, known = build.state.loaded(program, device).resources(compiled.entry)
+    return Resources(compiled.name, arch, known.registers, known.shared_bytes or 0, *known[2:])

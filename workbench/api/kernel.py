@@ -1,43 +1,46 @@
 """`Kernel` and `Launch`."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ..arguments import binding, geometry
 from ..arguments.geometry import Geometry
-from ..arguments.packing import python_name
 from ..compiler import CompiledKernel
-from ..devices import simulated
-from ..devices.call import Call
-from ..devices.cuda import gpu, repeats, streams
+from ..devices.call import Call, FastPath, Settings
+from ..devices.choice import device_for
+from ..devices.cuda import streams
+from ..devices.cuda.device import CudaDevice
+from ..devices.cuda.staging import Staged
+from ..devices.simulated import SIMULATOR
+from ..devices.state import ONE_AT_A_TIME
 from ..errors import ArgumentError, CompileError, LaunchError, WorkbenchError
 from ..simulator.job import Dim3
 from . import settings
 from .build import Build
 from .inspection import Ptx, Resources, Signature, annotated_ptx, heading, resources_of
+from .progress import Progress
 
 if TYPE_CHECKING:
     from ..analysis.findings.trace import Trace
 
 _CUPY_FORM = ("grid", "block", "args", "shared_mem", "stream")
 _MOST_PLANS = 256
-_LAUNCHES_BEFORE_REPEAT = 8  # these take the full path, which can tell exactly which launch faulted
 
 
 @dataclass(slots=True)
-class _Plan:
+class _Plan(FastPath):
     """What `kernel[...]` means, kept so that writing it again in a loop costs nothing."""
 
     geometry: Geometry
     stream: int | None = None
     stream_owner: Any = None  # keeps the handle valid
     blocks: tuple[int, ...] | None = None
-    launches: int = 0
-    pattern: repeats.Pattern | None = None
-    repeat: Callable[..., bool] | None = None
-    keywords: tuple[str, ...] = ()  # the parameters' names, for the repeat
     edited_headers: Sequence[str] = ()  # its build's own list, since an edit outdates the repeat
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts without the fast path, and without the stream, which is of this process alone."""
+        return _Plan, (self.geometry, None, None, self.blocks)
 
 
 class Kernel:
@@ -51,8 +54,11 @@ class Kernel:
     def _take_from(self, build: Build) -> None:
         self._deduces = build.unit.needs_arguments(self._name, self._template_arguments)
         self._declarations = build.unit.declarations.get(build.unit.find(self._name) or self._name, [])
-        self._fixed: CompiledKernel | None = None  # once it is known not to depend on the arguments
+        self._fixed: dict[str, CompiledKernel] = {}  # by architecture, if it does not depend on the arguments
         self._build = build
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_plans": {}}
 
     __iter__ = None  # or Python would iterate through __getitem__
 
@@ -122,9 +128,11 @@ class Kernel:
         """The compiled kernel, unless it takes a launch's arguments to choose one."""
         if self._build.edited_headers:
             self._take_from(self._build.current())
-        if self._fixed is None and not self._deduces:
-            self._fixed = self._build.resolve(self._name, self._template_arguments)
-        return self._fixed
+        if self._deduces:
+            return None
+        if (target := self._build.target) not in self._fixed:
+            self._fixed[target] = self._build.resolve(self._name, self._template_arguments)
+        return self._fixed[target]
 
     def _the_one(self, attribute: str) -> CompiledKernel:
         if (compiled := self._compiled()) is not None:
@@ -170,7 +178,9 @@ class Kernel:
         except ArgumentError as error:
             raise ArgumentError(f"{self._name}: {error}") from None
         name = compiled.name if self._name == compiled.entry else self._name
-        return Call(name, self._build, compiled, plan.geometry, packed, plan.blocks)
+        return Call(
+            name, self._build.state, compiled, plan.geometry, packed, settings.current(), plan.stream, plan.blocks
+        )
 
     def _deduce(self, names: Sequence[str], values: Sequence[Any]) -> CompiledKernel:
         try:
@@ -198,7 +208,7 @@ class Kernel:
         build, macros = self._build.current(), {name: value for name, value in values.items() if name not in given}
         if macros:
             original, build = build, Build(build.recipe.with_values(macros))
-            build.variables.adopt(original.variables)
+            build.state.variables = original.state.variables.copy()
         return Kernel(build, self._name, self._template_arguments + tuple(values[name] for name in given))._checked()
 
 
@@ -225,14 +235,23 @@ class Launch:
 
     def __call__(self, /, *args: Any, **by_name: Any) -> None:
         plan = self._plan
-        if plan.edited_headers:
-            plan.repeat, plan.edited_headers = None, ()
-        if plan.repeat is None or not plan.repeat(_merged(plan.keywords, args, by_name) if by_name else args):
-            self._run(args, by_name)
+        if plan.settings == settings.current() and not plan.edited_headers:
+            if plan.repeat(_merged(plan.keywords, args, by_name) if by_name else args):
+                return
+        with ONE_AT_A_TIME:
+            call = self._whole_call(args, by_name)
+            try:
+                self._run(call)
+            except BaseException:  # here, since Ctrl-C can come until the last moment
+                call.take_back()
+                raise
 
     def trace(self, /, *args: Any, **by_name: Any) -> "Trace":
         """Run in the simulator, on copies of the arrays, and report faults, counters and every access."""
-        return simulated.trace(self._kernel._bind(self._plan, args, by_name), self._plan.stream)
+        with ONE_AT_A_TIME:
+            call = self._kernel._bind(self._plan, args, by_name)
+            with Progress(call.name) as call.progress:
+                return SIMULATOR.trace(call)
 
     def only(self, blocks: Any) -> "Launch":
         """Limit a trace to some blocks: a linear index (negative from the end), an (x, y, z), or a list of these."""
@@ -244,55 +263,41 @@ class Launch:
         only = "" if self._plan.blocks is None else f".only({list(self._plan.blocks)})"
         return f"{self._kernel._name}{self._plan.geometry}{only}"
 
-    def _run(self, args: Sequence[Any], by_name: Mapping[str, Any]) -> None:
-        call = self._whole_call(args, by_name)
+    def _run(self, call: Call) -> None:
         if 0 in self.grid:
             return
         settings.announce_backend()
-        device = gpu.device_for(call)
-        for observer in settings.observers:
-            observer(call, device is None)
-        if device is None:
-            return simulated.launch(call, self._plan.stream)
-        staged = gpu.Staged(call, device, self._plan.stream)
-        staged.run()
-        self._plan.launches += 1
-        if self._plan.launches >= _LAUNCHES_BEFORE_REPEAT and staged.is_cleared:
-            self._learn(call, staged, args, by_name)
-
-    def _learn(self, call: Call, staged: gpu.Staged, args: Sequence[Any], by_name: Mapping[str, Any]) -> None:
-        """Let later launches like this one take the fast path."""
-        plan = self._plan
-        keywords = tuple(python_name(parameter.name) for parameter in call.compiled.parameters)
-        values = _merged(keywords, args, by_name)
+        device = device_for(call)
+        if observer := settings.own.observer:
+            observer(call, device)
+        plan, edited_headers = self._plan, self._kernel._build.edited_headers
+        if plan.edited_headers is not edited_headers:
+            plan.edited_headers, plan.settings, plan.pattern = edited_headers, None, None
         # How wide a Python int is can decide a template's type, and the fast path does not deduce.
-        could_deduce_otherwise = self._kernel._deduces and any(type(v) is int and abs(v) >> 31 for v in values)
-        if len(values) != len(keywords) or could_deduce_otherwise:
-            return
-        if (pattern := repeats.pattern_of(call, staged, values, plan.stream)) is None:
-            return
-        if plan.repeat is None or pattern != plan.pattern:
-            plan.pattern, plan.keywords, plan.repeat = pattern, keywords, repeats.repeater(pattern, call, staged)
-            plan.edited_headers = call.build.edited_headers
-        plan.repeat(values, clear=True)
+        if not (self._kernel._deduces and any(type(each) is int and abs(each) >> 31 for each in call.packed.values)):
+            call.fast_path = plan
+        with Progress(call.name) as call.progress:
+            device.launch(call)
 
     def _whole_call(self, args: Sequence[Any], by_name: Mapping[str, Any]) -> Call:
         if self._plan.blocks is not None:
             raise LaunchError(f"{self._kernel._name}: only() is for traces. Write .only(...).trace(...), or drop it.")
         return self._kernel._bind(self._plan, args, by_name)
 
-    def _stage(self, /, *args: Any, **by_name: Any) -> gpu.Staged:
+    def _stage(self, /, *args: Any, **by_name: Any) -> Staged:
         """Check, rehearse and upload once, so that the bare launch can be timed."""
         call = self._whole_call(args, by_name)
         if 0 in self.grid:
             raise LaunchError(f"{self!r} runs nothing, so there is nothing to time.")
-        if (device := gpu.device_for(call)) is None:
+        if not isinstance(device := device_for(call), CudaDevice):
             raise WorkbenchError(f"{call.name} runs in the simulator here, and its time says nothing about a GPU's.")
-        return gpu.Staged(call, device, self._plan.stream)
+        with ONE_AT_A_TIME:
+            return device.stage(call)
 
     def _simulate_quietly(self, *args: Any) -> None:
-        with settings.privately():
-            self._run(args, {})
+        """For the workbench's own kernels: simulated, unchecked, unannounced, and in none of the user's traces."""
+        with ONE_AT_A_TIME:
+            SIMULATOR.launch(replace(self._whole_call(args, {}), settings=Settings("cpu", check=False)))
 
 
 def _spelled(template_argument: Any) -> str:

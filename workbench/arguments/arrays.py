@@ -33,6 +33,7 @@ class ArrayView:
     host: np.ndarray | None = None  # the same memory as a NumPy array; None if it is on a GPU
     device: int | None = None  # the GPU that holds it, where its library says
     stream: int | None = None  # the stream that its library is working on
+    hides_stream: bool = False  # its library may be working on any stream, before a launch and after
 
     @property
     def nbytes(self) -> int:
@@ -152,7 +153,11 @@ def _interface_view(source: Any, interface: dict[str, Any], name: str) -> ArrayV
             raise _not_contiguous(name, "cupy")
     address, read_only = interface["data"]
     misalignment = address % ALLOCATION_ALIGNMENT
-    return ArrayView(source, "other", address, shape, dtype, misalignment, read_only, stream=interface.get("stream"))
+    view = ArrayView(source, "other", address, shape, dtype, misalignment, read_only, stream=interface.get("stream"))
+    view.hides_stream = interface.get("version", 0) < 3  # the version that brought streams
+    if hasattr(source, "block_until_ready"):  # JAX may not even have sent the work to the GPU
+        source.block_until_ready()
+    return view
 
 
 def _not_contiguous(name: str, library: str) -> ArgumentError:

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiler import CompiledKernel
-from ..devices.occupancy import REGISTERS_PER_BLOCK, WARP, limits_of, most_threads
 from ..errors import LaunchError
 from ..simulator.job import Dim3
 
+WARP = 32
 MOST_THREADS = 1024
 _MOST_BLOCKS = (2**31 - 1, 65535, 65535)
 _MOST_THREADS_IN_Z = 64
@@ -51,32 +50,6 @@ def cover(kernel: str, extent: Any, block: Any = None, shared_bytes: Any = 0) ->
     default = (8, 8, 4) if z > 1 else (16, 16, 1) if y > 1 else (256, 1, 1)
     block = default if block is None else _dim3(kernel, "block", block)
     return _checked(kernel, (-(-x // block[0]), -(-y // block[1]), -(-z // block[2])), block, shared_bytes)
-
-
-def check_fit(kernel: str, geometry: Geometry, compiled: CompiledKernel, static_shared: int, arch: str) -> None:
-    """Refuse a geometry that this kernel cannot have on a GPU of this architecture."""
-    threads = prod(geometry.block)
-    directives = compiled.program.syntax.functions[compiled.entry].directives
-    if "reqntid" in directives and (required := _dim3(kernel, "block", directives["reqntid"])) != geometry.block:
-        raise LaunchError(f"{kernel}: it was compiled for one block size only (.reqntid). Use {spelled(required)}.")
-    if threads > (bound := prod(directives.get("maxntid", (MOST_THREADS,)))):
-        raise LaunchError(
-            f"{kernel}: a block of {threads} threads is more than the {bound} that its __launch_bounds__ allow. "
-            "Use a smaller block, or raise the bound."
-        )
-    if threads > (most := most_threads(compiled.resources.registers or 0)):
-        raise LaunchError(
-            f"{kernel}: each thread needs {compiled.resources.registers} registers and a block has "
-            f"{REGISTERS_PER_BLOCK:,}, enough for {most} threads, not {threads}. Use a smaller block, or declare "
-            f"__launch_bounds__({threads}) so that the compiler uses fewer."
-        )
-    total, limit = static_shared + geometry.shared_bytes, limits_of(arch).shared_per_block
-    if total > limit:
-        parts = f" ({static_shared:,} static and {geometry.shared_bytes:,} dynamic)" if static_shared else ""
-        raise LaunchError(
-            f"{kernel}: a block asks for {total:,} bytes of shared memory{parts}, and the limit on {arch} is "
-            f"{limit:,} ({limit // 1024} KB). Use a smaller tile."
-        )
 
 
 def linear_blocks(kernel: str, blocks: Any, grid: Dim3) -> tuple[int, ...]:

@@ -36,6 +36,7 @@ class Packed:
 
     parameters: list[bytearray] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
+    values: list[Any] = field(default_factory=list)  # what each parameter was given
 
     @property
     def views(self) -> list[ArrayView]:
@@ -44,6 +45,7 @@ class Packed:
     def add(self, name: str, ctype: CType, value: Any) -> None:
         """Pack the next parameter. Raises ArgumentError if `value` does not suit it."""
         self.parameters.append(bytearray(ctype.size))
+        self.values.append(value)
         self._put(name, ctype, value, 0)
 
     def _put(self, name: str, ctype: CType, value: Any, offset: int) -> None:
@@ -94,8 +96,7 @@ class Packed:
                 f"{name} is `{ctype}`, but it was given a tensor map. Pass the array itself, or take the map by "
                 f"value: `const __grid_constant__ CUtensorMap {name}`."
             )
-        view = view_of(tensor_map.array, name)
-        assert view is not None
+        view = tensor_map._memory()
         self.references.append(Reference(name, len(self.parameters) - 1, offset, view, view.read_only, tensor_map))
 
     def _put_struct(self, name: str, ctype: Struct, value: Any, offset: int) -> None:

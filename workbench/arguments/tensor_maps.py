@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..devices.cuda.tensor_map_driver import encode_tiled
 from ..display import Displayable
 from ..errors import ArgumentError
 from ..simulator.tma_descriptors import CHUNK, Descriptor
-from .arrays import view_of
+from .arrays import ArrayView, view_of
 
 SWIZZLES = (0, 32, 64, 128)
 _MOST_AXES, _LONGEST_AXIS, _LONGEST_STRIDE = 5, 2**32, 2**40 - 1
@@ -38,20 +37,12 @@ class TensorMap(Displayable):
     def swizzle(self) -> int:
         return self.descriptor.swizzle
 
-    def simulator_bytes(self) -> bytes:
-        """The simulator's form. Its first eight bytes are zero, for the array's address."""
-        self._require_unchanged()
-        return self.descriptor.encode()
-
-    def driver_bytes(self, device_address: int) -> bytes:
-        """The GPU's form, for the array or its copy at `device_address`."""
-        self._require_unchanged()
-        return encode_tiled(device_address, self._dtype, self.descriptor.shape, self.box, self.swizzle)
-
-    def _require_unchanged(self) -> None:
+    def _memory(self) -> ArrayView:
+        """The array, as it is at a launch."""
         view = view_of(self._array)
         if view is None or (view.shape, view.dtype) != (self.descriptor.shape, self._dtype):
             raise ArgumentError("A tensor map's array has changed its shape or dtype. Call wb.tensor_map again.")
+        return view
 
     def __repr__(self) -> str:
         shape, box = self.descriptor.shape, self.box

@@ -1,28 +1,68 @@
-"""A launch with its arguments checked, ready for either back end."""
+"""A launch with its arguments checked, ready for any device."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from ..api.build import Build
 from ..arguments.geometry import Geometry
 from ..arguments.packing import Packed
 from ..compiler import CompiledKernel, Program
 from ..errors import FATAL_KINDS, Finding, KernelError, KernelWarning
+from .state import Ledger, ModuleState
+
+if TYPE_CHECKING:
+    from ..analysis.findings.trace import Trace
+
+
+class Settings(NamedTuple):
+    """What `wb.use` and `wb.tracing` have chosen."""
+
+    backend: str = "auto"
+    check: bool | Literal["always"] = True
+    max_instructions: int | None = None
+    collectors: "tuple[list[Trace], ...]" = ()  # one for each `wb.tracing` block that is open
+
+    @property
+    def may_use_gpu(self) -> bool:
+        return self.backend != "cpu" and not self.collectors
+
+    def __str__(self) -> str:
+        return f"backend={self.backend!r}, check={self.check!r}, max_instructions={self.max_instructions!r}"
+
+
+@dataclass(slots=True, kw_only=True)
+class FastPath:
+    """Where a device may leave a quicker way to repeat a launch: `repeat(args)` returns whether it launched."""
+
+    launches: int = 0
+    settings: Settings | None = None  # the only ones under which `repeat` may be called
+    keywords: tuple[str, ...] = ()  # the parameters' names
+    pattern: Hashable = None
+    repeat: Any = None
 
 
 @dataclass
 class Call:
     name: str
-    build: Build
+    state: ModuleState
     compiled: CompiledKernel
     geometry: Geometry
     packed: Packed
+    settings: Settings = Settings()
+    stream: int | None = None  # None leaves the choice to the arrays' library
     blocks: tuple[int, ...] | None = None  # from `launch.only`
+    progress: Callable[[int, int], None] | None = None  # told of the blocks finished, and the blocks in all
+    fast_path: FastPath | None = None
+    undo: list[Callable[[], object]] = field(default_factory=list)  # a device adds a step before it changes an array
 
     @property
     def program(self) -> Program:
         return self.compiled.program
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.state.ledgers.setdefault((self.program, self.compiled.entry), Ledger())
 
     def report(self, findings: Sequence[Finding], closing: str = "") -> None:
         """Raise if any of the findings is fatal, and else warn of them."""
@@ -34,3 +74,12 @@ class Call:
         # With no registry Python cannot take it for a repeat, and with the kernel as its file it quotes no Python.
         line = min(findings[0].lines, default=0)
         warnings.warn_explicit(KernelWarning(message, findings), KernelWarning, f"<{self.name}>", line, "workbench")
+
+    def take_back(self) -> None:
+        """Leave the arrays as they were before the launch, however far it got."""
+        while self.undo:
+            try:
+                self.undo[0]()
+            except KeyboardInterrupt:  # a second Ctrl-C
+                continue
+            del self.undo[0]

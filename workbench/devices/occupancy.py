@@ -1,40 +1,14 @@
-"""What one multiprocessor holds, and so how many blocks of a kernel it runs at once."""
+"""Whether a kernel's block fits a multiprocessor, and how many of them run there at once."""
 
-import re
-from functools import cache
-from typing import NamedTuple
+from math import prod
 
-WARP = 32
-REGISTERS_PER_BLOCK = 65536
+from ..arguments.geometry import MOST_THREADS, WARP, cover, spelled
+from ..errors import LaunchError
+from .call import Call
+from .facts import REGISTERS_PER_BLOCK, limits_of
+
 _PARTITIONS = 4  # a multiprocessor's registers are split four ways, and each warp lives in one part
 _REGISTER_UNIT = 256
-
-
-class Limits(NamedTuple):
-    warps: int
-    blocks: int
-    shared_kb: int
-    reserved_bytes: int = 1024  # of shared memory, that the system takes for each block
-    shared_unit: int = 128
-
-    @property
-    def shared_per_block(self) -> int:
-        return self.shared_kb * 1024 - self.reserved_bytes
-
-
-# By compute capability. One that is not listed has the limits of the one before it.
-_LIMITS = {
-    0: Limits(64, 32, 48, 0, 256),
-    70: Limits(64, 32, 96, 0, 256),
-    75: Limits(32, 16, 64, 0, 256),
-    80: Limits(64, 32, 164),
-    86: Limits(48, 16, 100),
-    87: Limits(48, 16, 164),
-    89: Limits(48, 24, 100),
-    90: Limits(64, 32, 228),
-    110: Limits(48, 24, 228),
-    120: Limits(48, 24, 100),
-}
 
 
 class Occupancy(float):
@@ -49,14 +23,31 @@ class Occupancy(float):
         return f"{self:.0%} occupancy: {blocks} ({self.warps} warps) per multiprocessor, limited by {self.limited_by}"
 
 
-def capability(arch: str) -> int:
-    """90 for "sm_90a"."""
-    return int(re.sub(r"\D", "", arch) or 0)
-
-
-@cache
-def limits_of(arch: str) -> Limits:
-    return _LIMITS[max(known for known in _LIMITS if known <= capability(arch))]
+def check_fit(call: Call, static_shared: int, arch: str) -> None:
+    """Refuse a geometry that this kernel cannot have on a GPU of this architecture."""
+    kernel, geometry, compiled = call.name, call.geometry, call.compiled
+    threads = prod(geometry.block)
+    directives = compiled.program.syntax.functions[compiled.entry].directives
+    if "reqntid" in directives and (required := cover(kernel, 1, directives["reqntid"]).block) != geometry.block:
+        raise LaunchError(f"{kernel}: it was compiled for one block size only (.reqntid). Use {spelled(required)}.")
+    if threads > (bound := prod(directives.get("maxntid", (MOST_THREADS,)))):
+        raise LaunchError(
+            f"{kernel}: a block of {threads} threads is more than the {bound} that its __launch_bounds__ allow. "
+            "Use a smaller block, or raise the bound."
+        )
+    if threads > (most := most_threads(compiled.resources.registers or 0)):
+        raise LaunchError(
+            f"{kernel}: each thread needs {compiled.resources.registers} registers and a block has "
+            f"{REGISTERS_PER_BLOCK:,}, enough for {most} threads, not {threads}. Use a smaller block, or declare "
+            f"__launch_bounds__({threads}) so that the compiler uses fewer."
+        )
+    total, limit = static_shared + geometry.shared_bytes, limits_of(arch).shared_per_block
+    if total > limit:
+        parts = f" ({static_shared:,} static and {geometry.shared_bytes:,} dynamic)" if static_shared else ""
+        raise LaunchError(
+            f"{kernel}: a block asks for {total:,} bytes of shared memory{parts}, and the limit on {arch} is "
+            f"{limit:,} ({limit // 1024} KB). Use a smaller tile."
+        )
 
 
 def most_threads(registers: int) -> int:

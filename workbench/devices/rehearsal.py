@@ -5,52 +5,36 @@ The rule above all others: a rehearsal never refuses a correct kernel. When in d
 
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from math import prod
 
 from ..analysis.findings.diagnosis import advise, explain
+from ..arguments.geometry import WARP
 from ..arguments.packing import Packed
 from ..errors import FATAL_KINDS, Finding
 from ..simulator.outcome import Outcome
 from .call import Call
 from .cuda.loaded import names_used
-from .occupancy import WARP
 from .simulated import Simulation
+from .state import COST_OF_STARTING, REHEARSAL_BUDGET, Ledger
 
-BUDGET = 8_000_000  # warp instructions for each compiled kernel in all: about half a second, with checks
-_REPLAY_BUDGET = 20 * BUDGET
-_COST_OF_STARTING = 25_000  # in warp instructions' worth of time, like the next two
-_COST_OF_A_WARP = 10
+_REPLAY_BUDGET = 20 * REHEARSAL_BUDGET
+_COST_OF_A_WARP = 10  # in warp instructions' worth of time
 _BYTES_PER_INSTRUCTION = 50
 _CERTAIN_IN_PART = {"out-of-bounds", "misaligned", "tensor-map"}
 _CLOSING = "\n\nThis was found by a rehearsal in the simulator; nothing ran on the GPU."
 
 
-@dataclass
-class Ledger:
-    """What one compiled kernel has left to spend, and the launches that need no further rehearsal."""
-
-    remaining: int = BUDGET
-    cleared: set[Hashable] = field(default_factory=set)
-
-    @property
-    def is_spent(self) -> bool:
-        return self.remaining < 2 * _COST_OF_STARTING
-
-
-def ledger_of(call: Call) -> Ledger:
-    return call.build.ledgers.setdefault((call.program, call.compiled.entry), Ledger())
-
-
-def rehearse(call: Call, stream: int | None, always: bool) -> bool:
+def rehearse(call: Call, stream: int | None) -> bool:
     """Raise or warn as a simulated launch would. Returns whether launches like this one may now skip this step."""
-    ledger = Ledger() if always else ledger_of(call)
+    always = call.settings.check == "always"
+    ledger = Ledger() if always else call.ledger
     sizes = tuple((view.shape, view.misalignment) for view in call.packed.views)
     fingerprint = (call.geometry, sizes, _references(call), b"".join(call.packed.parameters))
     if ledger.is_spent or fingerprint in ledger.cleared:
         return True
     # Each takes at most half of what is left, so that one large launch leaves something for the next.
-    attempt = _Attempt(call, stream, BUDGET if always else ledger.remaining // 2)
+    attempt = _Attempt(call, stream, REHEARSAL_BUDGET if always else ledger.remaining // 2)
     findings = attempt.findings()
     if not any(finding.kind in FATAL_KINDS for finding in findings):
         ledger.remaining -= attempt.spent  # refusals are free, or trying again would in the end get through
@@ -64,14 +48,14 @@ def replayer(call: Call) -> Callable[[], Sequence[Finding]]:
     """A function that looks for the cause of a fault on the GPU. It keeps no kernel and no device array alive."""
     if any(each.tensor_map and each.view.host is None for each in call.packed.references):
         return tuple
-    name, geometry, build, compiled = call.name, call.geometry, weakref.ref(call.build), weakref.ref(call.compiled)
+    name, geometry, state, compiled = call.name, call.geometry, weakref.ref(call.state), weakref.ref(call.compiled)
     references = [replace(each, view=replace(each.view, source=None)) for each in call.packed.references]
     packed = Packed(call.packed.parameters, references)
 
     def replay() -> Sequence[Finding]:
-        if (its_build := build()) is None or (its_kernel := compiled()) is None:
+        if (its_state := state()) is None or (its_kernel := compiled()) is None:
             return ()
-        again = Call(name, its_build, its_kernel, geometry, packed)
+        again = Call(name, its_state, its_kernel, geometry, packed)
         findings = _Attempt(again, None, _REPLAY_BUDGET, stand_in=0).findings()
         if not findings or all(view.host is not None for view in packed.views):
             return findings
@@ -91,30 +75,30 @@ def _references(call: Call) -> Hashable:
 
 class _Attempt:
     def __init__(self, call: Call, stream: int | None, allowance: int, stand_in: int | None = None) -> None:
-        self._call, self._stream, self._allowance, self._stand_in = call, stream, allowance, stand_in
+        self._call, self._allowance, self._stand_in = replace(call, stream=stream, progress=None), allowance, stand_in
         self._is_replay = stand_in is not None
         program = call.program
         self._names = names_used(program.syntax, call.compiled.entry)
         self._variables = self._names & program.variables.keys()
         self._writable_variables = {name for name in self._variables if program.variables[name].space == "global"}
-        self.spent = _COST_OF_STARTING
+        self.spent = COST_OF_STARTING
 
     def findings(self) -> Sequence[Finding]:
         try:
-            simulation = Simulation(self._call, self._stream, lazy=True, stand_in=self._stand_in)
+            simulation = Simulation(self._call, lazy=True, stand_in=self._stand_in)
             return self._search(simulation) if self._copy_variables(simulation) else []
         except Exception:  # an unsupported instruction, a size past the simulator's limits, or a failure of its own
             return []
 
     def _copy_variables(self, simulation: Simulation) -> bool:
         """Whether the simulator can be given the GPU's values, and in the time allowed."""
-        sizes = simulation.residence.movable
+        sizes = simulation.module.movable
         symbols = self._variables & sizes.keys()
         cost = sum(sizes[symbol] for symbol in symbols) // _BYTES_PER_INSTRUCTION
         if cost > self._allowance or not (self._writable_variables <= symbols or self._is_replay):
             return False
         self.spent += cost
-        self._call.build.variables.copy_to(simulation.residence, symbols, self._stream)
+        self._call.state.variables.copy_to(simulation.module, symbols, self._call.stream)
         return True
 
     def _search(self, simulation: Simulation) -> Sequence[Finding]:
@@ -134,7 +118,7 @@ class _Attempt:
 
     def _run(self, simulation: Simulation, blocks: Sequence[int] | None) -> tuple[Outcome | None, Sequence[Finding]]:
         """Run some blocks or all, and keep only the findings that hold on the GPU too."""
-        fetched, cap = simulation.fetched_bytes, max(self._allowance - self.spent, _COST_OF_STARTING)
+        fetched, cap = simulation.fetched_bytes, max(self._allowance - self.spent, COST_OF_STARTING)
         simulation.most_fetched_bytes = fetched + cap * _BYTES_PER_INSTRUCTION
         try:
             outcome = simulation.run(check=not self._is_replay, blocks=blocks, max_instructions=cap)
@@ -149,7 +133,7 @@ class _Attempt:
         fatal = {finding.kind for finding in findings} & FATAL_KINDS
         if not fatal:
             for note in advise(outcome, listing):
-                self._call.build.say_once(note)
+                self._call.state.say_once(note)
             return outcome, findings
         if blocks is not None:
             holds = outcome.fault_is_certain and bool(fatal & _CERTAIN_IN_PART)

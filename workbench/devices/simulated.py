@@ -8,43 +8,80 @@ from typing import Any
 
 import numpy as np
 
-from .. import simulator
 from ..analysis.findings.diagnosis import advise, explain
 from ..analysis.findings.listing import Declared, Listing
 from ..analysis.findings.trace import Trace
-from ..api import settings
-from ..api.build import Build
 from ..arguments.arrays import ALLOCATION_ALIGNMENT, ArrayView, regions
-from ..arguments.geometry import check_fit
 from ..compiler import Program, Variable
+from ..compiler.program import Resources
 from ..errors import FATAL_KINDS, KernelError, LaunchError
-from ..notebook.progress import Progress
+from ..simulator.image import Image
 from ..simulator.job import Buffer, Job, Pointer
 from ..simulator.memory.backing import Journal
 from ..simulator.outcome import Outcome
 from . import printing
 from .call import Call
 from .cuda import transfers
+from .facts import SIMULATED
+from .occupancy import check_fit
 from .variables import LoadedModule
 
 
 class SimulatedProgram(LoadedModule):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.image = simulator.Image(program.syntax, program.source_name)
+        self.image = Image(program.syntax, program.source_name)
         self.listings: dict[tuple[str, str], Listing] = {}
 
-    @classmethod
-    def of(cls, build: Build, program: Program) -> "SimulatedProgram":
-        if program not in build.simulated:
-            build.simulated[program] = cls(program)
-        return build.simulated[program]
+    def resources(self, entry: str) -> tuple[str, Resources]:
+        known = self.program.kernels[entry].resources
+        if known.shared_bytes is None:
+            known = known._replace(shared_bytes=self.image.static_shared_bytes(entry))
+        return self.program.arch, known
 
     def read(self, symbol: str, stream: int | None = None) -> bytes:
         return self.image.variable(symbol).tobytes()
 
     def write(self, symbol: str, data: bytes) -> None:
         self.image.variable(symbol)[:] = np.frombuffer(data, np.uint8)
+
+
+class SimulatedDevice:
+    """The simulator as a `Device`."""
+
+    card = SIMULATED
+
+    def load(self, program: Program) -> SimulatedProgram:
+        return SimulatedProgram(program)
+
+    def launch(self, call: Call) -> None:
+        """Run a call for real, leaving a trace with each `wb.tracing` block that is open."""
+        with _within_memory(), Journal() as journal:
+            call.undo.append(partial(journal.__exit__, KeyboardInterrupt))
+            simulation = self._prepare(call)
+            call.state.variables.move_to(simulation.module)
+            if call.settings.collectors:  # a trace keeps the results, so they cannot be the caller's own bytes
+                outcome = simulation.run(check=True, trace=True)
+            else:
+                outcome = simulation.run(check=bool(call.settings.check), journal=journal)
+            printing.show(outcome.output)
+            _report(simulation, outcome)
+            simulation.commit(outcome)
+
+    def trace(self, call: Call) -> Trace:
+        """Run a call on copies, and keep all that it does."""
+        with _within_memory():
+            simulation = self._prepare(call)
+            call.state.variables.copy_to(simulation.module, simulation.module.movable)
+            return Trace(simulation.run(check=True, trace=True), simulation.listing())
+
+    def _prepare(self, call: Call) -> "Simulation":
+        arch, needs = call.state.loaded(call.program, self).resources(call.compiled.entry)
+        check_fit(call, needs.shared_bytes or 0, arch)
+        return Simulation(call, self)
+
+
+SIMULATOR = SimulatedDevice()
 
 
 class Simulation:
@@ -54,24 +91,28 @@ class Simulation:
     After a fault on the GPU its arrays are lost, and are taken to be full of the byte `stand_in`.
     """
 
-    def __init__(self, call: Call, stream: int | None = None, lazy: bool = False, stand_in: int | None = None) -> None:
+    def __init__(
+        self, call: Call, device: SimulatedDevice = SIMULATOR, lazy: bool = False, stand_in: int | None = None
+    ) -> None:
         self.call = call
-        self.residence = SimulatedProgram.of(call.build, call.program)
+        self.module = call.state.loaded(call.program, device)
         self.fetched_bytes = 0
         self.most_fetched_bytes = math.inf  # past this, a run raises MemoryError
-        self._stream = stream
         self._parameters = [bytearray(parameter) for parameter in call.packed.parameters]
         self._lazy, self._stand_in = lazy, stand_in
         self._data = self._host_arrays()
         for reference in call.packed.references:
             if reference.tensor_map:
-                descriptor = reference.tensor_map.simulator_bytes()
+                descriptor = reference.tensor_map.descriptor.encode()
                 start = reference.offset
                 self._parameters[reference.parameter][start : start + len(descriptor)] = descriptor
 
     def run(self, **options: Any) -> Outcome:
-        """The simulator's outcome. `options` are the fields of a Job that say how to run."""
-        call = self.call
+        """The simulator's outcome. `options` are fields of a Job, which override the call's own."""
+        from ..simulator.machine import run  # it loads LLVM, which a launch on a GPU may never need
+
+        call, cap = self.call, self.call.settings.max_instructions
+        options = {"blocks": call.blocks, "max_instructions": cap, "progress": call.progress} | options
         references = call.packed.references
         pointers = [Pointer(each.parameter, each.offset, index) for index, each in enumerate(references)]
         buffers = [
@@ -80,21 +121,21 @@ class Simulation:
         ]
         parameters = [bytes(parameter) for parameter in self._parameters]
         job = Job(call.compiled.entry, *call.geometry, parameters, pointers, buffers, **options)
-        return simulator.run(self.residence.image, job)
+        return run(self.module.image, job)
 
     def commit(self, outcome: Outcome) -> None:
         """Write the results to the user's arrays."""
         outcome.commit()
         for reference, (data, _) in zip(self.call.packed.references, self._data):
             if reference.view.host is None and not reference.const:
-                transfers.store(reference.view, data, self._stream)
+                transfers.store(reference.view, data, self.call.stream)
 
     def listing(self) -> Listing:
-        call, listings = self.call, self.residence.listings
+        call, listings = self.call, self.module.listings
         if (key := (call.name, call.compiled.entry)) not in listings:
             variables = {symbol: _declared(variable) for symbol, variable in call.program.variables.items()}
             local_arrays = [_declared(variable) for variable in call.program.local_arrays(call.compiled.entry)]
-            listings[key] = Listing(call.name, call.build.unit.source, variables, local_arrays)
+            listings[key] = Listing(call.name, call.state.source, variables, local_arrays)
         return listings[key]
 
     def _host_arrays(self) -> Sequence[tuple[np.ndarray, int]]:
@@ -123,7 +164,7 @@ class Simulation:
         if view.host is None and self._stand_in is not None:
             data.reshape(-1).view(np.uint8)[start:stop] = self._stand_in
         else:
-            transfers.load(view, data, start, stop, self._stream)
+            transfers.load(view, data, start, stop, self.call.stream)
         self.fetched_bytes += stop - start
         if self.fetched_bytes > self.most_fetched_bytes:
             raise MemoryError
@@ -137,28 +178,13 @@ def _within_memory() -> Iterator[None]:
         raise LaunchError("There is too little memory to simulate this launch. Use smaller arrays.") from None
 
 
-@_within_memory()
-def launch(call: Call, stream: int | None) -> None:
-    """Run a call for real, leaving a trace with each `wb.tracing` block that is open."""
-    simulation = _prepare(call, stream)
-    call.build.variables.move_to(simulation.residence)
-    with Journal() as journal:
-        if settings.collectors:  # a trace keeps the results, so they cannot be the caller's own bytes
-            outcome = _run(simulation, check=True, trace=True)
-        else:
-            outcome = _run(simulation, check=bool(settings.current.check), journal=journal)
-        printing.show(outcome.output)
-        _report(simulation, outcome)
-        simulation.commit(outcome)
-
-
 def _report(simulation: Simulation, outcome: Outcome) -> None:
     """Raises unless the launch ran to its end."""
-    call, chosen, collectors = simulation.call, settings.current, settings.collectors
+    call, chosen = simulation.call, simulation.call.settings
     listing = simulation.listing()
-    if collectors:
+    if chosen.collectors:
         recorded = Trace(outcome, listing)
-        for traces in collectors:
+        for traces in chosen.collectors:
             traces.append(recorded)
     findings = [each for each in explain(outcome, listing) if chosen.check or each.kind in FATAL_KINDS]
     if outcome.status == "budget" and not any(each.kind in FATAL_KINDS for each in findings):
@@ -170,28 +196,7 @@ def _report(simulation: Simulation, outcome: Outcome) -> None:
     if outcome.status != "finished":
         raise KernelError(f"{call.name} stopped before its end.", findings)
     for note in advise(outcome, listing) if chosen.check else ():
-        call.build.say_once(note)
-
-
-@_within_memory()
-def trace(call: Call, stream: int | None) -> Trace:
-    simulation = _prepare(call, stream)
-    call.build.variables.copy_to(simulation.residence, simulation.residence.movable)
-    return Trace(_run(simulation, check=True, trace=True), simulation.listing())
-
-
-def _prepare(call: Call, stream: int | None) -> Simulation:
-    static_shared = call.compiled.resources.shared_bytes
-    if static_shared is None:
-        static_shared = SimulatedProgram.of(call.build, call.program).image.static_shared_bytes(call.compiled.entry)
-    check_fit(call.name, call.geometry, call.compiled, static_shared, call.program.arch)
-    return Simulation(call, stream)
-
-
-def _run(simulation: Simulation, **options: Any) -> Outcome:
-    cap = settings.current.max_instructions
-    with Progress(simulation.call.name) as progress:
-        return simulation.run(blocks=simulation.call.blocks, max_instructions=cap, progress=progress, **options)
+        call.state.say_once(note)
 
 
 def _declared(variable: Variable) -> Declared:

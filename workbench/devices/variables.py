@@ -8,6 +8,7 @@ from collections.abc import Collection
 from functools import cached_property
 
 from ..compiler import Program
+from ..compiler.program import Resources
 from ..ptx.syntax import Symbol
 
 
@@ -29,6 +30,10 @@ class LoadedModule:
             and not any(isinstance(value, Symbol) for value in variable.initial)
         }
 
+    def resources(self, entry: str) -> tuple[str, Resources]:
+        """What a kernel needs on this device, where the compiler has not said, and on which architecture."""
+        raise NotImplementedError
+
     def read(self, symbol: str, stream: int | None = None) -> bytes | None:
         """The variable's bytes, or None if this copy has dropped it. A GPU waits for `stream`, or else for them all."""
         raise NotImplementedError
@@ -44,24 +49,26 @@ class Variables:
         self.holder: LoadedModule | None = None
         self._values: dict[str, bytes] = {}  # out of date for the variables that `holder` has
 
-    def move_to(self, residence: LoadedModule) -> None:
-        """Make `residence` the one that holds the values, for a launch that may change them."""
-        if residence is not self.holder and residence.movable:
+    def move_to(self, module: LoadedModule) -> None:
+        """Make `module` the one that holds the values, for a launch that may change them."""
+        if module is not self.holder and module.movable:
             self._collect()
-            self._give(residence, residence.movable)
-            self.holder = residence
+            self._give(module, module.movable)
+            self.holder = module
 
-    def copy_to(self, residence: LoadedModule, symbols: Collection[str], stream: int | None = None) -> None:
-        """Give `residence` some of the values, for a launch that will not change them."""
-        if residence is not self.holder:
+    def copy_to(self, module: LoadedModule, symbols: Collection[str], stream: int | None = None) -> None:
+        """Give `module` some of the values, for a launch that will not change them."""
+        if module is not self.holder:
             for symbol in symbols:
                 self.read(symbol, stream)
-            self._give(residence, symbols)
+            self._give(module, symbols)
 
-    def adopt(self, other: "Variables") -> None:
-        """Start from the values of another build of the same source."""
-        other._collect()
-        self._values = dict(other._values)
+    def copy(self) -> "Variables":
+        """The present values, held by no device."""
+        self._collect()
+        other = Variables()
+        other._values = dict(self._values)
+        return other
 
     def read(self, symbol: str, stream: int | None = None) -> bytes | None:
         """The variable's bytes, or None if it still has its initial value."""
@@ -78,7 +85,7 @@ class Variables:
         for symbol in self.holder.movable if self.holder else ():
             self.read(symbol)
 
-    def _give(self, residence: LoadedModule, symbols: Collection[str]) -> None:
+    def _give(self, module: LoadedModule, symbols: Collection[str]) -> None:
         for symbol in symbols:
-            if len(self._values.get(symbol, b"")) == residence.movable[symbol] > 0:
-                residence.write(symbol, self._values[symbol])
+            if len(self._values.get(symbol, b"")) == module.movable[symbol] > 0:
+                module.write(symbol, self._values[symbol])

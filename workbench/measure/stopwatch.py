@@ -108,7 +108,7 @@ def milliseconds(
 def copy_gbps(device: int) -> float:
     """The bandwidth of a large copy, counting bytes read and bytes written."""
     cuda = discovery.cuda()
-    size = min(_COPY_BYTES, cuda.Device(device).mem_info[1] // 16)
+    size = min(_COPY_BYTES, discovery.card(device).memory_bytes // 16)
     source, target, stream = cuda.alloc(size), cuda.alloc(size), cuda.get_current_stream().ptr
     return 2 * size / median(milliseconds(partial(transfers.copy, target.ptr, source.ptr, size, stream), stream)) / 1e6
 
@@ -116,10 +116,10 @@ def copy_gbps(device: int) -> float:
 @cache
 def multiply_add_tflops(device: int, dtype: str) -> float:
     """The rate of a kernel that does nothing but multiply and add in registers."""
-    blocks = _full_grid()
+    blocks = discovery.card(device).multiprocessors * _BLOCKS_PER_SM
     with settings.use(check=False):
         out = import_module("cupy").empty(blocks * _BLOCK, dtype)
-        staged = _instruments(device).multiply_add[blocks, _BLOCK]._stage(out, 0.5)
+        staged = _instruments().multiply_add[blocks, _BLOCK]._stage(out, 0.5)
     return 2 * _CHAINS * _ROUNDS * out.size / median(milliseconds(staged.fire, staged.stream)) / 1e9
 
 
@@ -137,22 +137,18 @@ def tensor_core_tflops(device: int) -> float | None:
 
 def _preparations(delay_seconds: float, stream: int) -> list[Any]:
     """Staged launches that empty L2 and then hold the stream for a while."""
-    device = discovery.cuda().Device()
-    instruments, attributes = _instruments(device.id), device.attributes
-    filler = import_module("cupy").empty(4 * attributes["L2CacheSize"], "uint8")
+    device = discovery.cuda().runtime.getDevice()
+    instruments, card = _instruments(), discovery.card(device)
+    filler = import_module("cupy").empty(4 * card.l2_bytes, "uint8")
     return [
-        instruments.evict[_full_grid(), _BLOCK, 0, stream]._stage(filler, filler.size // 16),
-        instruments.delay[1, 1, 0, stream]._stage(int(delay_seconds * attributes["ClockRate"] * 1e3)),
+        instruments.evict[card.multiprocessors * _BLOCKS_PER_SM, _BLOCK, 0, stream]._stage(filler, filler.size // 16),
+        instruments.delay[1, 1, 0, stream]._stage(int(delay_seconds * card.clock_khz * 1e3)),
     ]
 
 
-def _full_grid() -> int:
-    return discovery.cuda().Device().attributes["MultiProcessorCount"] * _BLOCKS_PER_SM
-
-
 @cache
-def _instruments(device: int) -> Module:
-    return Module(Build(Recipe(_INSTRUMENTS, arch=discovery.gpu(device).arch)))
+def _instruments() -> Module:
+    return Module(Build(Recipe(_INSTRUMENTS)))
 
 
 @contextmanager

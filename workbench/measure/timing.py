@@ -17,8 +17,10 @@ from ..api import settings
 from ..api.kernel import Kernel, Launch
 from ..devices.call import Call
 from ..devices.cuda import discovery, faults, streams
-from ..devices.cuda.gpu import Staged
+from ..devices.cuda.staging import Staged
 from ..devices.printing import device_output
+from ..devices.protocol import Device
+from ..devices.simulated import SIMULATOR
 from ..display import Displayable
 from ..errors import ArgumentError, WorkbenchError
 from . import stopwatch
@@ -136,7 +138,8 @@ def time(
     entries = function if isinstance(function, Mapping) else {label or _name_of(function): function}
     _check(entries, bytes=bytes, flops=flops)
     if settings.active_gpu() is None:
-        backend = "the CPU simulator inside wb.tracing()" if settings.collectors else settings.describe_backend()
+        is_tracing = settings.current().collectors
+        backend = "the CPU simulator inside wb.tracing()" if is_tracing else settings.describe_backend()
         raise WorkbenchError(f"wb.time needs a GPU. Kernels run on {backend}, {_NOT_GPU_TIME}. {_COUNT_INSTEAD}")
     timings = []
     for name, each in entries.items():
@@ -209,8 +212,8 @@ def _time_callable(label: str, function: Callable[..., Any], args: Any, by_name:
 def _only_gpu_work() -> Iterator[None]:
     """Refuse the launches that would put the simulator's time, or a transfer's, between the events."""
 
-    def observe(call: Call, is_simulated: bool) -> None:
-        if is_simulated:
+    def observe(call: Call, device: Device) -> None:
+        if device is SIMULATOR:
             raise WorkbenchError(f"wb.time: {call.name} runs in the simulator here, {_NOT_GPU_TIME}. {_COUNT_INSTEAD}")
         for reference in call.packed.references:
             if reference.view.host is not None:
@@ -219,11 +222,11 @@ def _only_gpu_work() -> Iterator[None]:
                     "be timed. Pass the array as an argument, wb.time(function, array), or use a device array."
                 )
 
-    settings.observers.append(observe)
+    settings.own.observer = observe
     try:
         yield
     finally:
-        settings.observers.remove(observe)
+        settings.own.observer = None
 
 
 def _is_tensor(value: Any) -> bool:
@@ -282,7 +285,7 @@ def _current_stream(arrays: Sequence[Any]) -> int:
 
 def _summary(label: str, times: Sequence[float], device: int) -> Timing:
     low, middle, high = np.percentile(times, [25, 50, 75]).tolist()
-    return Timing(label, middle, (high - low) / 2, len(times), discovery.gpu(device).name)
+    return Timing(label, middle, (high - low) / 2, len(times), discovery.card(device).name)
 
 
 def _with_rates(timing: Timing, device: int, bytes: float | None, flops: float | None, arrays: Sequence[Any]) -> Timing:

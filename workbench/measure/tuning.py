@@ -14,11 +14,14 @@ from ..analysis.comparing.comparison import compare
 from ..api import settings
 from ..api.build import definition_of
 from ..api.kernel import Kernel, Launch
+from ..api.progress import progress_bar
+from ..devices import choice
 from ..devices.call import Call
-from ..devices.cuda import gpu, streams, transfers
+from ..devices.cuda import streams
+from ..devices.cuda.staging import Staged
+from ..devices.simulated import SIMULATOR
 from ..display import Displayable
 from ..errors import ArgumentError, CompileError, KernelError, KernelWarning, LaunchError, Unsupported, WorkbenchError
-from ..notebook.progress_bars import progress_bar
 from . import stopwatch
 from .timing import Timing, table, time_staged
 
@@ -190,7 +193,7 @@ class _Trial:
         try:
             if 0 in launch.grid:
                 raise _Rejection("cannot launch: the grid is empty")
-            if gpu.device_for(call) is None:
+            if choice.device_for(call) is SIMULATOR:
                 return Candidate(parameters, launch, counters=self._count(launch, args, by_name))
             return Candidate(parameters, launch, timing=self._time(launch, call, args, by_name))
         except _Rejection as rejection:
@@ -232,7 +235,7 @@ class _Trial:
         self._compare(self._results(staged, call))
         return time_staged(repr(launch), staged)
 
-    def _results(self, staged: gpu.Staged, call: Call) -> dict[str, np.ndarray]:
+    def _results(self, staged: Staged, call: Call) -> dict[str, np.ndarray]:
         """Run once on the GPU, and fetch the outputs that are to be compared."""
         outputs = [each for each in call.packed.references if not each.const]
         results = {}
@@ -242,7 +245,7 @@ class _Trial:
             for reference, (address, size) in zip(outputs, staged.outputs):
                 if reference.name in self.expected:
                     result = results[reference.name] = np.empty(reference.view.shape, reference.view.dtype)
-                    transfers.copy(result.ctypes.data, address, size, staged.stream)
+                    choice.gpu(staged.device).copy(result, address, size)
         return results
 
     def _compare(self, results: Mapping[str, np.ndarray]) -> None:

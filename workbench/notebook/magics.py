@@ -14,8 +14,10 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, nee
 
 import workbench as wb
 
+from ..api import progress
 from ..api.flags import MAGIC
 from ..errors import ArgumentError, hide_traceback
+from . import progress_bars
 
 _EXAMPLES = {
     "compare": "%compare y, expected",
@@ -184,6 +186,8 @@ def load_ipython_extension(shell: Any) -> None:
     if earlier := shell.magics_manager.registry.get(WorkbenchMagics.__name__):  # after %reload_ext
         shell.events.unregister("pre_run_cell", earlier._before_cell)
         shell.events.unregister("post_run_cell", earlier._after_cell)
+    if hasattr(shell, "kernel"):
+        progress.bar_options = progress_bars.in_cell
     magics = WorkbenchMagics(shell)
     shell.register_magics(magics)
     shell.events.register("pre_run_cell", magics._before_cell)

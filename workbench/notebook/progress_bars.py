@@ -1,8 +1,8 @@
 """Progress bars that leave no text in a notebook, whose outputs must not depend on the speed of the machine."""
 
-import sys
-from importlib import import_module
 from typing import Any
+
+from IPython.display import display
 
 
 class _Display:
@@ -14,14 +14,12 @@ class _Display:
     encoding = "utf-8"
 
     def __init__(self) -> None:
-        self._handle = import_module("IPython.display").display({}, raw=True, display_id=True)
+        self._handle = display({}, raw=True, display_id=True)
 
     def write(self, text: str) -> None:
         self._handle.update({"text/plain": text.strip()} if text.strip() else {}, raw=True)
 
 
-def progress_bar(iterable: Any = None, **options: Any) -> Any:
-    """A tqdm bar that goes away when it is closed: a cell's output in a notebook, and on stderr elsewhere."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    where = {"file": _Display(), "ncols": 100} if hasattr(shell, "kernel") else {}
-    return import_module("tqdm").tqdm(iterable, leave=False, **where, **options)
+def in_cell() -> dict[str, Any]:
+    """The options that make a tqdm bar a cell's output."""
+    return {"file": _Display(), "ncols": 100}

@@ -2,22 +2,14 @@
 
 import ctypes
 import sys
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from ...errors import WorkbenchError
+from ..facts import Card
 
-DEFAULT_ARCH = "sm_90"
-_MAJOR, _MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
-
-
-@dataclass(frozen=True)
-class Gpu:
-    index: int
-    name: str
-    arch: str
+_MAJOR, _MINOR, _MULTIPROCESSORS, _L2_BYTES, _CLOCK_KHZ = 75, 76, 16, 38, 13  # CU_DEVICE_ATTRIBUTE_*
 
 
 @cache
@@ -53,6 +45,7 @@ def why_no_gpu() -> str | None:
     return None
 
 
+@cache
 def cuda() -> Any:
     """The `cupy.cuda` package."""
     if reason := why_no_gpu():
@@ -60,15 +53,20 @@ def cuda() -> Any:
     return import_module("cupy").cuda
 
 
-def attached_gpu() -> Gpu | None:
+def attached_gpu() -> Card | None:
     """The current GPU, or None if none can be used."""
-    return None if why_no_gpu() else gpu(cuda().runtime.getDevice())
+    return None if why_no_gpu() else card(cuda().runtime.getDevice())
 
 
 @cache
-def gpu(index: int) -> Gpu:
-    name, major, minor = ctypes.create_string_buffer(256), ctypes.c_int(), ctypes.c_int()
+def card(index: int) -> Card:
+    def attribute(number: int) -> int:
+        value = ctypes.c_int()
+        driver().cuDeviceGetAttribute(ctypes.byref(value), number, index)
+        return value.value
+
+    name, memory = ctypes.create_string_buffer(256), ctypes.c_size_t()
     driver().cuDeviceGetName(name, len(name), index)
-    driver().cuDeviceGetAttribute(ctypes.byref(major), _MAJOR, index)
-    driver().cuDeviceGetAttribute(ctypes.byref(minor), _MINOR, index)
-    return Gpu(index, name.value.decode(), f"sm_{major.value}{minor.value}")
+    driver().cuDeviceTotalMem_v2(ctypes.byref(memory), index)
+    major, minor, count, l2_bytes, clock = map(attribute, (_MAJOR, _MINOR, _MULTIPROCESSORS, _L2_BYTES, _CLOCK_KHZ))
+    return Card(name.value.decode(), f"sm_{major}{minor}", count, l2_bytes, clock, memory.value)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ...api.build import Build
 from ...compiler import Program
+from ...compiler.options import arch_number
+from ...compiler.program import Resources
 from ...errors import CompileError
 from ...ptx import syntax
 from ...simulator.memory.addresses import symbols_in
-from ..occupancy import capability
 from ..variables import LoadedModule
 from . import discovery, faults, streams, transfers
 
@@ -57,7 +57,7 @@ class LoadedProgram(LoadedModule):
         cuda = discovery.cuda()
         self._module = cuda.function.Module()
         try:
-            self._module.load(_image_for(program, discovery.gpu(device).arch))
+            self._module.load(_image_for(program, discovery.card(device).arch))
         except cuda.driver.CUDADriverError as error:
             if faults.is_fault(error):
                 raise
@@ -66,17 +66,16 @@ class LoadedProgram(LoadedModule):
                 'CUDA than the driver supports, update the driver, or simulate it with wb.use(backend="cpu").'
             ) from None
 
-    @classmethod
-    def of(cls, build: Build, program: Program, device: int) -> "LoadedProgram":
-        if (program, device) not in build.loaded:
-            build.loaded[program, device] = cls(program, device)
-        return build.loaded[program, device]
-
     def function(self, entry: str) -> LoadedFunction:
         if entry not in self._functions:
             names = names_used(self.program.syntax, entry)
             self._functions[entry] = LoadedFunction(self._module.get_function(entry), names, self.movable)
         return self._functions[entry]
+
+    def resources(self, entry: str) -> tuple[str, Resources]:
+        with faults.explained(entry), streams.on_device(self._device):
+            used = self.function(entry)
+        return discovery.card(self._device).arch, Resources(used.registers, used.static_shared, used.local_bytes)
 
     def read(self, symbol: str, stream: int | None = None) -> bytes | None:
         data = np.empty(self.movable[symbol], np.uint8)
@@ -99,20 +98,17 @@ class LoadedProgram(LoadedModule):
                 return None  # the assembler dropped it as unused
 
     def _copy(self, target: int, source: int, size: int, stream: int | None = None) -> None:
-        runtime = discovery.cuda().runtime
-        is_for_this_gpu = stream is not None and runtime.getDevice() == self._device
+        is_for_this_gpu = stream is not None and discovery.cuda().runtime.getDevice() == self._device
         with faults.explained(), streams.on_device(self._device):
             if stream is not None and is_for_this_gpu:
                 transfers.copy(target, source, size, stream)
                 return streams.wait(stream)
-            runtime.deviceSynchronize()  # kernels on any stream may be using it, before or after
-            runtime.memcpy(target, source, size, runtime.memcpyDefault)
-            runtime.deviceSynchronize()
+            transfers.copy_after_all(target, source, size)
 
 
 def _image_for(program: Program, arch: str) -> bytes:
     """Machine code runs only within its own generation of GPUs. For a later one, the driver compiles the PTX."""
-    is_same_generation = capability(program.arch) // 10 == capability(arch) // 10
+    is_same_generation = arch_number(program.arch) // 10 == arch_number(arch) // 10
     if program.cubin and is_same_generation:
         return program.cubin
     return program.ptx.encode("ascii", "replace")  # the driver refuses anything else, even in a comment

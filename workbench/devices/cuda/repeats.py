@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...api import settings
+from ...arguments.packing import python_name
 from ...c_types import Array, CType, Pointer, Scalar
-from .. import rehearsal
-from ..call import Call
+from ..call import Call, Settings
 from . import discovery, faults
-from .gpu import Staged
+from .staging import Staged
 
 # `struct` refuses a value that does not fit these, as the full path does.
 _FORMATS = {
@@ -26,6 +25,7 @@ _FORMATS = {
     "float16": "e", "float32": "f", "float64": "d",
 }  # fmt: skip
 _MOST_CLEARED = 1024
+_LAUNCHES_BEFORE_REPEAT = 8  # these take the full path, which can tell exactly which launch faulted
 
 
 class Pattern(NamedTuple):
@@ -39,12 +39,25 @@ class Pattern(NamedTuple):
     device: int
     stream: int | None
     thread: int
-    chosen: settings.Settings
+    chosen: Settings
 
 
-def pattern_of(call: Call, staged: Staged, values: Sequence[Any], stream: int | None) -> Pattern | None:
+def learn(call: Call, staged: Staged) -> None:
+    """Let later launches like this one, which has just run, take the fast path."""
+    if (path := call.fast_path) is None:
+        return
+    path.launches += 1
+    if path.launches < _LAUNCHES_BEFORE_REPEAT or not staged.is_cleared or not (pattern := _pattern_of(call, staged)):
+        return
+    if pattern != path.pattern:
+        path.keywords = tuple(python_name(parameter.name) for parameter in call.compiled.parameters)
+        path.pattern, path.repeat, path.settings = pattern, _repeater(pattern, call, staged), call.settings
+    path.repeat(call.packed.values, clear=True)
+
+
+def _pattern_of(call: Call, staged: Staged) -> Pattern | None:
     """The pattern of a launch that has just run, or None if it needs the full path every time."""
-    references = call.packed.references
+    references, values = call.packed.references, call.packed.values
     libraries = {reference.view.library for reference in references} or {"cupy"}
     formats = tuple(_format(parameter.type, value) for parameter, value in zip(call.compiled.parameters, values))
     needs_care = staged.has_host_arrays or staged.function.prints or staged.function.is_cooperative
@@ -53,8 +66,8 @@ def pattern_of(call: Call, staged: Staged, values: Sequence[Any], stream: int | 
     if "torch" in libraries and any(view.dtype.kind == "c" for view in call.packed.views):
         return None  # a later tensor could be a conjugate that is not yet worked out
     arrays = tuple((reference.parameter, reference.view.source.dtype) for reference in references)
-    types, library, chosen = tuple(map(type, values)), libraries.pop(), settings.current
-    return Pattern(staged.function.handle, types, formats, arrays, library, staged.device, stream, get_ident(), chosen)
+    types, handle, library = tuple(map(type, values)), staged.function.handle, libraries.pop()
+    return Pattern(handle, types, formats, arrays, library, staged.device, call.stream, get_ident(), call.settings)
 
 
 def _format(ctype: CType, value: Any) -> str:
@@ -67,7 +80,7 @@ def _format(ctype: CType, value: Any) -> str:
     return _FORMATS.get(ctype.dtype_name, "")
 
 
-def repeater(pattern: Pattern, call: Call, staged: Staged) -> Callable[..., bool]:
+def _repeater(pattern: Pattern, call: Call, staged: Staged) -> Callable[..., bool]:
     """A function that launches with the given arguments if it can, and returns whether it did.
 
     With `clear=True` it only notes that such arguments need no rehearsal. Everything that it uses is bound in a
@@ -80,12 +93,12 @@ def repeater(pattern: Pattern, call: Call, staged: Staged) -> Callable[..., bool
     table = (ctypes.c_void_p * max(len(formats), 1))(*(ctypes.addressof(block) + offset for offset in offsets))
     nulls = [position for position, kind in enumerate(types) if kind is type(None)]
     (gx, gy, gz), (bx, by, bz), shared_bytes = call.geometry
-    function, residence, label, variables = staged.function, staged.residence, staged.label, call.build.variables
+    function, module, label, variables = staged.function, staged.module, staged.label, call.state.variables
     has_variables, is_cupy = function.uses_variables, library == "cupy"
-    ledger = rehearsal.ledger_of(call)
+    ledger = call.ledger
     must_be_cleared = bool(chosen.check)
     cleared: set[Hashable] = set()
-    cuda, sent, collectors = discovery.cuda(), faults.sent, settings.collectors
+    cuda, sent = discovery.cuda(), faults.sent
     launch_kernel, current_device, refusal = (
         cuda.driver.launchKernel,
         cuda.runtime.getDevice,
@@ -97,11 +110,9 @@ def repeater(pattern: Pattern, call: Call, staged: Staged) -> Callable[..., bool
 
     def launch(args: Sequence[Any], clear: bool = False, keep_alive: Any = (function, table)) -> bool:
         nonlocal latest, must_be_cleared
-        if collectors or (settings.current is not chosen and settings.current != chosen):
-            return False
         if tuple(map(type, args)) != types or get_ident() != thread:
             return False
-        if current_device() != device or (has_variables and variables.holder is not residence):
+        if current_device() != device or (has_variables and variables.holder is not module):
             return False
         values, fingerprint = list(args), list(args)
         for position, dtype in arrays:

@@ -48,10 +48,27 @@ def common_device(kernel: str, names: Iterable[str], views: Sequence[ArrayView])
     return next(iter(places)) if places else discovery.cuda().runtime.getDevice()
 
 
-def streams_of(views: Sequence[ArrayView]) -> list[int]:
-    """The current streams of the arrays' libraries, or else CuPy's. The launch goes on the first."""
+def join(views: Sequence[ArrayView], chosen: int | None) -> tuple[int, list[int]]:
+    """The stream to work on, made to wait for the arrays' producers; and the streams that must wait for it in turn.
+
+    It is the `chosen` one, or else the current stream of the first array's library, or else CuPy's. To choose a
+    stream for CuPy's or PyTorch's arrays is to order them oneself, as it is in those libraries.
+    """
+    views = [view for view in views if view.host is None and (chosen is None or view.library == "other")]
     handles = [0 if view.stream == _LEGACY_STREAM else view.stream for view in views if view.stream is not None]
-    return list(dict.fromkeys(handles)) or [discovery.cuda().get_current_stream().ptr]
+    if (stream := handles[0] if chosen is None and handles else chosen) is None:
+        stream = discovery.cuda().get_current_stream().ptr
+    if chosen is None and any(view.stream is None for view in views):
+        handles.append(0)  # Numba names no stream for arrays on the default one
+    others = [handle for handle in dict.fromkeys(handles) if handle != stream]
+    hides_stream = any(view.hides_stream for view in views)
+    if not (others or hides_stream) or is_capturing(stream):
+        return stream, []
+    if hides_stream:
+        discovery.cuda().runtime.deviceSynchronize()
+    for other in others:
+        order(other, stream)
+    return stream, others
 
 
 @contextmanager

@@ -15,6 +15,14 @@ def copy(target: int, source: int, size: int, stream: int) -> None:
         runtime.memcpyAsync(target, source, size, runtime.memcpyDefault, stream)
 
 
+def copy_after_all(target: int, source: int, size: int) -> None:
+    """Copy at once. Kernels on any stream may be using the memory, before or after."""
+    runtime = discovery.cuda().runtime
+    runtime.deviceSynchronize()
+    copy(target, source, size, 0)
+    runtime.deviceSynchronize()
+
+
 def load(view: ArrayView, mirror: np.ndarray, start: int, stop: int, stream: int | None) -> None:
     """Fill some bytes of `mirror` from the array that it stands for, once earlier work on that is done."""
     target, source, size = mirror.ctypes.data + start, view.address + start, max(stop - start, 0)
@@ -30,6 +38,6 @@ def store(view: ArrayView, mirror: np.ndarray, stream: int | None) -> None:
 
 def _copy_now(view: ArrayView, target: int, source: int, size: int, stream: int | None) -> None:
     with streams.on_device(streams.device_of(view)):
-        stream = streams.streams_of([view])[0] if stream is None else stream
+        stream, _ = streams.join([view], stream)
         copy(target, source, size, stream)
         streams.wait(stream)

@@ -1,13 +1,21 @@
-"""What a long simulation shows while it runs."""
+"""What a long simulation or search shows while it runs."""
 
 import sys
+from collections.abc import Callable
+from importlib import import_module
 from time import monotonic
 from typing import Any
 
 from ..errors import hide_traceback
-from .progress_bars import progress_bar
 
 _ESTIMATE_AFTER, _BAR_AFTER, _TOO_LONG = 0.3, 2.0, 60.0  # seconds
+
+bar_options: Callable[[], dict[str, Any]] = dict  # a notebook hands down those that draw a bar in its cell
+
+
+def progress_bar(iterable: Any = None, **options: Any) -> Any:
+    """A tqdm bar that goes away when it is closed."""
+    return import_module("tqdm").tqdm(iterable, leave=False, **bar_options(), **options)
 
 
 class Progress:
@@ -45,7 +53,7 @@ class Progress:
         return self
 
     def __exit__(self, kind: object, error: Any, traceback: object) -> None:
-        if isinstance(error, KeyboardInterrupt):
+        if isinstance(error, KeyboardInterrupt) and self._start:
             hide_traceback(error, f"{self._kernel} was stopped, and its arrays are as they were.")
         if self._bar is not None:
             self._bar.close()

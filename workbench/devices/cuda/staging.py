@@ -1,61 +1,53 @@
-"""Running a call on a GPU, through CuPy."""
+"""A call on its way to a GPU: its host arrays go there, it is sent, and they come back."""
 
 import ctypes
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any
 
-from ...api import settings
 from ...arguments.arrays import regions
-from ...arguments.geometry import check_fit
-from ...compiler import runs_on
-from ...errors import ArgumentError
-from .. import rehearsal
+from ...errors import ArgumentError, Finding
 from ..call import Call
+from ..occupancy import check_fit
 from ..printing import device_output
 from . import discovery, faults, streams, transfers
 from .loaded import LoadedFunction, LoadedProgram
+from .tensor_map_driver import encode_tiled
+
+_Copy = tuple[int, int, int]  # a host address, a device address and a size
 
 _captured: set[LoadedFunction] = set()  # kept loaded, since nothing tells when a CUDA graph is done with them
-
-
-def device_for(call: Call) -> int | None:
-    """The GPU that this call is to run on, or None if it is to be simulated."""
-    if settings.active_gpu() is None:
-        return None
-    faults.refuse_after_fault()
-    names = (reference.name for reference in call.packed.references)
-    with faults.explained(call.name):
-        gpu = discovery.gpu(streams.common_device(call.name, names, call.packed.views))
-    if runs_on(call.program.arch, gpu.arch):
-        return gpu.index
-    call.build.say_once(
-        f"{call.name} runs in the simulator: it is built for {call.program.arch}, and the {gpu.name} is {gpu.arch}."
-    )
-    return None
 
 
 class Staged:
     """A call that is checked and rehearsed, with its host arrays on the GPU: all but launched."""
 
-    def __init__(self, call: Call, device: int, stream: int | None) -> None:
-        self._call, self.device = call, device
+    def __init__(
+        self,
+        call: Call,
+        device: int,
+        module: LoadedProgram,
+        rehearse: Callable[[Call, int], bool],
+        replay: Callable[[], Sequence[Finding]],
+    ) -> None:
+        self._call, self.device, self.module, self._replay = call, device, module, replay
         self._sent: faults.Sent | None = None
         self._allocations: list[Any] = []
         self.label = f"{call.name}{call.geometry}"
-        self.has_host_arrays = any(view.host is not None for view in call.packed.views)
+        views = call.packed.views
+        self.has_host_arrays = any(view.host is not None for view in views)
         with faults.explained(call.name), streams.on_device(device):
-            self.residence = LoadedProgram.of(call.build, call.program, device)
-            self.function = self.residence.function(call.compiled.entry)
-            check_fit(call.name, call.geometry, call.compiled, self.function.static_shared, discovery.gpu(device).arch)
-            self.stream, *self._other_streams = streams.streams_of(call.packed.views) if stream is None else [stream]
+            self.function = module.function(call.compiled.entry)
+            check_fit(call, self.function.static_shared, discovery.card(device).arch)
+            self.stream, self._other_streams = streams.join(views, call.stream)
             self._is_capturing = streams.is_capturing(self.stream)
             if self._is_capturing and self.has_host_arrays:
                 raise ArgumentError(f"{call.name}: a CUDA graph cannot capture host arrays. Pass device arrays.")
-            for other in self._other_streams if not self._is_capturing else ():
-                streams.order(other, self.stream)
-            self.is_cleared = self._rehearse()
+            needs_rehearsal = call.settings.check and not self.function.is_cooperative
+            self.is_cleared = not needs_rehearsal or (not self._is_capturing and rehearse(call, self.stream))
             if self.function.uses_variables:  # moving them waits for the whole GPU
-                call.build.variables.move_to(self.residence)
+                call.state.variables.move_to(module)
             self.function.allow_shared(call.geometry.shared_bytes)
             self._addresses = self._upload()
             self._parameters, self._table = self._fill_parameters()
@@ -63,15 +55,24 @@ class Staged:
         self.outputs = [(address, each.view.nbytes) for each, address in references if not each.const]
 
     def run(self) -> None:
-        """Launch, and wait only if there are host arrays to copy back or text to print."""
+        """Launch. Wait only for host arrays, for text to print, or for arrays whose library could not wait for us."""
+        references = zip(self._call.packed.references, self._addresses)
+        results = [
+            (each.view.address, address, each.view.nbytes)
+            for each, address in references
+            if each.view.host is not None and not each.const
+        ]
         prints = self.function.prints and not self._is_capturing
+        must_wait = prints or self.has_host_arrays or any(view.hides_stream for view in self._call.packed.views)
         with device_output() if prints else nullcontext():
             with faults.explained(self._call.name), streams.on_device(self.device):
+                originals = self._keep(results)
                 self._send()
-            if prints or self.has_host_arrays:
+            if must_wait and not self._is_capturing:
                 self.wait()
-        if self.has_host_arrays:
-            self.download()
+        if results:
+            self._call.undo.append(partial(_download, self.device, self.stream, originals, self._allocations))
+            _download(self.device, self.stream, results)
 
     def fire(self) -> None:
         """Put the bare launch on the stream. Its GPU must be the current one."""
@@ -84,16 +85,19 @@ class Staged:
 
     def wait(self) -> None:
         with faults.explained(self._call.name), streams.on_device(self.device):
-            self._sent = self._sent or faults.record(self.label, self.stream, rehearsal.replayer(self._call))
+            self._sent = self._sent or faults.record(self.label, self.stream, self._replay)
             streams.wait(self.stream)
         self._sent.replay = None  # let go of the host arrays
 
-    def download(self) -> None:
-        with faults.explained(self._call.name), streams.on_device(self.device):
-            for reference, address in zip(self._call.packed.references, self._addresses):
-                if reference.view.host is not None and not reference.const:
-                    transfers.copy(reference.view.address, address, reference.view.nbytes, self.stream)
-            streams.wait(self.stream)
+    def _keep(self, results: Sequence[_Copy]) -> list[_Copy]:
+        """Copies of the outputs as they are now, in case Ctrl-C comes while the results are on their way back."""
+        originals = []
+        with suppress(MemoryError):  # the launch matters more
+            for host, address, size in results:
+                self._allocations.append(spare := discovery.cuda().alloc(size))
+                transfers.copy(spare.ptr, address, size, self.stream)
+                originals.append((host, spare.ptr, size))
+        return originals
 
     def _send(self) -> None:
         if self._is_capturing:
@@ -101,15 +105,9 @@ class Staged:
             return self.fire()
         faults.settle(self.stream)
         self.fire()
-        self._sent = faults.record(self.label, self.stream, rehearsal.replayer(self._call))
+        self._sent = faults.record(self.label, self.stream, self._replay)
         for other in self._other_streams:
             streams.order(self.stream, other)
-
-    def _rehearse(self) -> bool:
-        check = settings.current.check
-        if not check or self.function.is_cooperative:
-            return True
-        return not self._is_capturing and rehearsal.rehearse(self._call, self.stream, always=check == "always")
 
     def _upload(self) -> list[int]:
         """Copy the host arrays to the GPU, and return the device address of every reference."""
@@ -132,7 +130,16 @@ class Staged:
         packed = self._call.packed
         parameters: list[Any] = [(ctypes.c_char * len(data)).from_buffer_copy(data) for data in packed.parameters]
         for reference, address in zip(packed.references, self._addresses):
-            tensor_map = reference.tensor_map
-            data = tensor_map.driver_bytes(address) if tensor_map else address.to_bytes(8, "little")
+            data = address.to_bytes(8, "little")
+            if tensor_map := reference.tensor_map:
+                view = reference.view
+                data = encode_tiled(address, view.dtype, view.shape, tensor_map.box, tensor_map.swizzle)
             parameters[reference.parameter][reference.offset : reference.offset + len(data)] = data
         return parameters, (ctypes.c_void_p * len(parameters))(*map(ctypes.addressof, parameters))
+
+
+def _download(device: int, stream: int, copies: Sequence[_Copy], keep_alive: Any = None) -> None:
+    with faults.explained(), streams.on_device(device):
+        for host, address, size in copies:
+            transfers.copy(host, address, size, stream)
+        streams.wait(stream)
