@@ -14,9 +14,10 @@ from ..analysis.findings.trace import Trace
 from ..arguments.arrays import ALLOCATION_ALIGNMENT, ArrayView, regions
 from ..compiler import Program, Variable
 from ..compiler.program import Resources
-from ..errors import FATAL_KINDS, KernelError, LaunchError
+from ..errors import FATAL_KINDS, ArgumentError, KernelError, LaunchError
 from ..simulator.image import Image
 from ..simulator.job import Buffer, Job, Pointer
+from ..simulator.memory.address_space import PROCESS_SPACE, AddressSpace, Allocation
 from ..simulator.memory.backing import Journal
 from ..simulator.outcome import Outcome
 from . import printing
@@ -28,9 +29,9 @@ from .variables import LoadedModule
 
 
 class SimulatedProgram(LoadedModule):
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, space: AddressSpace) -> None:
         super().__init__(program)
-        self.image = Image(program.syntax, program.source_name)
+        self.image = Image(program.syntax, program.source_name, space)
         self.listings: dict[tuple[str, str], Listing] = {}
 
     def resources(self, entry: str) -> tuple[str, Resources]:
@@ -51,13 +52,26 @@ class SimulatedDevice:
 
     card = SIMULATED
 
+    def __init__(self, space: AddressSpace) -> None:
+        self.space = space
+
     def load(self, program: Program) -> SimulatedProgram:
-        return SimulatedProgram(program)
+        return SimulatedProgram(program, self.space)
+
+    def allocate(self, size: int, name: str = "") -> int:
+        return self.space.allocate(size, name).address
+
+    def free(self, address: int) -> None:
+        self.space.free(self._holder(address, 0))
+
+    def copy(self, target: int | np.ndarray, source: int | np.ndarray, size: int) -> None:
+        with self.space.lock:
+            self._bytes(target, size)[:] = self._bytes(source, size)
 
     def launch(self, call: Call) -> None:
         """Run a call for real, leaving a trace with each `wb.tracing` block that is open."""
-        with _within_memory(), Journal() as journal:
-            call.undo.append(partial(journal.__exit__, KeyboardInterrupt))
+        with _within_memory(), Journal(self.space) as journal:
+            call.undo.append(journal.undo)
             simulation = self._prepare(call)
             call.state.variables.move_to(simulation.module)
             if call.settings.collectors:  # a trace keeps the results, so they cannot be the caller's own bytes
@@ -75,13 +89,25 @@ class SimulatedDevice:
             call.state.variables.copy_to(simulation.module, simulation.module.movable)
             return Trace(simulation.run(check=True, trace=True), simulation.listing())
 
+    def _holder(self, address: int, size: int) -> Allocation:
+        found = self.space.find(address)
+        if found is None or address + size > found.address + found.data.size:
+            raise ArgumentError(f"The {size:,} bytes at {address:#x} are not within any allocation of the simulator.")
+        return found
+
+    def _bytes(self, place: int | np.ndarray, size: int) -> np.ndarray:
+        if isinstance(place, np.ndarray):
+            return place.reshape(-1).view(np.uint8)[:size]
+        holder = self._holder(place, size)
+        return holder.data[place - holder.address :][:size]
+
     def _prepare(self, call: Call) -> "Simulation":
         arch, needs = call.state.loaded(call.program, self).resources(call.compiled.entry)
         check_fit(call, needs.shared_bytes or 0, arch)
         return Simulation(call, self)
 
 
-SIMULATOR = SimulatedDevice()
+SIMULATOR = SimulatedDevice(PROCESS_SPACE)
 
 
 class Simulation:
