@@ -35,24 +35,24 @@ def annotations_of(struct_or_function: Any) -> dict[str, Any]:
     return get_type_hints(struct_or_function, include_extras=True)
 
 
-def embedded_record(field_type: Any) -> type[Struct] | None:
+def embedded_record(field_type: Any) -> type | None:
     is_embedded = get_origin(field_type) is Annotated and get_args(field_type)[1] == "embedded"
     return get_args(field_type)[0] if is_embedded else None
 
 
 @cache
-def as_ctype(struct: type[Struct]) -> Any:
+def as_ctype(struct: type) -> Any:
     records = {name: embedded_record(field_type) for name, field_type in annotations_of(struct).items()}
     fields = [(name, as_ctype(record) if record else ctypes.c_int64) for name, record in records.items()]
     return type(struct.__name__, (ctypes.Structure,), {"_fields_": fields})
 
 
 @cache
-def as_dtype(struct: type[Struct]) -> np.dtype:
+def as_dtype(struct: type) -> np.dtype:
     return np.dtype(as_ctype(struct))
 
 
-def size_of(struct: type[Struct]) -> int:
+def size_of(struct: type) -> int:
     return ctypes.sizeof(as_ctype(struct))
 
 

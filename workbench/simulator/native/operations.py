@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from llvmlite.ir import IRBuilder as Builder
 
 from . import language, planes
 
 WORD, INT32, BYTE_POINTER = ir.IntType(64), ir.IntType(32), ir.IntType(8).as_pointer()
-Builder = ir.IRBuilder
+_HANDLER = ir.FunctionType(ir.VoidType(), [BYTE_POINTER, BYTE_POINTER, INT32])
+_MEMCPY, _MEMSET = [BYTE_POINTER, BYTE_POINTER, WORD], [BYTE_POINTER, INT32, WORD]
 
 
 def _is_power_of_two(word: ir.Value) -> bool:
@@ -61,8 +63,6 @@ OPERATIONS: dict[Any, Callable[..., ir.Value]] = {
     language.memset: lambda emit, *words: _call_library(emit, "memset", BYTE_POINTER, _MEMSET, words),
     **planes.EMITTERS,
 }  # fmt: skip
-_HANDLER = ir.FunctionType(ir.VoidType(), [BYTE_POINTER, BYTE_POINTER, INT32])
-_MEMCPY, _MEMSET = [BYTE_POINTER, BYTE_POINTER, WORD], [BYTE_POINTER, INT32, WORD]
 
 
 def _call_library(emit: Builder, name: str, result: ir.Type, parameters: list[ir.Type], words: Any) -> ir.Value:

@@ -10,7 +10,7 @@ from llvmlite import ir
 
 from . import language
 from .language import annotations_of, as_ctype, embedded_record
-from .operations import OPERATIONS, WORD, Builder, CheckingBuilder
+from .operations import OPERATIONS, WORD, CheckingBuilder
 
 
 class Value(NamedTuple):
@@ -20,7 +20,7 @@ class Value(NamedTuple):
 
 def translate(exported: Iterable[Callable[..., Any]], checked: bool = False) -> ir.Module:
     """A module in which each exported function takes and returns 64-bit integers. If checked, it needs libasan."""
-    unit = _Unit(CheckingBuilder if checked else Builder)
+    unit = _Unit(CheckingBuilder if checked else ir.IRBuilder)
     for function in exported:
         unit.declare(function, function.__name__).linkage = ""
     while unit.waiting:
@@ -48,7 +48,7 @@ def _common_type(first: Any, second: Any) -> Any:
 
 
 class _Unit:
-    def __init__(self, builder: type[Builder]) -> None:
+    def __init__(self, builder: type[ir.IRBuilder]) -> None:
         self.module, self.builder = ir.Module(), builder
         self.functions: dict[Any, ir.Function] = {}
         self.waiting: list[Any] = []
@@ -70,7 +70,7 @@ class _Body:
 
     def __init__(self, unit: _Unit, function: Any) -> None:
         self.unit, self.function, self.target = unit, function, unit.functions[function]
-        self.slots = Builder(self.target.append_basic_block())
+        self.slots = ir.IRBuilder(self.target.append_basic_block())
         self.start = self.target.append_basic_block()
         self.emit = unit.builder(self.start)
         self.variables: dict[str, Value] = {}  # a pointer to each, and its type
@@ -198,7 +198,7 @@ class _Body:
         (item,), index = get_args(owner.type), self.visit(cast(ast.Subscript, node).slice).word
         if _is_record(item):
             words = self.emit.mul(index, WORD(language.size_of(item) // 8))
-            return Value(self.item(owner.word, WORD, words), language.Embedded[item])  # type: ignore[valid-type]
+            return Value(self.item(owner.word, WORD, words), Annotated[item, "embedded"])
         if get_origin(item) is Annotated:
             return Value(self.item(owner.word, ir.IntType(get_args(item)[1]), index))
         return Value(self.item(owner.word, WORD, index), item)
