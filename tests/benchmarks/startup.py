@@ -31,13 +31,9 @@ def seconds(function, *args):
 
 def bare_compile(source):
     """NVRTC alone, with no headers and no options but the architecture, to PTX and a cubin."""
-    from workbench.compiler.nvrtc import binding
+    from workbench.compiler import nvrtc
 
-    nvrtc = binding()
-    program = nvrtc.createProgram(source, "saxpy.cu", [], [])
-    nvrtc.compileProgram(program, ["-arch=sm_90"])
-    nvrtc.getPTX(program)
-    nvrtc.destroyProgram(program)
+    nvrtc._compile(nvrtc.Request("saxpy.cu", source, (), {}), ["-arch=sm_90"])
 
 
 def session(started, edits):

@@ -114,9 +114,79 @@ def test_wgmma_needs_no_flag(statement):
 
 def test_a_gpu_newer_than_the_compiler_gets_ptx():
     program = compile_cuda(kernel(""), default_arch="sm_990").program
-    assert program.cubin is None and runs_on(program.arch, "sm_990")
+    assert program.image_for("sm_990") == program.ptx.encode() and runs_on(program.arch, "sm_990")
 
 
 def test_which_gpus_run_what():
     assert runs_on("sm_80", "sm_90") and runs_on("sm_90a", "sm_90") and runs_on("sm_100f", "sm_103")
     assert not (runs_on("sm_90", "sm_75") or runs_on("sm_90a", "sm_100") or runs_on("sm_100f", "sm_120"))
+
+
+def test_an_unknown_type_of_a_parameter_is_named_alone():
+    message = str(failure("__global__ void clear(\n    Pixel* image, int n)\n{\n    image[n] = 0;\n}"))
+    assert message.startswith('line 2: identifier "Pixel" is undefined') and message.count("line") == 1
+
+
+def test_runtime_calls_in_a_kernel_are_named_as_a_limit():
+    message = str(failure(kernel("cudaStream_t s; cudaStreamCreateWithFlags(&s, 1);")))
+    assert "dynamic parallelism" in message and "host code" not in message
+
+
+@pytest.mark.parametrize(
+    "declaration, word, mark",
+    [
+        ("__gobal__ void k(int* y) {}", "__gobal__", "__global__"),
+        ("global void k(int* y) {}\nint main() {}", "global", "__global__"),
+        ("template <class T> __global_ void k(T* y) {}", "__global_", "__global__"),
+        ("void __Global__ k() {}", "__Global__", "__global__"),
+        ("__devcie__ float f() { return 1; }", "__devcie__", "__device__"),
+    ],
+)
+def test_a_misspelt_mark_is_an_error(declaration, word, mark):
+    message = str(failure(f"\n{declaration}"))
+    assert message.startswith("line 2: ") and f"Write {mark} in place of {word}." in message
+
+
+@pytest.mark.parametrize("default_arch", ["sm_75", "sm_90"])
+@pytest.mark.parametrize(
+    "statement, words",
+    [
+        ("y[threadidx.x] = N;", "Did you mean threadIdx?"),
+        ("y[0] = 1 y[1] = 2;", 'expected a ";"'),
+        ("x[0] = 1;", "x is declared const"),
+    ],
+)
+def test_a_mistake_in_a_template_fails_its_cell(statement, words, default_arch):
+    source = f"template <class T, int N = 2>\n__global__ void k(const float* x, T* y) {{\n    {statement}\n}}"
+    message = str(failure(source, default_arch=default_arch))
+    assert message.startswith("line 3: ") and f"3 |     {statement}" in message and words in message
+
+
+def test_a_mistake_in_a_template_that_kernels_call_fails_its_cell():
+    assert str(failure("template <class T> __device__ T f(T x) {\n return x + nowhere; }")).startswith("line 2: ")
+
+
+def test_sound_templates_pass_and_move_no_line():
+    source = """template <class T> __device__ auto sum(T x) { if (x) return T(1); return x; }
+    template <int N = 1, class... A> __global__ void packs(A... a) {}
+    template <class T, int N> __global__ void __launch_bounds__(N) k(T* __restrict__ y, const __grid_constant__ int n) {
+        __shared__ T tile[N];
+        #pragma unroll
+        for (int i = 0; i < N; ++i) y[i] = sum(tile[i]) + __reduce_add_sync(~0u, n) + later(y[i]);
+    } __global__ void plain(int* y) {
+        *y = __LINE__ * 1111;
+    }"""
+    unit = compile_cuda(source, default_arch="sm_75")
+    assert (unit.arch, unit.warnings, unit.resolve("plain").line) == ("sm_75", "", 7) and "8888" in unit.program.ptx
+
+
+@pytest.mark.parametrize("statement", ["h[0] = __hfma2(h[1], h[2], h[3]);", "h->x = __hfma(h->x, h->y, h->y);"])
+def test_an_overload_that_an_old_gpu_lacks_names_the_architecture(statement):
+    error = failure(kernel(f"auto h = (__nv_bfloat162*)y; {statement}"), default_arch="sm_75")
+    assert isinstance(error, NeedsNewerArch) and error.arch == "sm_80"
+
+
+def test_an_older_architecture_is_assembled_for_the_card():
+    program = compile_cuda(kernel("y[0] = 1;"), arch="sm_75").program
+    assert program.image_for("sm_75") == program.cubin and ".target sm_75" in program.ptx
+    assert program.image_for("sm_89").startswith(b"\x7fELF") and 89 in program.image_for("sm_89")[48:50]  # e_flags

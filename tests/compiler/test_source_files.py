@@ -1,8 +1,6 @@
 """Files as people save them, headers of their own, and what the cache is keyed on."""
 
-import codecs
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -17,10 +15,29 @@ USES_VALUE = '#include "value.h"\n__global__ void k(int* y) { *y = VALUE; }'
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1"])
-def test_any_encoding_reads_the_same(tmp_path, encoding, newline):
+@pytest.mark.parametrize(
+    "encoding",
+    [
+        "utf-8",
+        "utf-8-sig",
+    ],
+)
+def test_any_newline_reads_the_same(tmp_path, encoding, newline):
     (tmp_path / "a b.cu").write_bytes(TEXT.replace("\n", newline).encode(encoding))
     assert read_source(tmp_path / "a b.cu") == TEXT
+
+
+def test_other_encodings_are_harmless_in_comments_or_refused_by_name(tmp_path):
+    (tmp_path / "a.cu").write_text(TEXT, "latin-1")
+    assert list(wb.load(tmp_path / "a.cu")) == ["k"]
+    (tmp_path / "a.cu").write_text(TEXT, "utf-16")
+    with pytest.raises(CompileError, match="save it as UTF-8"):
+        wb.load(tmp_path / "a.cu")
+
+
+def test_comments_and_strings_count_towards_no_limit_on_expressions():
+    comments = ("//" + "-(" * 39 + "\n") * 600
+    assert compile_cuda(comments + f'__global__ void k() {{ printf("{"=" * 30_000}"); }}').declarations
 
 
 def test_pasted_characters_change_nothing():
@@ -48,7 +65,7 @@ def test_an_edited_header_is_compiled_again_and_an_unchanged_one_is_not(tmp_path
     (folder / "sub").mkdir(parents=True)
     (folder / "value.h").write_text('#pragma once\n#include "sub/inner.h"\n#include "value.h"\n')
     for value in (1234, 5678):
-        (folder / "sub" / "inner.h").write_bytes(codecs.BOM_UTF16_LE + f"#define VALUE {value}\r\n".encode("utf-16-le"))
+        (folder / "sub" / "inner.h").write_text(f"#define VALUE {value}\r\n", "utf-8-sig")
         assert str(value) in compile_cuda(USES_VALUE, options=["-I", folder]).program.ptx
     monkeypatch.setattr(nvrtc, "_compile", None)
     assert repr(compile_cuda(USES_VALUE, options=["-I", folder]).resolve("k")) == "void k(int* y)"
@@ -103,16 +120,6 @@ def test_a_module_saves_a_folder_given_as_a_path(tmp_path):
     (folder / "value.h").write_text("#define VALUE 1234")
     wb.compile(USES_VALUE, options=["-I", folder]).save(tmp_path / "saved.cu")
     assert "1234" in wb.load(tmp_path / "saved.cu").k.ptx
-
-
-def test_a_small_file_takes_little_memory_to_read(tmp_path):
-    (tmp_path / "a.cu").write_text(USES_VALUE)
-    tracemalloc.start()
-    try:
-        assert read_source(tmp_path / "a.cu") == USES_VALUE
-        assert tracemalloc.get_traced_memory()[1] < files.MAX_FILE_BYTES // 8
-    finally:
-        tracemalloc.stop()
 
 
 def test_header_cells():

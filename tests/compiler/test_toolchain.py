@@ -10,7 +10,6 @@ import pytest
 from workbench import CompileError
 from workbench.c_types import Box
 from workbench.compiler import NeedsNewerArch, compile_cuda, describe_toolchain, nvrtc, toolchain
-from workbench.compiler.architectures import arch_demanded_by_cute
 from workbench.compiler.cute import mended_headers
 
 TILED_COPY = Path(__file__).parents[1] / "cases" / "hopper" / "cute_tiled_copy_parameter.cu"
@@ -19,21 +18,16 @@ needs_cute = pytest.mark.skipif(
 )
 
 
-def test_compiles_through_cupy_where_it_is_installed():
-    pytest.importorskip("cupy_backends")
-    assert "through CuPy" in dict(describe_toolchain())["NVRTC"]
-
-
 def test_compiles_without_cupy(tmp_path):
     script = """if True:
         import sys
         sys.modules["cupy"] = sys.modules["cupy_backends"] = None
-        from workbench.compiler import compile_cuda, describe_toolchain
-        print(compile_cuda("template <class T> __global__ void k(T* y) {}").resolve("k<half>"), describe_toolchain())
+        from workbench.compiler import compile_cuda
+        print(compile_cuda("template <class T> __global__ void k(T* y) {}").resolve("k<half>"))
         compile_cuda("oops")"""
     environment = os.environ | {"WORKBENCH_CACHE": str(tmp_path), "PYTHONPATH": str(Path(__file__).parents[2])}
     result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
-    assert "void k<half>(half* y)" in result.stdout and "through ctypes" in result.stdout
+    assert "void k<half>(half* y)" in result.stdout
     assert "CompileError: line 1" in result.stderr
 
 
@@ -98,7 +92,7 @@ def test_ctrl_c_during_the_first_compile_does_not_end_python(tmp_path):
 
 def test_without_cute_the_error_says_how_to_install_it(monkeypatch):
     monkeypatch.setattr(toolchain, "package_folder", lambda *_: None)
-    with pytest.raises(CompileError, match=r"pip install .kernel-workbench\[cute\]"):
+    with pytest.raises(CompileError, match="pip install .*cutlass"):
         compile_cuda("#include <cute/tensor.hpp>\nint main() {}")
     assert "pip install" in dict(describe_toolchain())["CuTe"]
 
@@ -111,7 +105,7 @@ def test_cute_needs_no_flags_and_is_cached_with_its_types(monkeypatch):
     loader = unit.resolve("cute_tiled_copy_parameter").parameters[0].type
     assert (loader.size, loader.tensor_map_offset, loader.box) == (192, 0, Box((8, 16), 4, 0))
     assert {v.name: v.shape for v in unit.program.variables.values()} == {"storage": (128,), "full": ()}
-    assert unit.warnings == "" and arch_demanded_by_cute(unit.program.ptx, "sm_90") is None
+    assert unit.warnings == ""
 
 
 @needs_cute
@@ -146,3 +140,45 @@ def test_cute_declares_tuple_size_as_libcuxx_does(parameter, mended, tmp_path):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(text)
     assert list(mended_headers([tmp_path])) == mended
+
+
+CP_ASYNC = """#include <cute/arch/copy_sm80.hpp>
+__global__ void k(const int* x) { __shared__ int s; cute::SM80_CP_ASYNC_CACHEALWAYS<int>::copy(*x, s); }"""
+CLUSTER_BARRIER = """#include <cutlass/arch/barrier.h>
+__global__ void k() { __shared__ uint64_t b; cutlass::arch::ClusterBarrier::init(&b, 1); }"""
+TMA = """#include <cute/arch/copy_sm90_tma.hpp>
+__global__ void k(void* map) { __shared__ uint64_t b, s; cute::SM90_TMA_LOAD_1D::copy(map, &b, 0, &s, 0); }"""
+
+
+@needs_cute
+@pytest.mark.parametrize(
+    "source, card, needed",
+    [(CP_ASYNC, "sm_75", "sm_80"), pytest.param(CLUSTER_BARRIER, "sm_86", "sm_90", marks=pytest.mark.slow)],
+    ids=["cp.async", "ClusterBarrier"],
+)
+def test_a_stub_for_a_missing_instruction_names_the_architecture(source, card, needed):
+    with pytest.raises(NeedsNewerArch) as caught:
+        compile_cuda(source, default_arch=card)
+    assert caught.value.arch == needed
+
+
+@needs_cute
+@pytest.mark.slow
+@pytest.mark.parametrize("card", ["sm_100", "sm_120"])
+def test_cute_s_tma_gets_the_card_s_own_features(card):
+    if int(card[3:]) not in toolchain.toolchain().archs:
+        pytest.skip("needs NVRTC 12.8")
+    unit = compile_cuda(TMA, default_arch=card)
+    assert unit.arch == f"{card}a" and "cp.async.bulk.tensor" in unit.program.ptx
+
+
+@pytest.mark.gpu
+def test_the_report_of_ptxas_survives_an_edit_to_a_comment(tmp_path):
+    script = """if True:
+        from workbench.compiler import compile_cuda
+        for comment in "ab":
+            print(compile_cuda("__global__ void k(int* y) { *y = 1; } //" + comment).resolve("k").resources)"""
+    environment = os.environ | {"CUDA_CACHE_DISABLE": "0", "PYTHONPATH": str(Path(__file__).parents[2])}
+    environment |= dict.fromkeys(["WORKBENCH_CACHE", "CUDA_CACHE_PATH"], str(tmp_path))
+    printed = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True).stdout
+    assert printed.count("spill_store_bytes=0") == 2

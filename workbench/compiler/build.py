@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from ..errors import CompileError
 from ..ptx import parse
 from . import nvrtc
-from .architectures import NeedsNewerArch, alternatives, arch_demanded_by_cute, choose_arch
+from .architectures import NeedsNewerArch, choose_arch, dead_ends, needed_arch
 from .cell import Cell, Instantiation
 from .diagnostics import Diagnostic, fold, is_same_file, locate_in_ptx, parse_log, render
 from .hints import Hints
+from .options import arch_number
 from .program import Program, untyped_program
+from .source.templates import COPY_OF, template_copies
 from .type_compile import add_types
 
-_MOST_ROUNDS = 8  # of giving up host code that does not compile
+_FLAGS = ("-lineinfo", "-Xptxas=-v")
 _FIRST_LINE_OF_ENTRY = re.compile(r"\.entry (\S+?)\([^{]*\{[^}]*?\.loc\s+\d+ (\d+)")
+_MISREAD = re.compile(r'attribute "\w+" does not apply here|incomplete type "void"')
 _UNUSED = re.compile(r'\w+ "(?:.*::)?(\w+).*" was (declared but never referenced|set but)')
 
 
@@ -24,12 +28,9 @@ class InstantiationError(CompileError):
 
 def build(cell: Cell, default_arch: str, instantiation: Instantiation | None = None) -> tuple[Program, Sequence[str]]:
     """The program, and the entry that the instantiation names."""
-    arch, has_cubin = choose_arch(cell.options.arch, default_arch, " ".join(cell.device_words()))
+    arch = choose_arch(cell.options.arch, default_arch, " ".join(cell.device_words()))
     result = _compile(cell, arch, instantiation)
-    if result.ok:
-        needed = arch_demanded_by_cute(result.ptx, arch) if cell.uses_cute else None
-    else:
-        needed = alternatives(arch, result.log, lambda other: _compile(cell, other, instantiation).ok)
+    needed = needed_arch(arch, result, lambda other: _compile(cell, other, instantiation), partial(_stubs, cell))
     if needed == f"{arch}a" and not cell.options.arch:
         result = _compile(cell, arch := f"{arch}a", instantiation)
     elif needed:
@@ -38,7 +39,7 @@ def build(cell: Cell, default_arch: str, instantiation: Instantiation | None = N
         raise _failure(cell, result, arch, instantiation)
 
     program = untyped_program(parse(result.ptx), arch, result.log)
-    program.cubin = result.cubin if has_cubin else None
+    program.cubin, program.request = result.cubin, cell.request(arch, instantiation, _FLAGS)
     program.source_name = next((f for f in program.syntax.files.values() if is_same_file(f, cell.name)), cell.name)
     lines = dict(_FIRST_LINE_OF_ENTRY.findall(result.ptx))
     for entry, kernel in program.kernels.items():
@@ -48,23 +49,53 @@ def build(cell: Cell, default_arch: str, instantiation: Instantiation | None = N
     return program, result.lowered
 
 
+def _stubs(cell: Cell, ptx: str) -> list[str]:
+    """CuTe and CUTLASS compile for any architecture, and leave a dead end where an instruction is missing."""
+    own_text = "".join(cell.texts.values())
+    return [text for text in dead_ends(ptx) if text not in own_text] if cell.uses_cute else []
+
+
 def _compile(cell: Cell, arch: str, instantiation: Instantiation | None) -> nvrtc.Result:
-    for _ in range(_MOST_ROUNDS):
-        result = nvrtc.run(cell.request(arch, instantiation, ("-lineinfo", "-Xptxas=-v")))
-        if result.ok or instantiation or not cell.give_up_host_code(_diagnostics(cell, result, errors=True)):
-            break
-    return result
+    if instantiation:
+        return nvrtc.run(cell.request(arch, instantiation, _FLAGS))
+    result = _compile_with_copies(cell, arch)
+    while not result.ok and cell.give_up_host_code(_diagnostics(cell, result, errors=True)):
+        result = _compile_with_copies(cell, arch)
+    if result.ok or COPY_OF not in result.log:
+        return result
+    # A template that needs another architecture is no mistake: only its instantiations have to be compiled for that.
+    plain = nvrtc.run(cell.request(arch, None, _FLAGS))
+    newest = result if arch_number(arch) >= 90 else _compile_with_copies(cell, "sm_90a")
+    has_mistake = any(error.file in cell.texts for error in _diagnostics(cell, newest, errors=True))
+    return newest if has_mistake and not cell.missing else plain
+
+
+def _compile_with_copies(cell: Cell, arch: str) -> nvrtc.Result:
+    copies = {file: list(template_copies(file, cell.host.device_templates(file))) for file in cell.sources.files}
+    return nvrtc.run(cell.request(arch, None, _FLAGS, copies))
 
 
 def _diagnostics(cell: Cell, result: nvrtc.Result, errors: bool) -> list[Diagnostic]:
     diagnostics = [diagnostic for diagnostic in parse_log(result.log, cell.name) if diagnostic.is_error == errors]
     for diagnostic in diagnostics:
+        if errors and diagnostic.file and diagnostic.file != COPY_OF:
+            diagnostic.file = diagnostic.file.removeprefix(COPY_OF)
         fold(diagnostic, cell.texts)
-    return diagnostics
+    return [diagnostic for diagnostic in diagnostics if diagnostic.file != COPY_OF]
+
+
+def _causes(cell: Cell, errors: list[Diagnostic]) -> list[Diagnostic]:
+    """With an unknown type among its parameters, a function is misread as a variable. Only the type is worth naming."""
+    for error in [error for error in errors if _MISREAD.match(error.message)]:
+        item = cell.item_at(error)
+        inside = [other for other in errors if item and cell.item_at(other) is item]
+        if cause := next((other for other in inside if other.message.endswith("is undefined")), None):
+            errors = [other for other in errors if other is cause or other not in inside]
+    return errors
 
 
 def _failure(cell: Cell, result: nvrtc.Result, arch: str, instantiation: Instantiation | None) -> CompileError:
-    errors = _diagnostics(cell, result, errors=True)
+    errors = _causes(cell, _diagnostics(cell, result, errors=True))
     if instantiation and errors:
         last_line = cell.texts[cell.name].count("\n") + 1
         in_source = [

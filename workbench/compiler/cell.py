@@ -11,8 +11,9 @@ from .options import Options
 from .source.files import name_for_nvrtc, working_folder
 from .source.host_code import HostCode
 from .source.includes import SourceFile, Sources
+from .source.outline import Item
 from .source.tokens import Edit, apply, blank, texts, words_of
-from .supplied import prelude, supplied_headers
+from .supplied import headers_for, platform_macros, prelude
 from .toolchain import header_folders
 
 _PRELUDE = "workbench_prelude.h"
@@ -37,10 +38,13 @@ class Cell:
         self.sources = Sources(self.name, text, home, headers, options)
         self.host = HostCode(self.sources.files, self.sources.macros, options.default_device)
         self.kernels = [(file, *found) for file in self.sources.files for found in self.host.kernels(file)]
-        # A program's own headers are often left behind when it is pasted, and its kernels seldom need them.
-        self.missing = [name for file in self.sources.files for name in file.missing if self.host.is_program]
         self.texts = {file.name: file.outline.text for file in self.sources.files}
         self.uses_cute = any(name.startswith(("cute/", "cutlass/")) for name in self.sources.included)
+
+    @property
+    def missing(self) -> list[str]:
+        """A program's own headers are often left behind when it is pasted, and its kernels seldom need them."""
+        return [name for file in self.sources.files for name in file.missing if self.host.is_program]
 
     def request(
         self,
@@ -59,7 +63,10 @@ class Cell:
         words = [*self.device_words(), *words_of(f"{extra.expression} {extra.ending}")]
         early = {name: text for name, text in self.options.macros.items() if _LIBRARY_MACRO.match(name)}
         late = "".join(f"#define {name} {text}\n" for name, text in self.options.macros.items() if name not in early)
-        prepared[_PRELUDE] = prelude(words, self._declared_names(), self.sources.included) + late
+        declared = self._declared_names()
+        prepared[_PRELUDE] = (
+            platform_macros(self.texts.values()) + prelude(words, declared, self.sources.included) + late
+        )
         has_standard = any(flag.startswith("-std=") for flag in self.options.flags)
         options = (
             f"-arch={arch}",
@@ -73,7 +80,7 @@ class Cell:
             *(f"--pre-include={name}" for name in (_PRELUDE, *self.sources.pre_includes)),
         )
         expressions = (extra.expression,) if instantiation else ()
-        headers = supplied_headers() | prepared
+        headers = headers_for(set(words) - declared) | prepared
         if self.uses_cute:
             headers |= cute.mended_headers([*self.options.folders, *header_folders()])
         return nvrtc.Request(self.name, text, options, headers, expressions, self.sources.fingerprint)
@@ -83,9 +90,7 @@ class Cell:
         for file in self.sources.files:
             removed = self.host.removed(file)
             words += [token.text for token in file.outline.tokens if token not in removed]
-            for directive in file.outline.directives:
-                if directive.name in ("if", "elif", "define"):
-                    words += texts(directive.tokens)
+            words += [word for line in file.outline.directives if line.name == "define" for word in texts(line.tokens)]
         return words + words_of(" ".join(self.options.macros.values()))
 
     def _declared_names(self) -> set[str]:
@@ -97,17 +102,27 @@ class Cell:
                     names |= item.declared_names
         return names
 
+    def item_at(self, diagnostic: Diagnostic) -> Item | None:
+        """The declaration that a message points into."""
+        file = next((file for file in self.sources.files if file.name == diagnostic.file), None)
+        lines = file.outline.text.split("\n") if file else []
+        if file is None or not 0 < diagnostic.line <= len(lines):
+            return None
+        start = sum(len(line) + 1 for line in lines[: diagnostic.line - 1])
+        end = start + len(line := lines[diagnostic.line - 1])
+        if diagnostic.column is not None and line.isascii():
+            start, end = start + diagnostic.column, start + diagnostic.column + 1
+        return next((i for i in file.outline.items if i.tokens[0].start < end and i.tokens[-1].end > start), None)
+
     def give_up_host_code(self, errors: Sequence[Diagnostic]) -> bool:
-        """Types and constants that only the host code used may well need what has been passed over."""
+        """Pass over the declarations and libraries at fault, if no device code needs them. Says if there were any."""
         if not self.host.is_program and not any(name.isidentifier() for name in self.sources.included):  # <vector>
             return False
-        given_up = False
-        for file in self.sources.files:
-            starts = [0, *(match.end() for match in re.finditer(r"\n|\Z", file.outline.text))]
-            for error in errors:
-                if error.file == file.name and 0 < error.line < len(starts):
-                    start, end = starts[error.line - 1 : error.line + 1]
-                    if error.column is not None and file.outline.text[start:end].isascii():
-                        start, end = start + error.column, start + error.column + 1
-                    given_up |= self.host.give_up(file, start, end)
-        return given_up
+        if errors and errors[0].file not in (None, *self.texts) and self.host.is_program:
+            if self.sources.give_up_library(str(errors[0].file)):
+                return True
+        at_fault = {self.item_at(error) for error in errors}
+        return any([
+            self.host.give_up(file, (item for item in file.outline.items if item in at_fault))
+            for file in self.sources.files
+        ])  # fmt: skip

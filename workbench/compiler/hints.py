@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 
 from .diagnostics import Diagnostic
-from .source.host_code import HostCode
+from .source.host_code import HostCode, mark_meant
 from .source.includes import Sources
 from .source.outline import Item, declarator_name
 from .source.tokens import Token, line_of, split, texts, tokenize, words_of
 from .toolchain import INSTALL_CUTE, install_headers
 
 _HOST_LIBRARY = re.compile(
-    r"s?rand|exit|abort|time|puts|putchar|[fs]n?printf|f?scanf|fopen|calloc|realloc|str(len|cmp|cpy)|cuda[A-Z]\w+"
+    r"s?rand|exit|abort|time|puts|putchar|[fs]n?printf|f?scanf|fopen|calloc|realloc|str(len|cmp|cpy)"
     r"|cout|cerr|cin|endl|vector|string|map|unordered_map|set|sort|accumulate|mt19937"
 )
 _BUILT_IN_NAMES = (
@@ -25,6 +25,10 @@ _INSTALL = {
     r"cupy/.*": 'This header comes with CuPy: pip install "kernel-workbench[cuda12]"',
 }
 _CUDA_HEADER = re.compile(r"cuda_(fp16|bf16|fp8)\.h|mma\.h|cooperative_groups\.h|(crt|nv|cub|cuda|thrust)/.*")
+_NO_DEVICE_RUNTIME = (
+    "Launches and runtime calls from inside a kernel (dynamic parallelism) are not supported here. "
+    "Launch kernels from Python, as kernel[grid, block](...). To call a function from a kernel, mark it __device__."
+)
 _FIXED = {
     r"uses too much shared data": (
         "__shared__ arrays of a fixed size may take 48 KB in all. For more, declare `extern __shared__ float tile[];` "
@@ -35,10 +39,11 @@ _FIXED = {
         "A kernel returns nothing: write its result through a pointer parameter."
     ),
     r"__global__ function call (must|cannot) be configured|kernel launch from|device-side kernel launch": (
-        "Launch kernels from Python, as kernel[grid, block](...). To call a function from a kernel, mark it __device__."
+        _NO_DEVICE_RUNTIME
     ),
     r"unrecognized option|Unknown option": "NVRTC, the compiler here, takes fewer flags than nvcc. Leave it out.",
 }
+_LIKE_A_MARK = re.compile(r"\b(?:_\w+(?= +\w)|\w+(?= +void\b))")
 _DROPS_CONST = "That would allow writes to const data. Make the receiving pointer const too, or the data not const."
 _IGNORED_IN_TYPES = {"__restrict__", "__restrict", "__grid_constant__", "&", "volatile"}
 
@@ -65,6 +70,9 @@ class Hints:
         }
         if diagnostic.is_error and (odd := re.search(r"[“”‘’−–—×]", self._line(diagnostic).partition("//")[0])):
             return f"{odd[0]} is a typographic character, from a web page or a PDF. Type the plain one."
+        for word in _LIKE_A_MARK.findall(self._line(diagnostic).partition("//")[0]) if diagnostic.is_error else ():
+            if mark := mark_meant(word):
+                return f"Write {mark} in place of {word}."
         if self._line(diagnostic).lstrip().startswith("%%"):
             return "A %% line belongs at the very top of a notebook's cell, and is no part of CUDA source."
         for pattern, rule in rules.items():
@@ -118,6 +126,8 @@ class Hints:
                     f"{name} is a host variable (line {line}), which a kernel cannot see. "
                     "Pass it as an argument, or make it constexpr, __constant__ or __device__."
                 )
+        if re.fullmatch(r"cuda[A-Z]\w+", name) and re.search(rf"{name}\s*\(", self._line(diagnostic)):
+            return _NO_DEVICE_RUNTIME
         if _HOST_LIBRARY.fullmatch(name):
             instead = " Use printf." if name in ("cout", "cerr", "endl", "puts", "fprintf") else ""
             return f"{name} belongs to host code, and a kernel cannot use it or call host functions.{instead}"

@@ -1,19 +1,17 @@
-"""Runs NVRTC: through CuPy where that is installed, or else through the same few calls bound with ctypes."""
+"""Runs NVRTC, through ctypes, so that compiling needs no CuPy."""
 
 import ctypes
 import json
-import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache as memoize
 from pathlib import Path
-from typing import Any
 
 from .. import cache
 from ..errors import CompileError, hide_traceback
@@ -47,11 +45,13 @@ def run(request: Request) -> Result:
     """Compile, unless the disk cache has the result."""
     folders = header_folders()
     options = [*request.options, *(f"-I{folder}" for folder in folders)]
+    if toolchain().version >= (12, 9):
+        options.append("--no-cache")  # beside a driver it has a cache of its own, which drops the report of ptxas
     if request.fingerprint is None:
         return _compile_interruptibly(request, options)
     # Installing another version of a library writes its files anew. A container image keeps only whole seconds.
     installed = [(str(path), int(path.stat().st_mtime)) for path in (Path(toolchain().path), *folders) if path.exists()]
-    key = [json.dumps([toolchain().version, installed, vars(request)])]
+    key = [json.dumps([toolchain().version, installed, options, vars(request)])]
     if stored := cache.read("nvrtc", key):
         fields, _, cubin = stored.partition(b"\0")
         return Result(**json.loads(fields), cubin=cubin)
@@ -63,33 +63,19 @@ def run(request: Request) -> Result:
 
 
 @memoize
-def binding() -> Any:
-    """`cupy.cuda.nvrtc`, if it is the NVRTC that the headers were chosen for; or else its stand-in."""
-    tools = toolchain()
-    with suppress(Exception):  # a CuPy that is broken must not stop the simulator's users
-        from cupy_backends.cuda.libs import nvrtc  # the same module, without the second that `import cupy` takes
-
-        if tuple(nvrtc.getVersion()) == tools.version:
-            return nvrtc
-    return CtypesNvrtc(tools.library)
-
-
-@memoize
 def _keep_signals() -> None:
     """During a process's first compile, NVRTC answers SIGINT by ending the process. So make that one fail at once."""
-    _compile(binding(), Request("first.cu", "", (), {}), ["-D="])
+    _compile(Request("first.cu", "", (), {}), ["-D="])
 
 
 def _compile_interruptibly(request: Request, options: list[str]) -> Result:
     """NVRTC cannot be stopped, but on another thread it can be left behind by Ctrl-C."""
     _keep_signals()
-    # CuPy encodes options as UTF-8, which the names of folders need not be.
-    nvrtc = binding() if "".join(options).isascii() else CtypesNvrtc(toolchain().library)
     future: Future[Result] = Future()
 
     def work() -> None:
         try:
-            future.set_result(_compile(nvrtc, request, options))
+            future.set_result(_compile(request, options))
         except Exception as error:
             future.set_exception(error)
 
@@ -109,23 +95,21 @@ def _compile_interruptibly(request: Request, options: list[str]) -> Result:
     return future.result()
 
 
-def _compile(nvrtc: Any, request: Request, options: list[str]) -> Result:
-    contents, names = ([text.encode() for text in part] for part in (request.headers.values(), request.headers))
-    started = time.monotonic()
-    program = nvrtc.createProgram(request.text, request.name, contents, names)
+def _compile(request: Request, options: Sequence[str]) -> Result:
+    program, started = ctypes.c_void_p(), time.monotonic()
+    headers = len(request.headers), _strings(request.headers.values()), _strings(request.headers)
+    _call("CreateProgram", ctypes.byref(program), request.text.encode(), request.name.encode(), *headers)
     try:
         for expression in request.expressions:
-            nvrtc.addNameExpression(program, expression)
+            _call("AddNameExpression", program, expression.encode())
         try:
-            nvrtc.compileProgram(program, options)
+            _call("CompileProgram", program, len(options), _strings(options))
         except RuntimeError as error:
-            return Result(False, _log(nvrtc, program) or str(error))
-        lowered = [nvrtc.getLoweredName(program, expression) for expression in request.expressions]
-        cubin = b"" if options[0].startswith("-arch=compute") else nvrtc.getCUBIN(program)
-        cubin += bytes(-len(cubin) % 8)  # CuPy drops the last byte, a zero, as if it ended a string
-        return Result(True, _log(nvrtc, program), _text(nvrtc.getPTX(program)), lowered, cubin)
+            return Result(False, _text(program, "ProgramLog") or str(error))
+        lowered = [_lowered_name(program, expression) for expression in request.expressions]
+        return Result(True, _text(program, "ProgramLog"), _text(program, "PTX"), lowered, _output(program, "CUBIN"))
     finally:
-        nvrtc.destroyProgram(program)
+        _call("DestroyProgram", ctypes.byref(program))
         if time.monotonic() - started > 1 and sys.platform == "linux":
             with suppress(AttributeError):
                 ctypes.CDLL(None).malloc_trim(0)  # or else glibc keeps the 600 MB that CuTe took
@@ -133,65 +117,32 @@ def _compile(nvrtc: Any, request: Request, options: list[str]) -> Result:
             signal.siginterrupt(signal.SIGINT, True)  # NVRTC sets SA_RESTART, which defeats Ctrl-C
 
 
-def _log(nvrtc: Any, program: Any) -> str:
-    try:
-        return _text(nvrtc.getProgramLog(program))
-    except UnicodeDecodeError as error:  # CuPy decodes strictly, and the log may quote a header in Latin-1
-        return _text(error.object)
+def _lowered_name(program: ctypes.c_void_p, expression: str) -> str:
+    name = ctypes.c_char_p()
+    _call("GetLoweredName", program, expression.encode(), ctypes.byref(name))
+    return (name.value or b"").decode()
 
 
-def _text(output: str | bytes) -> str:
-    return (output if isinstance(output, str) else output.decode(errors="replace")).replace("\0", "")
+def _text(program: ctypes.c_void_p, kind: str) -> str:
+    return _output(program, kind).decode(errors="replace").replace("\0", "")
 
 
-class CtypesNvrtc:
-    """The part of `cupy.cuda.nvrtc` that is used above, under CuPy's names."""
+def _output(program: ctypes.c_void_p, kind: str) -> bytes:
+    size = ctypes.c_size_t()
+    _call(f"Get{kind}Size", program, ctypes.byref(size))
+    buffer = ctypes.create_string_buffer(size.value)
+    if size.value:
+        _call(f"Get{kind}", program, buffer)
+    return buffer.raw
 
-    def __init__(self, library: ctypes.CDLL) -> None:
-        self._library = library
+
+def _call(name: str, *arguments: object) -> None:
+    library = toolchain().library
+    if status := getattr(library, f"nvrtc{name}")(*arguments):
         library.nvrtcGetErrorString.restype = ctypes.c_char_p
-
-    def createProgram(self, text: str, name: str, headers: list[bytes], names: list[bytes]) -> ctypes.c_void_p:
-        program = ctypes.c_void_p()
-        arguments = text.encode(), name.encode(), len(headers), _strings(headers), _strings(names)
-        self._call("CreateProgram", ctypes.byref(program), *arguments)
-        return program
-
-    def destroyProgram(self, program: ctypes.c_void_p) -> None:
-        self._call("DestroyProgram", ctypes.byref(program))
-
-    def addNameExpression(self, program: ctypes.c_void_p, expression: str) -> None:
-        self._call("AddNameExpression", program, expression.encode())
-
-    def compileProgram(self, program: ctypes.c_void_p, options: list[str]) -> None:
-        self._call("CompileProgram", program, len(options), _strings([os.fsencode(option) for option in options]))
-
-    def getLoweredName(self, program: ctypes.c_void_p, expression: str) -> str:
-        name = ctypes.c_char_p()
-        self._call("GetLoweredName", program, expression.encode(), ctypes.byref(name))
-        return (name.value or b"").decode()
-
-    def getProgramLog(self, program: ctypes.c_void_p) -> bytes:
-        return self._output("ProgramLog", program)
-
-    def getPTX(self, program: ctypes.c_void_p) -> bytes:
-        return self._output("PTX", program)
-
-    def getCUBIN(self, program: ctypes.c_void_p) -> bytes:
-        return self._output("CUBIN", program)
-
-    def _output(self, kind: str, program: ctypes.c_void_p) -> bytes:
-        size = ctypes.c_size_t()
-        self._call(f"Get{kind}Size", program, ctypes.byref(size))
-        buffer = ctypes.create_string_buffer(size.value)
-        if size.value:
-            self._call(f"Get{kind}", program, buffer)
-        return buffer.raw
-
-    def _call(self, name: str, *arguments: Any) -> None:
-        if status := getattr(self._library, f"nvrtc{name}")(*arguments):
-            raise RuntimeError(self._library.nvrtcGetErrorString(status).decode())
+        raise RuntimeError(library.nvrtcGetErrorString(status).decode())
 
 
-def _strings(values: list[bytes]) -> ctypes.Array:
-    return (ctypes.c_char_p * len(values))(*values)
+def _strings(values: Collection[str]) -> ctypes.Array:
+    """The name of a folder need not be UTF-8."""
+    return (ctypes.c_char_p * len(values))(*(value.encode(errors="surrogateescape") for value in values))

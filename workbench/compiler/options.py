@@ -107,7 +107,7 @@ def macro_text(value: object) -> str:
 
 def _flags(options: str | Sequence[str]) -> Iterator[tuple[str, str, str]]:
     """Each flag's short name, its value and its spelling."""
-    words = iter(_words(options))
+    words = iter(flag_words(options))
     for word in words:
         if not word.startswith("-"):
             raise CompileError(f"{word!r} is not a compiler flag: those start with a dash, as in -DTILE=16.")
@@ -121,7 +121,7 @@ def _flags(options: str | Sequence[str]) -> Iterator[tuple[str, str, str]]:
         yield name, value, word
 
 
-def _words(options: str | Sequence[str]) -> list[str]:
+def flag_words(options: str | Sequence[str]) -> list[str]:
     if isinstance(options, str):
         lexer = shlex.shlex(options, posix=True)
         lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""  # backslashes belong to Windows paths
@@ -131,4 +131,4 @@ def _words(options: str | Sequence[str]) -> list[str]:
             raise CompileError(f"A quotation mark is never closed in the compiler flags {options}") from None
     words = [str(option).strip() for option in options or ()]
     # An entry may hold several flags, but a space in a path or a macro's value is just a space.
-    return [part for word in words if word for part in ([word] if re.match("-[DI]|[^-]", word) else _words(word))]
+    return [part for word in words if word for part in ([word] if re.match("-[DI]|[^-]", word) else flag_words(word))]

@@ -9,7 +9,10 @@ import numpy as np
 from ..c_types import CType, Opaque, Pointer, Scalar, Struct, Void, dtype_of, shape_of
 from ..ptx import syntax as ptx
 from ..ptx.syntax import Module
+from . import nvrtc
 from .mangling import demangle
+from .options import arch_number
+from .toolchain import toolchain
 
 _PTX_FLOATS = {"f16": ("__half", "float16"), "f32": ("float", "float32"), "f64": ("double", "float64")}
 
@@ -77,6 +80,7 @@ class Program:
     syntax: Module
     arch: str
     cubin: bytes | None = None
+    request: nvrtc.Request | None = None  # that made it; None for PTX from elsewhere
     source_name: str | None = None  # as the `.file` directive has it
     warnings: str = ""
     kernels: dict[str, CompiledKernel] = field(default_factory=dict)  # by entry
@@ -84,6 +88,17 @@ class Program:
 
     def local_arrays(self, entry: str) -> list[Variable]:
         return list(self.kernels[entry].local_arrays)
+
+    def image_for(self, gpu_arch: str) -> bytes:
+        """What to load onto a GPU. Machine code is best, since a driver refuses PTX from an NVRTC newer than itself."""
+        if self.cubin and arch_number(self.arch) // 10 == arch_number(gpu_arch) // 10:
+            return self.cubin  # it runs throughout its generation
+        if self.request and arch_number(gpu_arch) in toolchain().archs:
+            # Only ptxas is told of the card, so the PTX, and __CUDA_ARCH__, stay as the user chose.
+            result = nvrtc.run(replace(self.request, options=(*self.request.options, f"-Xptxas=-arch={gpu_arch}")))
+            if result.ok:
+                return result.cubin
+        return self.ptx.encode("ascii", "replace")  # the driver refuses anything else, even in a comment
 
 
 def untyped_program(module: ptx.Module, arch: str, log: str = "") -> Program:

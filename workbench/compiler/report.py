@@ -2,7 +2,6 @@
 
 from .. import cache
 from ..errors import CompileError
-from .nvrtc import CtypesNvrtc, binding
 from .toolchain import HEADER_PARTS, INSTALL_CUTE, header_folders, install_headers, toolchain
 
 
@@ -11,8 +10,7 @@ def describe_toolchain() -> list[tuple[str, str]]:
         tools = toolchain()
     except CompileError as error:
         return [("NVRTC", str(error)), ("Cache", cache.describe())]
-    through = "ctypes" if isinstance(binding(), CtypesNvrtc) else "CuPy"
-    rows = [("NVRTC", f"{tools.version[0]}.{tools.version[1]}, through {through}, from {tools.path}")]
+    rows = [("NVRTC", f"{tools.version[0]}.{tools.version[1]}, from {tools.path}")]
     for label, header in (HEADER_PARTS | {"CuTe": "cute/tensor.hpp"}).items():
         command = INSTALL_CUTE if label == "CuTe" else install_headers()
         folders = (str(folder) for folder in header_folders() if (folder / header).is_file())

@@ -1,7 +1,8 @@
 """What NVRTC lacks of the usual headers. Only what a cell names is supplied, so a plain kernel pays for nothing."""
 
 import re
-from collections.abc import Collection, Sequence
+import sys
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -34,8 +35,11 @@ _IMPLIED = {
     "cuda_bf16.h": r"(__)?nv_bfloat162?|__\w+2bfloat16\w*",
     "cuda_fp8.h": r"__nv_fp8\w+",
     "cuda.h": r"CUtensorMap",
+    "cuComplex.h": r"cu(Float|Double)?Complex",
+    "workbench_fft.h": r"cufft(Double)?(Real|Complex)",
     "math_constants.h": r"CUDART_(?!VERSION)\w+",
 }
+_DRIVER_NAME = re.compile(r"CU[a-z]\w+|CU_[A-Z0-9_]+")
 _TORCH = re.compile(
     r"\b(at|c10|torch)::(Half|BFloat16|\w*PackedTensorAccessor|acc_type|opmath_type)"
     r"|\b(C10_(WARP_SIZE|HOST_DEVICE|DEVICE|LAUNCH_BOUNDS_\d)|CUDA_KERNEL_(LOOP|ASSERT))\b"
@@ -85,6 +89,20 @@ def supplied_headers() -> dict[str, str]:
         headers[name] = re.sub(r"(?m)^#define (\w+).*", r"#ifndef \1\n\g<0>\n#endif", headers[name])
     headers |= {alias: f"#include <{name}>\n" for name, aliases in _ALIASES.items() for alias in aliases.split()}
     return headers | dict.fromkeys(_BUILT_IN.split(), "")
+
+
+def headers_for(words: Collection[str]) -> dict[str, str]:
+    """Our small <cuda.h> gives way to NVIDIA's, which takes longer to read, if the code names more of the driver."""
+    headers = dict(supplied_headers())
+    if any(_DRIVER_NAME.fullmatch(word) and word not in headers["cuda.h"] for word in words):
+        del headers["cuda.h"]
+    return headers
+
+
+def platform_macros(sources: Iterable[str]) -> str:
+    """nvcc has these from its host compiler. Libraries do well without, so they are defined only on request."""
+    names = {name for source in sources for name in re.findall(r"\b__(?:gnu_linux|linux|unix)(?:__)?\b", source)}
+    return "".join(f"#define {name} 1\n" for name in sorted(names) if sys.platform == "linux")
 
 
 def is_passed_over(header: str) -> bool:

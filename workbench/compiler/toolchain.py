@@ -14,7 +14,7 @@ from pathlib import Path
 from ..errors import CompileError
 
 INSTALL_NVRTC = "pip install " + " ".join(f"nvidia-cuda-{part}-cu12" for part in ("nvrtc", "runtime", "cccl", "nvcc"))
-INSTALL_CUTE = 'pip install "kernel-workbench[cute]"'
+INSTALL_CUTE = "pip install --no-deps nvidia-cutlass"
 _NO_COMPILER_ON_MACOS = (
     "CUDA cannot be compiled on macOS, because NVIDIA makes no compiler for it. Use the workbench on Binder or Colab, "
     "or in a Linux container or virtual machine; none of them needs a GPU. Layouts and comparison work here, and "
@@ -53,7 +53,9 @@ def toolchain() -> Toolchain:
 
 def header_folders() -> list[Path]:
     """CUDA's, then those of CuTe and CuPy, which may be installed while a notebook runs."""
-    optional = (package_folder("cutlass_library", "source/include"), package_folder("cupy", "_core/include"))
+    cute = package_folder("cutlass_library", "source/include")
+    cute = cute or package_folder("nvidia", "mathdx/external/cutlass/include")
+    optional = (cute, package_folder("cupy", "_core/include"))
     return [*toolchain().header_folders, *filter(None, optional)]
 
 

@@ -1,14 +1,12 @@
 """Which branches and loops each line of CUDA source lies in. PTX cannot say: loops are unrolled and exits merged."""
 
-import re
 from collections import defaultdict
 from typing import NamedTuple
 
+from ...compiler.source.tokens import tokenize
+
 _LOOPS = ("for", "while", "do")
-_TOKEN = re.compile(
-    r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|\b(?:if|else|for|while|do|switch)\b|[{}();\n]""",
-    re.DOTALL,
-)
+_BRANCHES = ("if", "else", "switch")
 
 
 class Construct(NamedTuple):
@@ -25,15 +23,14 @@ def enclosing(source: str) -> dict[int, set[Construct]]:
     by_line: dict[int, set[Construct]] = defaultdict(set)
     braces: list[list[Construct]] = []
     pending: list[Construct] = []  # those of the statement in hand
-    first_line, line, parentheses = 1, 1, 0
-    for match in _TOKEN.finditer(source):
-        token = match[0]
-        line += token.count("\n")
-        if token in "()":
+    first_line, line, parentheses, counted = 1, 1, 0, 0
+    for token, start in tokenize(source)[0]:
+        line, counted = line + source.count("\n", counted, start), start
+        if token in ("(", ")"):
             parentheses = max(parentheses + (1 if token == "(" else -1), 0)
-        elif token.isalpha() and not parentheses:
-            pending.append(Construct(token, match.start()))
-        elif token in "{};" and not parentheses:
+        elif token in _LOOPS + _BRANCHES and not parentheses:
+            pending.append(Construct(token, start))
+        elif token in ("{", "}", ";") and not parentheses:
             for each in range(min(first_line, line), line + 1):
                 by_line[each].update(pending, *braces)
             braces = [*braces, pending] if token == "{" else braces[:-1] if token == "}" else braces

@@ -1,6 +1,5 @@
 """Source text as people save and paste it."""
 
-import codecs
 import os
 import re
 import sys
@@ -8,17 +7,14 @@ from itertools import accumulate
 from pathlib import Path
 
 from ...errors import CompileError
+from .tokens import words_of
 
 MAX_SOURCE_CHARACTERS = 2 << 20
 MAX_OPERATORS = 20_000
 MAX_NESTING = 2000
 MAX_FILE_BYTES = 256 << 20  # notebooks hold pictures
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"),
-)  # fmt: skip
-_BRACKET = re.compile(r"[][(){}]")
+_NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 # Web pages and word processors leave these behind. Strings and comments keep theirs.
 _ODD_SPACES = re.compile("[\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
@@ -29,19 +25,18 @@ _STRING_OR_ODD = re.compile(rf'"(?:\\.|[^"\\\n])*"|{_ODD_SPACES.pattern}|{_INVIS
 
 
 def read_source(path: str | os.PathLike[str]) -> str:
-    """The text of a file, with plain newlines."""
+    """The text of a UTF-8 file, with plain newlines. Bytes of another encoding do no harm in comments."""
+    file = Path(os.path.expanduser(path))
     try:
-        data = bytearray()
-        with open(os.path.expanduser(path), "rb") as file:
-            while len(data) <= MAX_FILE_BYTES and (piece := file.read(1 << 20)):  # a read takes all that it asks for
-                data += piece
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise CompileError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB.")
+        if not file.is_file():
+            raise CompileError(f"Cannot read {path}: it is not a file.")
+        text = file.read_bytes().decode("utf-8-sig", errors="replace").removesuffix("\0")  # NVRTC's PTX ends with one
     except OSError as error:
         raise CompileError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise CompileError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB.")
-    text = _decode(data).removesuffix("\0")  # NVRTC ends its PTX with one
     if "\0" in text:
-        raise CompileError(f"{path} is not a text file.")
+        raise CompileError(f"{path} is not a text file in UTF-8. If it is source in UTF-16, save it as UTF-8.")
     return _plain_newlines(text)
 
 
@@ -64,7 +59,7 @@ def clean(source: str) -> str:
         raise CompileError(f"The source must be a string, not {type(source).__name__}. For a file, use wb.load(path).")
     if "\0" in source:
         line = source.count("\n", 0, source.index("\0")) + 1
-        raise CompileError(f"line {line} holds a NUL character. If this is a UTF-16 file, read it with wb.load(path).")
+        raise CompileError(f"line {line} holds a NUL character. If this is from a UTF-16 file, save that as UTF-8.")
     source = _plain_newlines(source).encode(errors="replace").decode()
     if source.isascii() and "\x1a" not in source:
         return source
@@ -77,25 +72,14 @@ def check_size(source: str) -> None:
             f"The source has {len(source):,} characters, over the limit of {MAX_SOURCE_CHARACTERS:,}. "
             "Pass large tables to the kernel as arrays."
         )
-    # These two would overflow the compiler's stack.
-    if max(accumulate(1 if bracket in "([{" else -1 for bracket in _BRACKET.findall(source)), default=0) > MAX_NESTING:
+    words = words_of(source)  # too deep an expression would overflow the compiler's stack
+    if max(accumulate(_NESTING.get(word, 0) for word in words), default=0) > MAX_NESTING:
         raise CompileError(f"Brackets nest over the limit of {MAX_NESTING:,} deep. Split the expression.")
-    if max(map(len, re.split("[;,{}]", re.sub(r"[\w\s.()\[\]]+", "", source)))) > MAX_OPERATORS:
+    marks = "".join(word[0] for word in words if word[0] in "+-*/%<>=!~&|^?:;,{}")
+    if max(map(len, re.split("[;,{}]", marks))) > MAX_OPERATORS:
         raise CompileError(f"An expression is over the limit of {MAX_OPERATORS:,} operators. Split it.")
 
 
 def _plain_newlines(text: str) -> str:
     text = text.removeprefix("\ufeff")
     return re.sub(r"(?<!\r)\r+\n|\r", "\n", text) if "\r" in text else text
-
-
-def _decode(data: bytearray) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, errors="replace")
-    if data[:2].count(0) == 1:  # UTF-16 with no mark, starting with an ASCII character
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")

@@ -1,11 +1,16 @@
-"""Tells host code from device code. NVRTC compiles only the second, so the first is blanked out where it stands."""
+"""Tells host code from device code. NVRTC compiles only the second, so the first is blanked out where it stands.
+
+Unmarked functions and variables are plainly host code. For the rest, such as types, constants and what macros make,
+the compiler is the judge: whatever does not compile, and no device code needs, is host code too.
+"""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 
 from .includes import SourceFile
-from .outline import Item, Macro, expand, items_in
+from .outline import SPECIFIERS, Item, Macro, expand, items_in
 from .tokens import Token, texts
 
 _DEVICE_MARKS = {"__global__", "__device__", "__constant__", "__shared__", "__managed__"}
@@ -14,44 +19,54 @@ _LIBRARY_MARK = re.compile(r"[A-Z_0-9]*(DEVICE|GLOBAL|KERNEL)[A-Z_0-9]*")
 _CONSTANT_WORDS = {"const", "constexpr", "consteval"}
 
 
+def mark_meant(word: str) -> str | None:
+    """The mark that this word is a misspelling of."""
+    bare = [mark.strip("_") for mark in sorted(_DEVICE_MARKS)]
+    close = get_close_matches(word.strip("_").lower(), bare, n=1, cutoff=0.8)
+    return f"__{close[0]}__" if close and word not in _DEVICE_MARKS else None
+
+
 class HostCode:
     def __init__(self, files: Sequence[SourceFile], macros: Mapping[str, Macro], default_device: bool) -> None:
         self._macros, self._files, self._default_device = macros, files, default_device
         self._kernel_marks = self._spellings({"__global__"})
         self._device_marks = self._spellings(_DEVICE_MARKS)
         items = [item for file in files for item in file.outline.items]
-        self._device_names = {item.name for item in _with_members(items) if self._is_marked(item)}
+        self._marked = {item for item in _with_members(items) if self._has_mark(item)}
+        self._device_functions = {item.identity for item in self._marked}
         self._needed, self._mentioned = self._reachable(items)
-        self.is_program = any(i.kind == "function" and i.body and self._is_host(i, False) for i in _with_members(items))
+        parts = _with_members(made for item in items for made in self._made_by(item))
+        self.is_program = any(part.kind == "function" and part.body and self._is_host(part, False) for part in parts)
         self.items: dict[SourceFile, list[Item]] = {file: list(self._host_items(file)) for file in files}
 
     @property
     def plain_constants(self) -> set[str]:
         """The names of the unmarked scalars, which the compiler folds into the code."""
         variables = [item for file in self._files for item in file.outline.items if item.kind == "variable"]
-        plain = [item for item in variables if not self._is_marked(item) and "[" not in texts(item.head)]
-        return {name for item in plain for name in item.declared_names} - self._device_names
+        plain = [item for item in variables if item not in self._marked and "[" not in texts(item.head)]
+        return {name for item in plain for name in item.declared_names} - {item.name for item in self._marked}
 
     def kernels(self, file: SourceFile) -> Iterator[tuple[Item, Item]]:
         """Each kernel, with the item of the file that holds it: itself, or the call of a macro that makes it."""
         for item in file.outline.items:
-            made = [item]
-            if item.kind == "other" and item.name in self._kernel_marks & self._macros.keys():
-                made = list(items_in(expand(item, self._macros[item.name]), self._macros, item.scope))
-            for kernel in made:
+            for kernel in self._made_by(item):
                 if kernel.kind == "function" and kernel.body and self._kernel_marks.intersection(texts(kernel.head)):
                     yield kernel, item
 
-    def give_up(self, file: SourceFile, start: int, end: int) -> bool:
-        """Count what lies between these offsets as host code too, if no device code needs it. It did not compile."""
-        found = [
-            item
-            for item in file.outline.items
-            if item.tokens[0].start < end and item.tokens[-1].end > start
-            if item not in self._needed and item not in self.items[file]
-        ]
+    def give_up(self, file: SourceFile, items: Iterable[Item]) -> bool:
+        """Count these as host code too, unless device code needs them."""
+        known = self._needed.union(self.items[file])
+        found = [item for item in dict.fromkeys(items) if item not in known]
         self.items[file] += found
         return bool(found)
+
+    def device_templates(self, file: SourceFile) -> list[Item]:
+        """Its function templates that are kernels; and the rest, unless they may be there for host code."""
+        templates = [item for item in file.outline.items if item.kind == "function" and item.template and item.body]
+        marks = self._kernel_marks if self.is_program else self._device_marks
+        return [
+            item for item in templates if marks.intersection(texts(item.head)) and "::" not in item.before_name[-1:]
+        ]
 
     def removed(self, file: SourceFile) -> set[Token]:
         return {token for item in self.items[file] for token in item.tokens}
@@ -63,12 +78,21 @@ class HostCode:
             found |= more
         return found
 
-    def _is_marked(self, item: Item) -> bool:
-        head = texts(item.head or item.tokens[:1])
-        if self._device_marks.intersection(head):
+    def _made_by(self, item: Item) -> list[Item]:
+        """The item itself, or what it stands for if it is the call of a macro."""
+        if item.kind != "other" or item.name not in self._macros:
+            return [item]
+        return list(items_in(expand(item, self._macros[item.name]), self._macros, item.scope))
+
+    def _has_mark(self, item: Item) -> bool:
+        if self._device_marks.intersection(texts(item.head or item.tokens[:1])):
             return True
-        before_name = head[: head.index(item.name)] if item.name in head else []
-        return any(_LIBRARY_MARK.fullmatch(word) and word not in self._macros for word in before_name)
+        # Any word besides the type is a library's macro or a misspelt mark, which the compiler will point out.
+        words = item.before_name
+        words = [word for word, after in zip(words, [*words[1:], ""]) if word.isidentifier() and after != "::"]
+        words = [word for word in words if word not in SPECIFIERS and word not in self._macros]
+        has_type = item.name not in (item.owner, "operator") or item.kind == "variable"
+        return len(words) > has_type and any(_LIBRARY_MARK.fullmatch(word) or mark_meant(word) for word in words)
 
     def _reachable(self, items: list[Item]) -> tuple[set[Item], set[str]]:
         """The marked items and all that they name, directly or not; and every word in those."""
@@ -76,7 +100,7 @@ class HostCode:
         for item in items:
             for name in item.declared_names:
                 by_name[name].append(item)
-        needed = {item for item in items if self._is_marked(item) or "__global__" in texts(item.tokens)}
+        needed = {item for item in items if item in self._marked or "__global__" in texts(item.tokens)}
         waiting, seen = [item.tokens for item in needed], {"main"}
         while waiting:
             for word in set(texts(waiting.pop())) - seen:
@@ -103,14 +127,18 @@ class HostCode:
                     continue  # harmless if it is a variable, and an error to be shown if it is a stray statement
                 if self._is_host(part, part is not item) and not (self._default_device and used):
                     yield part
+            made = self._made_by(item) if item.kind == "other" else []
+            if made and all(part.kind == "function" and part.body and self._is_host(part, False) for part in made):
+                if not (self._default_device or item in self._marked):
+                    yield item
         for macro in file.outline.macros.values():
             if "__global__" in texts(macro.body):  # it may make a kernel's launcher as well
-                made = items_in(macro.body, self._macros)
+                made = list(items_in(macro.body, self._macros))
                 yield from (item for item in made if item.kind == "function" and self._is_host(item, False))
 
     def _is_host(self, item: Item, is_member: bool) -> bool:
         words = set(texts(item.head))
-        if self._is_marked(item) or "__global__" in texts(item.tokens):
+        if item in self._marked or "__global__" in texts(item.tokens):
             return False
         if item.tokens[-1].text not in (";", "}"):
             return False  # not C++ at all, as the compiler will say
@@ -121,8 +149,8 @@ class HostCode:
         if is_member:
             return "virtual" not in words and texts(item.tokens[-3:-1]) not in (["=", "default"], ["=", "delete"])
         # A prototype, an instantiation or a member's definition need not repeat the mark.
-        repeats = not item.body or f":: {item.name} (" in " ".join(texts(item.head))
-        return not (repeats and item.name in self._device_names)
+        repeats = not item.body or item.before_name[-1:] == ["::"]
+        return not (repeats and item.identity in self._device_functions)
 
 
 def _with_members(items: Iterable[Item]) -> Iterator[Item]:

@@ -26,6 +26,7 @@ class SourceFile:
     outline: Outline
     edits: list[Edit] = field(default_factory=list)  # of its #include lines
     missing: dict[str, Edit] = field(default_factory=dict)  # includes that are nowhere, and how to remove each
+    libraries: dict[str, Edit] = field(default_factory=dict)  # includes that NVRTC reads by itself, likewise
 
 
 class Sources:
@@ -37,6 +38,7 @@ class Sources:
         self.included: set[str] = set()  # every name, as written
         self.fingerprint: str | None = ""
         self._folders, self._cells, self._names = options.folders, cells, {name}
+        self._large: set[str] = set()
         self.pre_includes = [self._follow(header, [home]) or header for header in options.pre_includes]
         self._add(name, text, home)
         self.files.insert(0, self.files.pop())
@@ -65,13 +67,25 @@ class Sources:
         self.included.add(header)
         removal = Edit(directive.start, directive.end, "\n" * line.count("\n"))
         if name := self._follow(header, [folder] if match[3] else []):
+            if name in self._large:
+                file.libraries[name] = removal
             file.edits.append(Edit(directive.start + match.start(1), directive.start + match.end(1), f'"{name}"'))
         elif header in supplied_headers():
             return
         elif is_passed_over(header):
             file.edits.append(removal)
-        elif not _find(header, header_folders()) and not _DEVICE_LIBRARY.match(header):
-            file.missing[header] = removal
+        elif not _DEVICE_LIBRARY.match(header):
+            (file.libraries if _find(header, header_folders()) else file.missing)[header] = removal
+
+    def give_up_library(self, culprit: str) -> bool:
+        """Count as missing the first include that leads to this file, which does not compile."""
+        folders, target = [*self._folders, *header_folders()], Path(culprit).resolve()
+        for file in self.files:
+            for header in file.libraries:
+                if (start := _find(header, folders)) and any(path == target for path, _ in self._reach(start, folders)):
+                    file.missing[header] = file.libraries.pop(header)
+                    return True
+        return False
 
     def _follow(self, header: str, nearby: list[Path]) -> str | None:
         """If this header is the user's, take it in, and give the name under which NVRTC will find it."""
@@ -86,16 +100,18 @@ class Sources:
         name = name_for_nvrtc(path.as_posix())
         if name not in self._names:
             self._names.add(name)
-            reached = dict(self._reach(path))
+            reached = dict(self._reach(path, self._folders))
             if len(reached) <= _MOST_OWN_FILES:
                 self._add(name, clean(read_source(path)), path.parent)
-            elif self.fingerprint is not None:
+                return name
+            self._large.add(name)
+            if self.fingerprint is not None:
                 digests = [self.fingerprint, *(f"{path} {digest}" for path, digest in reached.items())]
                 self.fingerprint = hashlib.sha256(os.fsencode("\n".join(digests))).hexdigest()
         return name
 
-    def _reach(self, start: Path) -> Iterator[tuple[Path, str]]:
-        """Every file of the user's that `start` may include, with a digest of it."""
+    def _reach(self, start: Path, folders: Sequence[Path]) -> Iterator[tuple[Path, str]]:
+        """Every file in these folders that `start` may include, with a digest of it."""
         seen, waiting = {start}, [start]
         while waiting:
             path = waiting.pop()
@@ -104,7 +120,7 @@ class Sources:
             for header in sorted(set(_INCLUDE_LINE.findall(data))):
                 if not header:  # a macro names it, or this is #include_next
                     self.fingerprint = None
-                elif (found := _find(header.decode(), [path.parent, *self._folders])) and found not in seen:
+                elif (found := _find(header.decode(), [path.parent, *folders])) and found not in seen:
                     seen.add(found)
                     waiting.append(found)
 

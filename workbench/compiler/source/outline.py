@@ -17,6 +17,11 @@ TYPE_WORDS = {
     "void", "bool", "char", "short", "int", "long", "signed", "unsigned", "float", "double", "auto", "const",
     "volatile", "typename", "__restrict__", "__restrict", "__grid_constant__", *_CLASS_KEYS,
 }  # fmt: skip
+SPECIFIERS = {
+    "typedef", "using", "template", "static", "extern", "inline", "constexpr", "consteval", "const", "volatile",
+    "friend", "explicit", "virtual", "typename", "__host__", "__forceinline__", "__inline__", "__noinline__",
+    *_CLASS_KEYS, *_ATTRIBUTES,
+}  # fmt: skip
 
 
 class Macro(NamedTuple):
@@ -50,7 +55,25 @@ class Item:
         enumerators = split(self.body[1:-1]) if "enum" in texts(self.head) else []
         first, *more = split(self.tokens)
         typed = [[Token("int", 0), *part] for part in more + enumerators]
-        return {self.name, *map(declarator_name, [first, *typed])} - {""}
+        return {self.name, *map(declarator_name, [first, *typed])} - {"", *SPECIFIERS, *TYPE_WORDS}
+
+    @property
+    def before_name(self) -> list[str]:
+        """The words of the head up to the name, without what stands in brackets."""
+        words = [self.head[first].text for first, _ in outermost(self.head) if self.head[first].text != "<"]
+        return words[: len(words) - 1 - words[::-1].index(self.name)] if self.name in words else []
+
+    @property
+    def owner(self) -> str:
+        """The class or namespace of which this is a member."""
+        words = self.before_name
+        return words[-2] if len(words) > 1 and words[-1] == "::" else "".join(self.scope[-1:])
+
+    @property
+    def identity(self) -> tuple[str, str, int]:
+        """What a declaration has in common with its definition, and seldom with anything else."""
+        name = "".join(texts(self.head)).partition(self.name)[2].partition("(")[0] if self.name == "operator" else ""
+        return self.owner, self.name + name, len(self.parameters)
 
 
 @dataclass

@@ -1,0 +1,54 @@
+"""Whatever host code holds, the kernels beside it compile; and a mistake in device code is never passed over."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from workbench import CompileError
+from workbench.compiler import compile_cuda
+
+PASTED = Path(__file__).with_name("pasted")
+KERNEL = "__global__ void k(int* y) { *y = 1; }\n"
+
+
+@pytest.mark.parametrize(
+    "name, kernel",
+    [
+        ("cufft_type_in_kernel", "conjugate"),
+        ("driver_type_in_kernel", "keep"),
+        ("host_operator_out_of_class", "product"),
+        ("host_typedef_struct", "one"),
+        ("many_host_macros", "bump"),
+        ("only_macro_host_functions", "bump"),
+        pytest.param("platform_macro", "one", marks=pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")),
+        ("toolkit_header_needs_system_header", "one"),
+    ],
+)
+def test_valid_programs_compile(name, kernel):
+    assert list(compile_cuda((PASTED / f"{name}.cu").read_text()).declarations) == [kernel]
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        "static GRID_DEVICE_INFO info;",
+        "lib::DEVICE_HANDLE* handles[4];",
+        "KERNEL_PARAMS params() { return {}; }",
+        "Device open_device() { return {}; }",
+        "".join(f"typedef Unknown{n} Alias{n}; const Alias{n} value{n}{{}}, more{n}(1);\n" for n in range(12)),
+        "struct S { __device__ S(int) {} S(); };\nS::S() { std::cout << 1; }",
+    ],
+)
+def test_host_declarations_of_any_shape_are_passed_over(host):
+    assert list(compile_cuda(f"{host}\n{KERNEL}int main() {{}}").declarations) == ["k"]
+
+
+def test_a_type_that_a_kernel_needs_is_not_passed_over():
+    with pytest.raises(CompileError, match='line 1: identifier "flaot" is undefined'):
+        compile_cuda("typedef struct { flaot x; } P;\n__global__ void k(P* p) { p->x = 1; }\nint main() {}")
+
+
+def test_a_library_that_does_not_compile_is_named_if_a_kernel_needs_it():
+    with pytest.raises(CompileError, match="perhaps needed: cudaEGL.h"):
+        compile_cuda("#include <cudaEGL.h>\n__global__ void k(CUeglFrame* frame) {}\nint main() {}")
