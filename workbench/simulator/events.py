@@ -17,7 +17,7 @@ from .memory.backing import bytes_at
 class Event:
     """The first instance of something that happened at one op, on one array."""
 
-    pc: int  # the op's position in `Program.code`
+    pc: int  # the op's position in `DecodedKernel.code`
     calls: tuple[int, ...]  # those of the calls that its thread was inside, the innermost first
     block: int
     thread: int
@@ -66,7 +66,7 @@ class BadJump(EndsThread):
 
 @dataclass(eq=False)
 class Described(EndsThread):
-    """Reported by an op that runs in Python, with `Warp.fault`."""
+    """Reported by an op that runs in Python, with `WarpView.fault`."""
 
     kind: str  # of finding
     text: str

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..errors import CompileError, LaunchError
 from ..ptx.syntax import TYPE_BITS, Module, Operand, Symbol, Variable
-from .core.codes import FUNCTION_BASE, Space
+from .core.codes import EVERY_SHORTCUT, FUNCTION_BASE, Shortcut, Space
 from .decode.assembler import literal_bits
 from .decode.decoding import decode, reachable_functions
-from .decode.program import Program
+from .decode.program import DecodedKernel
 from .memory.address_space import PROCESS_SPACE, AddressSpace, Allocation, State
 from .memory.addresses import RESERVED_SHARED_BYTES, Place, end_of, pack, shared_places, symbols_in
 
@@ -45,7 +45,7 @@ class Image:
             if variable.initial and variable.name in self.places:
                 self._initialise(variable)
         self._used = {name: place for name, place in self.places.items() if name in used}
-        self._programs: dict[str, Program] = {}
+        self._programs: dict[tuple[str, Shortcut], DecodedKernel] = {}
 
     def variable(self, name: str) -> np.ndarray:
         """The bytes of a `.global` or `.const` variable, to read or to write."""
@@ -57,10 +57,11 @@ class Image:
         static = (place for place in places.values() if not place.is_dynamic)
         return end_of(static, RESERVED_SHARED_BYTES) - RESERVED_SHARED_BYTES
 
-    def program(self, entry: str) -> Program:
-        if entry not in self._programs:
-            self._programs[entry] = decode(self.module, entry, self.source_name, self._used, self.function_addresses)
-        return self._programs[entry]
+    def program(self, entry: str, shortcuts: Shortcut = EVERY_SHORTCUT) -> DecodedKernel:
+        if (entry, shortcuts) not in self._programs:
+            kernel = decode(self.module, entry, self.source_name, self._used, self.function_addresses, shortcuts)
+            self._programs[entry, shortcuts] = kernel
+        return self._programs[entry, shortcuts]
 
     def _allocate(self, variable: Variable, allocation: Allocation | None) -> Place:
         if not allocation:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .core.codes import EVERY_SHORTCUT, Shortcut
 from .memory.backing import Buffer, Journal
 from .tape import Tape
 
@@ -37,5 +38,6 @@ class Job:
     journal: Journal | None = None  # stores go straight to memory, and can be undone
     direct: bool = False  # stores go straight to memory, for good
     footprints: bool = False  # mark the bytes of each allocation that it touches
+    shortcuts: Shortcut = EVERY_SHORTCUT
     # Called about ten times a second, on the calling thread, with the blocks finished and the blocks in all.
     progress: Callable[[int, int], None] | None = None

@@ -14,7 +14,7 @@ import numpy as np
 
 from .core.codes import FETCH_SHIFT, NULL_PAGE, PLANE_BYTES, REACH, SHARED_TAGS, TAG_COUNT, TAG_SHIFT, Space
 from .core.state import Hint, Memory, Region
-from .decode.program import Program
+from .decode.program import DecodedKernel
 from .image import Image
 from .job import Job
 from .memory.address_space import FIRST_ADDRESS, HEAP_ALIGNMENT, NO_BYTES, Allocation, State, round_up
@@ -29,7 +29,7 @@ _OUR_ADDRESSES = range(FIRST_ADDRESS, 0x5000_0000_0000)
 
 
 class LaunchMemory:
-    def __init__(self, image: Image, program: Program, job: Job, tagged: np.ndarray) -> None:
+    def __init__(self, image: Image, program: DecodedKernel, job: Job, tagged: np.ndarray) -> None:
         """`tagged` is the core's table for all but global memory, which is this launch's only while it runs."""
         self._image, self._program, self._job = image, program, job
         self._space, self._tagged = image.space, tagged
@@ -309,7 +309,7 @@ class LaunchMemory:
             previous = region
         return {buffer: places[buffer.start, buffer.stop] for buffer in backing.buffers}
 
-    def _map_parameters(self, program: Program) -> bytes:
+    def _map_parameters(self, program: DecodedKernel) -> bytes:
         job, data = self._job, np.zeros(end_of(program.parameters), np.uint8)
         for place, value in zip(program.parameters, job.parameters, strict=True):
             data.data[place.offset : place.offset + place.size] = value[: place.size].ljust(place.size, b"\0")
@@ -326,7 +326,7 @@ class LaunchMemory:
             self._add_tagged(place, backing)
         return data.tobytes()
 
-    def _first_hints(self, program: Program) -> np.ndarray:
+    def _first_hints(self, program: DecodedKernel) -> np.ndarray:
         """Where views of one array are passed, hold each access to the one view that its address can come from."""
         hints = np.zeros(len(program.code), as_dtype(Hint))
         hints["region"] = self._nowhere

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..errors import LaunchError
 from .core import state
-from .core.codes import MOST_EVENTS, PLANE_BYTES, TAG_COUNT, Status
-from .decode.program import ParameterPreset, Program
+from .core.codes import MOST_EVENTS, PLANE_BYTES, TAG_COUNT, Shortcut, Status
+from .core.machine_state import Grid, KernelCode, Machine, Recorder
+from .decode.program import DecodedKernel, ParameterPreset
 from .decode.special_registers import MULTIPROCESSORS, VALUES, Threads
 from .engine import warm_up
 from .events import typed
@@ -20,7 +21,7 @@ from .launch_memory import LaunchMemory
 from .memory.addresses import RESERVED_SHARED_BYTES
 from .native.language import as_ctype, as_dtype
 from .outcome import Outcome
-from .warp import LaunchLog, Warp
+from .warp import LaunchLog, WarpView
 from .workspace import Workspace
 
 SLICE = 100_000  # warp instructions
@@ -41,52 +42,58 @@ def run(image: Image, job: Job) -> Outcome:
 
 class _Simulation:
     def __init__(self, image: Image, job: Job) -> None:
-        self.engine, self.job, self.program = warm_up(), job, image.program(job.entry)
-        self.workspace = Workspace.take()
+        self.engine, self.job, self.program = warm_up(), job, image.program(job.entry, job.shortcuts)
+        self.workspace = Workspace.take() if Shortcut.KEPT_TABLES in job.shortcuts else Workspace()
         self.memory = LaunchMemory(image, self.program, job, self.workspace.regions)
         self.failures: list[BaseException] = []
         self.callbacks = self.memory.callbacks(self.failures)
-        self.tables = self._tables()
-        self.machine = self._machine()
+        self.log = LaunchLog()
+        checks = (job.check or job.trace) and not job.tape
+        self.machine = as_ctype(Machine)(
+            checking=checks, watching=checks, tracing=job.trace, shortcuts=job.shortcuts,
+            tape=job.tape.address if job.tape else 0, memory=ctypes.addressof(self.memory.record),
+            kernel=self._kernel(), grid=self._grid(), recorder=self._recorder(), **self.workspace.fields,
+        )  # fmt: skip
+        self.machine.checker.most_shadow_bytes, self.machine.facts.node_count = MOST_SHADOW_BYTES, 1
         self.address = ctypes.addressof(self.machine)
-        self.notebook = LaunchLog()
 
-    def _tables(self) -> dict[str, np.ndarray]:
-        """The arrays that the machine points to, by field, other than the workspace's."""
-        job, program = self.job, self.program
-        traced_ops = len(program.code) if job.trace else 0
-        tables = {
-            "code": program.code,
-            "callees": program.callees,
-            "preset": _presets(program, job, self.memory),
-            "tallies": np.zeros(traced_ops, as_dtype(state.Tally)),
-            "traffic": np.zeros((traced_ops, 2, 2), as_dtype(state.Traffic)),
-            "log": np.empty(MOST_LOGGED_ELEMENTS if job.trace else 0, as_dtype(state.Logged)),
-        }
-        return tables if job.blocks is None else tables | {"chosen": np.array([*job.blocks, 0], np.int64)}
-
-    def _machine(self) -> Any:
-        job, program = self.job, self.program
-        threads, checks = math.prod(job.block), (job.check or job.trace) and not job.tape
-        warps = -(-threads // 32)
-        return as_ctype(state.Machine)(
-            **{name: table.ctypes.data for name, table in self.tables.items()}, **self.workspace.fields,
-            checking=checks, watching=checks, tracing=job.trace, tape=job.tape.address if job.tape else 0,
-            entry=program.entry, code_size=len(program.code), callee_count=len(program.callees),
-            plane_count=program.plane_count, preset_bytes=len(program.presets) * PLANE_BYTES,
+    def _kernel(self) -> Any:
+        program = self.program
+        self.presets = _presets(program, self.job, self.memory)
+        return as_ctype(KernelCode)(
+            code=program.code.ctypes.data, entry=program.entry, code_size=len(program.code),
+            callees=program.callees.ctypes.data, callee_count=len(program.callees), plane_count=program.plane_count,
+            preset=self.presets.ctypes.data, preset_bytes=len(program.presets) * PLANE_BYTES,
             frame_size=program.frame_size, shared_size=self.memory.shared_size, has_shared=bool(program.shared),
-            memory=ctypes.addressof(self.memory.record),
-            grid_x=job.grid[0], grid_y=job.grid[1], threads=threads, warp_count=warps,
-            block_count=math.prod(job.grid) if job.blocks is None else len(job.blocks),
+            has_block_atomics=program.has_block_atomics, has_groups=program.has_groups,
+        )  # fmt: skip
+
+    def _grid(self) -> Any:
+        job, threads = self.job, math.prod(self.job.block)
+        warps = -(-threads // 32)
+        grid = as_ctype(Grid)(
+            size_x=job.grid[0], size_y=job.grid[1], threads=threads, warp_count=warps, block_count=math.prod(job.grid),
             most_resident=MULTIPROCESSORS * min(32, 64 // warps),
-            block_atomics=program.has_block_atomics, has_groups=program.has_groups,
-            node_count=1, most_shadow_bytes=MOST_SHADOW_BYTES, log_room=MOST_LOGGED_ELEMENTS,
+        )  # fmt: skip
+        if job.blocks is not None:
+            self.chosen = np.array([*job.blocks, 0], np.int64)
+            grid.chosen, grid.block_count = self.chosen.ctypes.data, len(job.blocks)
+        return grid
+
+    def _recorder(self) -> Any:
+        ops, rows = (len(self.program.code), MOST_LOGGED_ELEMENTS) if self.job.trace else (0, 0)
+        self.tallies = np.zeros(ops, as_dtype(state.Tally))
+        self.traffic = np.zeros((ops, 2, 2), as_dtype(state.Traffic))
+        self.accesses = np.empty(rows, as_dtype(state.Logged))
+        return as_ctype(Recorder)(
+            tallies=self.tallies.ctypes.data, traffic=self.traffic.ctypes.data, log=self.accesses.ctypes.data,
+            log_room=rows,
         )  # fmt: skip
 
     def run(self) -> Literal["finished", "faulted", "budget"]:
         job, machine = self.job, self.machine
         budget = 2**62 if job.max_instructions is None else job.max_instructions
-        warp = Warp(self.engine, machine, self.program, self.memory, self.notebook)
+        warp = WarpView(self.engine, machine, self.program, self.memory, self.log)
         reported = time.monotonic()
         while machine.status != Status.FINISHED:
             if machine.instructions > budget:
@@ -102,31 +109,32 @@ class _Simulation:
             if machine.status == Status.OUT_OF_MEMORY:
                 raise LaunchError("The simulator ran out of memory for this launch's registers, stacks or barriers.")
             if job.progress and time.monotonic() > reported + PROGRESS_SECONDS:
-                job.progress(machine.finished, machine.block_count)
+                job.progress(machine.grid.finished, machine.grid.block_count)
                 reported = time.monotonic()
         return "finished"
 
     def outcome(self, status: Literal["finished", "faulted", "budget"]) -> Outcome:
-        machine, tables = self.machine, self.tables
+        machine, recorder = self.machine, self.machine.recorder
         events = []
         if machine.event_count:
-            events = list(typed(self.workspace.events[:MOST_EVENTS], self.notebook.event_fields))
-        elif not machine.search:
+            events = list(typed(self.workspace.events[:MOST_EVENTS], self.log.event_fields))
+        elif not machine.search.number and Shortcut.KEPT_TABLES in self.job.shortcuts:
             self.workspace.pass_on([tag for tag in self.memory.places if tag < TAG_COUNT])
         return Outcome(
-            status, self.job, self.program, self.memory, self.notebook.text(), machine.instructions, machine.finished,
-            events, self.notebook.notes,
-            tables["tallies"], tables["traffic"], tables["log"][: machine.log_count], bool(machine.log_full),
+            status, self.job, self.program, self.memory, self.log.text(), machine.instructions,
+            machine.grid.finished, events, self.log.notes,
+            self.tallies, self.traffic, self.accesses[: recorder.log_count], bool(recorder.log_full),
             log_limit=MOST_LOGGED_ELEMENTS,
-            stopped_watching=bool(machine.checking and (machine.shadow_full or not machine.watching)),
-            starved=bool(machine.starved), writers=self.memory.writers, blocks_interact=bool(machine.blocks_interact),
+            stopped_watching=bool(machine.checking and (machine.checker.shadow_full or not machine.watching)),
+            starved=bool(machine.grid.starved), writers=self.memory.writers,
+            blocks_interact=bool(recorder.blocks_interact),
         )  # fmt: skip
 
 
-def _presets(program: Program, job: Job, memory: LaunchMemory) -> np.ndarray:
+def _presets(program: DecodedKernel, job: Job, memory: LaunchMemory) -> np.ndarray:
     """[warp, plane, lane]: the planes that hold literals, parameters and special registers."""
     key, (last_key, last_planes) = (job.grid, job.block, job.shared_bytes, memory.parameters), program.last_presets
-    if key == last_key:
+    if key == last_key and Shortcut.KEPT_PRESETS in job.shortcuts:
         return last_planes
     number = np.arange(-(-math.prod(job.block) // 32) * 32, dtype=np.int64).reshape(-1, 32)
     threads = Threads(number, job.grid, job.block, job.shared_bytes, memory.shared_size - RESERVED_SHARED_BYTES)

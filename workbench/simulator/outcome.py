@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from .core.codes import NULL_PAGE, Waits
-from .decode.program import Program
+from .decode.program import DecodedKernel
 from .events import BadAccess, BadJump, Deadlock, Event, Fault, ReadOnlyWrite, StackOverflow
 from .job import Job
 from .launch_memory import LaunchMemory
@@ -18,7 +18,7 @@ from .memory.backing import Footprint, Journal
 class Outcome:
     status: Literal["finished", "faulted", "budget"]
     job: Job
-    program: Program
+    program: DecodedKernel
     memory: LaunchMemory
     output: str  # of printf
     warp_instructions: int

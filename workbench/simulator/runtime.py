@@ -7,20 +7,20 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .memory.addresses import Place, round_up
-from .warp import Warp
+from .warp import WarpView
 
 MOST_STRING_BYTES, MOST_FIELD_WIDTH = 2**16, 4096
 _CONVERSION = re.compile(rb"%([-+ #0]*)(\*|\d{0,9})(?:\.(\*|\d{0,9}))?(hh|h|ll|l|z|j|t|L)?([diouxXcspfFeEgGaA%])")
 _INTEGER_BITS = {None: 32, b"h": 16, b"hh": 8, b"l": 8 * struct.calcsize("l")}  # `long` is the host's: 32 on Windows
 
 
-def library_call(name: str, results: Sequence[Place], arguments: Sequence[Place]) -> Callable[[Warp], None] | None:
+def library_call(name: str, results: Sequence[Place], arguments: Sequence[Place]) -> Callable[[WarpView], None] | None:
     if name not in _FUNCTIONS or len(arguments) != _FUNCTIONS[name].__code__.co_argcount - 2:
         return None
 
-    def call(warp: Warp) -> None:
-        if name == "vprintf" and warp.notebook.is_full:
-            warp.notebook.lost_lines += len(warp.lanes)
+    def call(warp: WarpView) -> None:
+        if name == "vprintf" and warp.log.is_full:
+            warp.log.lost_lines += len(warp.lanes)
             return
         for lane in warp.lanes.tolist():
             frame = warp.frame(lane)
@@ -36,13 +36,13 @@ def library_call(name: str, results: Sequence[Place], arguments: Sequence[Place]
     return call
 
 
-def trap(warp: Warp) -> None:
+def trap(warp: WarpView) -> None:
     for lane in warp.lanes.tolist():
         warp.fault("assert", lane, "It reached __trap(), which ends the launch.")
     warp.end_lanes()
 
 
-def _string(warp: Warp, lane: int, address: int) -> bytes:
+def _string(warp: WarpView, lane: int, address: int) -> bytes:
     for most in (256, MOST_STRING_BYTES):
         text, ended, _ = warp.rest_of_array(lane, address, most).partition(b"\0")
         if ended:
@@ -50,29 +50,29 @@ def _string(warp: Warp, lane: int, address: int) -> bytes:
     return text
 
 
-def _assert_fail(warp: Warp, lane: int, condition: int, file: int, line: int, function: int, width: int) -> int:
+def _assert_fail(warp: WarpView, lane: int, condition: int, file: int, line: int, function: int, width: int) -> int:
     warp.fault("assert", lane, f"`{_string(warp, lane, condition).decode('utf-8', 'replace')}` is false.")
     return 0
 
 
-def _malloc(warp: Warp, lane: int, size: int) -> int:
+def _malloc(warp: WarpView, lane: int, size: int) -> int:
     return warp.memory.malloc(size)
 
 
-def _free(warp: Warp, lane: int, address: int) -> int:
+def _free(warp: WarpView, lane: int, address: int) -> int:
     if address and not warp.memory.free(address):
         warp.fault("out-of-bounds", lane, "It frees a pointer that malloc did not give, or that was already freed.")
     return 0
 
 
-def _printf(warp: Warp, lane: int, template: int, values: int) -> int:
+def _printf(warp: WarpView, lane: int, template: int, values: int) -> int:
     if not template:
         return -1
-    if warp.notebook.is_full:
-        warp.notebook.lost_lines += 1
+    if warp.log.is_full:
+        warp.log.lost_lines += 1
         return 0
     arguments = _Arguments(warp.rest_of_array(lane, values, 1024), lambda address: _string(warp, lane, address))
-    warp.notebook.output += _CONVERSION.sub(arguments.convert, _string(warp, lane, template))
+    warp.log.output += _CONVERSION.sub(arguments.convert, _string(warp, lane, template))
     return arguments.count
 
 
@@ -113,7 +113,7 @@ class _Arguments:
 
     def whole(self, letter: str, flags: str, precision: int, bits: int) -> tuple[bytes, bytes]:
         value = self.integer("<Q" if bits == 64 else "<I") % 2**bits
-        is_negative = letter in "di" and value >> bits - 1 == 1
+        is_negative = letter in "di" and (value >> (bits - 1)) == 1
         digits = format(2**bits - value if is_negative else value, "d" if letter in "diu" else letter)
         digits = (digits if value or precision else "").zfill(max(precision, 0))
         if letter in "di":

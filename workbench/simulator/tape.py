@@ -34,7 +34,7 @@ class Tape:
         self._keeps = np.ascontiguousarray(keeps, np.uint8)
         self._rows = np.zeros(ROOM + 1, as_dtype(state.TapeRow))
         self._planes = np.zeros((ROOM + _MARGIN, 32), np.uint32)
-        self._tape = as_ctype(state.Tape)(
+        self._tape = as_ctype(state.TapeRecord)(
             block=block, warp=-1 if warp is None else warp, threads_left=threads, room=ROOM,
             keeps=self._keeps.ctypes.data, spaces=sum(1 << space for space in spaces),
             rows=self._rows.ctypes.data, planes=self._planes.ctypes.data,

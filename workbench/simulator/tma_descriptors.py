@@ -17,7 +17,7 @@ _MOST_AXES = 5
 
 def swizzled(offsets: np.ndarray, swizzle: int, first_line: int = 0) -> np.ndarray:
     """Shared-memory offsets with the low bits of their 128-byte line's number XORed into their chunk's number."""
-    return offsets ^ ((offsets >> 7) - first_line) % max(1, swizzle // CHUNK) * CHUNK
+    return offsets ^ (((offsets >> 7) - first_line) % max(1, swizzle // CHUNK) * CHUNK)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ..ptx.syntax import TYPE_BITS, Address, Operand, Register, Symbol
 from .core import codes, state
 from .core.codes import ALL_LANES, BIAS, LOW_WORD, SHARED_TAGS, TAG_SHIFT, Collective, EventKind, OpKind, Space
 from .decode.assembler import literal_bits, planes_for
-from .decode.program import Origin, Program
+from .decode.program import DecodedKernel, Origin
 from .memory.backing import bytes_at
 from .native.language import as_ctype, size_of
 
@@ -44,13 +44,13 @@ class LaunchLog:
         return self.output.decode("utf-8", "replace") + (lost if self.lost_lines else "")
 
 
-class Warp:
-    """Stands for whichever warp has asked for Python."""
+class WarpView:
+    """Python's view of whichever warp has asked for it."""
 
     def __init__(
-        self, engine: SimpleNamespace, machine: Any, program: Program, memory: "LaunchMemory", notebook: LaunchLog
+        self, engine: SimpleNamespace, machine: Any, program: DecodedKernel, memory: "LaunchMemory", log: LaunchLog
     ):
-        self.memory, self.notebook = memory, notebook
+        self.memory, self.log = memory, log
         self._engine, self._machine, self._program = engine, machine, program
         self._at = ctypes.addressof(machine)
         self._register_files: dict[int, np.ndarray] = {}
@@ -58,14 +58,14 @@ class Warp:
 
     def run_op(self) -> None:
         machine, program = self._machine, self._program
-        self._pc = (machine.op - machine.code) // size_of(state.Op)
+        self._pc = (machine.op - machine.kernel.code) // size_of(state.Op)
         warp = as_ctype(state.Warp).from_address(machine.warp)
         if warp.registers not in self._register_files:
             file = bytes_at(warp.registers, program.plane_count * codes.PLANE_BYTES)
             self._register_files[warp.registers] = file.view(np.uint32).reshape(-1, 32)
         self._planes, self._names = self._register_files[warp.registers], program.register_planes[self._pc]
         self.index, self._mask = warp.index, machine.op_lanes
-        self.lanes = _LANES if self._mask == ALL_LANES else np.flatnonzero(self._mask >> _LANES & 1)
+        self.lanes = _LANES if self._mask == ALL_LANES else np.flatnonzero((self._mask >> _LANES) & 1)
         is_per_lane = program.origins[self._pc].instruction.name == "call"  # printf and its kin
         machine.instructions += PYTHON_OP_COST * (1 + len(self.lanes) // 4 * is_per_lane)
         try:
@@ -94,10 +94,10 @@ class Warp:
             return np.full(32, bits % 2**64, np.uint64)
         plane = self._names[operand.name]
         if operand.type == "pred":
-            return (int(self._planes[plane, 0]) >> _LANES & 1) != operand.negated
+            return ((int(self._planes[plane, 0]) >> _LANES) & 1) != operand.negated
         if planes_for(operand.type) == 1:
             return self._planes[plane].copy()
-        return self._planes[plane + 1].astype(np.uint64) << np.uint64(32) | self._planes[plane]
+        return (self._planes[plane + 1].astype(np.uint64) << np.uint64(32)) | self._planes[plane]
 
     def write(self, operand: Operand, values: np.ndarray) -> None:
         if isinstance(operand, tuple) and self._mask == ALL_LANES and (rows := self._rows(operand)) is not None:
@@ -130,7 +130,9 @@ class Warp:
             return addresses
         addresses &= np.uint64(LOW_WORD)
         return (
-            (addresses >> np.uint64(24)) + np.uint64(SHARED_TAGS) << np.uint64(TAG_SHIFT) | np.uint64(BIAS) | addresses
+            (((addresses >> np.uint64(24)) + np.uint64(SHARED_TAGS)) << np.uint64(TAG_SHIFT))
+            | np.uint64(BIAS)
+            | addresses
         )
 
     def shared_address(self, offsets: np.ndarray) -> np.ndarray:
@@ -166,7 +168,7 @@ class Warp:
 
     def frame(self, lane: int, depth: int | None = None) -> np.ndarray:
         """The bytes of one of a lane's call frames: by default, the present one."""
-        present = int(self._planes[codes.FRAME_PLANE + 1, lane]) >> codes.DEPTH_SHIFT - 32
+        present = int(self._planes[codes.FRAME_PLANE + 1, lane]) >> (codes.DEPTH_SHIFT - 32)
         depth = present if depth is None else min(depth, present)
         frames = as_ctype(state.Block).from_address(self._machine.block).frames
         size = self._program.frame_size
@@ -199,7 +201,7 @@ class Warp:
             remedy = declare if shared and shared.offset % alignment else "Start it at a multiple of that."
             problem = f"is {past} bytes past a multiple of {alignment}, and needs {alignment}-byte alignment."
             self.fault("misaligned", lane, f"{what[0].upper()}{what[1:]} {problem} {remedy}", address)
-        elif shared and shared.align < alignment and not shared.offset % alignment and not self._rounds_addresses:
+        elif shared and shared.align < alignment and not (shared.offset % alignment) and not self._rounds_addresses:
             needs = f"{what} needs {alignment} bytes, and the declaration guarantees {shared.align}"
             self.note(f"It is aligned only by luck: {needs}. {declare}", address)
         return not past
@@ -214,13 +216,13 @@ class Warp:
     def note(self, text: str, address: int = 0) -> None:
         """Remark on something that works here but is fragile, once for each array."""
         place = self.memory.place_of(address)
-        self.notebook.notes.setdefault((place.tag if place else 0, text), self._pc)
+        self.log.notes.setdefault((place.tag if place else 0, text), self._pc)
 
     def fault(self, kind: str, lane: int, text: str, address: int | None = None) -> None:
         thread = 32 * self.index + lane
         at = self._engine.report(self._at, EventKind.DESCRIBED, self._pc, 0, address or 0, thread)
         order = as_ctype(state.EventRecord).from_address(at).order
-        self.notebook.event_fields.setdefault(order, {"kind": kind, "text": text})
+        self.log.event_fields.setdefault(order, {"kind": kind, "text": text})
 
     def end_lanes(self) -> None:
         self._engine.end_lanes(self._at, self._mask)

@@ -4,8 +4,9 @@ import numpy as np
 
 from .core import state
 from .core.codes import MOST_DEFERRED, MOST_EVENTS, PLANE_BYTES, TAG_COUNT
+from .core.machine_state import DeferredReads, MemoryRequest, Search
 from .core.ordering import BUCKETS
-from .native.language import as_dtype
+from .native.language import as_ctype, as_dtype
 
 _unused: list["Workspace"] = []  # at most as many as have been in use at once
 
@@ -14,24 +15,29 @@ class Workspace:
     """Making these 2 MB anew slows a short launch by about 5%, so one that leaves them blank passes them on."""
 
     def __init__(self) -> None:
+        self._tables: list[np.ndarray] = []
         self.regions = np.zeros(TAG_COUNT, as_dtype(state.Region))
         self.events = np.zeros(MOST_EVENTS + 1, as_dtype(state.EventRecord))
-        self._piece_operands = np.array([0, 0, *range(0, 4 * PLANE_BYTES, PLANE_BYTES)], np.uint32)
         piece_op = np.zeros(1, as_dtype(state.Op))
-        piece_op["operands"] = self._piece_operands.ctypes.data
-        self._tables = {
-            "events": self.events,
-            "piece_op": piece_op,
-            "addresses": np.zeros(33, np.int64),
-            "owners": np.arange(32, dtype=np.int64),
-            "scratch": np.zeros(16 * 32, np.uint32),
-            "buckets": np.zeros(BUCKETS, np.int64),
-            "deferred": np.zeros(MOST_DEFERRED, as_dtype(state.Deferred)),
-            "deferred_words": np.empty((MOST_DEFERRED, 32), np.uint32),
-            "deferred_addresses": np.zeros(33, np.int64),
-            "own_lanes": np.arange(32, dtype=np.int64),
+        piece_op["operands"] = self._keep(np.array([0, 0, *range(0, 4 * PLANE_BYTES, PLANE_BYTES)], np.uint32))
+        self.fields = {  # of a Machine
+            "events": self.events.ctypes.data,
+            "scratch": self._keep(np.zeros(16 * 32, np.uint32)),
+            "request": as_ctype(MemoryRequest)(piece_op=self._keep(piece_op), **self._lanes()),
+            "search": as_ctype(Search)(buckets=self._keep(np.zeros(BUCKETS, np.int64))),
+            "deferred": as_ctype(DeferredReads)(
+                reads=self._keep(np.zeros(MOST_DEFERRED, as_dtype(state.Deferred))),
+                words=self._keep(np.empty((MOST_DEFERRED, 32), np.uint32)),
+                **self._lanes(),
+            ),
         }
-        self.fields = {name: table.ctypes.data for name, table in self._tables.items()}  # of a Machine
+
+    def _keep(self, table: np.ndarray) -> int:
+        self._tables.append(table)
+        return table.ctypes.data
+
+    def _lanes(self) -> dict[str, int]:
+        return {"addresses": self._keep(np.zeros(33, np.int64)), "owners": self._keep(np.arange(32, dtype=np.int64))}
 
     @classmethod
     def take(cls) -> "Workspace":

@@ -31,7 +31,7 @@ def power_of_two(form: Form, a: Lanes) -> Lanes:
 def logarithm(form: Form, a: Lanes) -> Lanes:
     is_subnormal = a < 2.0**-126
     pattern = is_subnormal.select(a * 2.0**24, a).signed
-    exponent = pattern - a.like(math.sqrt(0.5)).signed >> _F32.fraction_bits
+    exponent = (pattern - a.like(math.sqrt(0.5)).signed) >> _F32.fraction_bits
     near_one = (pattern - (exponent << _F32.fraction_bits)).view("f32")
     whole = is_subnormal.select(exponent - 24, exponent).to("f32")
     result = whole + _odd_series((near_one - 1) / (near_one + 1), _LOG2)
@@ -44,7 +44,7 @@ def logarithm(form: Form, a: Lanes) -> Lanes:
 def sine(form: Form, a: Lanes) -> Lanes:
     # The GPU truncates the angle in turns to f32, and so loses accuracy on large angles.
     exact_turns = a.to("f64") * a.like(1 / math.tau).to("f64")
-    turns = flushed((exact_turns.signed & -1 << 29).view("f64").to("f32"))
+    turns = flushed((exact_turns.signed & (-1 << 29)).view("f64").to("f32"))
     part = turns - turns.call("rint")
     if form.name == "cos":
         return _odd_series(0.25 - abs(part), _SINE)
@@ -87,7 +87,7 @@ def divide_quickly(form: Form, a: Lanes, b: Lanes) -> Lanes:
 def _truncated(form: Form, x: Lanes) -> Lanes:
     """The GPU's 16-bit results tend toward zero."""
     spare_bits = _F32.fraction_bits - FORMATS[form.types[0].removesuffix("x2")].fraction_bits
-    return (x.signed & -1 << spare_bits).view("f32")
+    return (x.signed & (-1 << spare_bits)).view("f32")
 
 
 def _exp2(x: Lanes) -> Lanes:
@@ -97,7 +97,7 @@ def _exp2(x: Lanes) -> Lanes:
     # In two steps, since 2^whole itself may be out of range.
     power = whole.to("s32")
     for step in (power >> 1, power - (power >> 1)):
-        result = result * (step + _F32.bias << _F32.fraction_bits).view("f32")
+        result = result * ((step + _F32.bias) << _F32.fraction_bits).view("f32")
     return result
 
 

@@ -38,7 +38,7 @@ def is_zero(form: Form, a: Lanes) -> Lanes:
 
 @instruction("lop3.T  T, T, T, T, u8", T="b32")
 def look_up(form: Form, a: Lanes, b: Lanes, c: Lanes, table: Lanes) -> Lanes:
-    entries = [table.to("s32") << 31 - index >> 31 for index in range(8)]
+    entries = [(table.to("s32") << (31 - index)) >> 31 for index in range(8)]
     for chooser in (c, b, a):
         entries = [_blend(chooser, one, zero) for zero, one in zip(entries[::2], entries[1::2])]
     return entries[0]
@@ -63,7 +63,7 @@ def shift_right(form: Form, a: Lanes, count: Lanes) -> Lanes:
 @instruction("shf.WAY.MODE.T  T, T, T, u32", WAY="l r", MODE=_MODES, T="b32")
 def funnel_shift(form: Form, low: Lanes, high: Lanes, count: Lanes) -> Lanes:
     count = bounded_count(form, count)
-    return high << count | low >> 32 - count if "l" in form else high << 32 - count | low >> count
+    return (high << count) | (low >> (32 - count)) if "l" in form else (high << (32 - count)) | (low >> count)
 
 
 @instruction("popc.T  u32, T", T=_LONG_BITS)
@@ -93,14 +93,14 @@ def find_nth(form: Form, mask: Lanes, base: Lanes, offset: Lanes) -> Lanes:
     # Searching down is searching up in the mirror image.
     down = offset < 0
     start = down.select(31 - base, base)
-    candidates = down.select(reverse(form, mask), mask) >> start << start
+    candidates = (down.select(reverse(form, mask), mask) >> start) << start
     rank = abs(offset).unsigned
     position = base.like(0)
     for step in (16, 8, 4, 2, 1):
         is_beyond = (candidates & _ones(position + step)).call("ctpop") < rank
         position = is_beyond.select(position + step, position)
     found = (candidates.call("ctpop") < rank).select(-1, down.select(31 - position, position))
-    found = (rank == 1 << 31).select(0, found)  # the GPU cannot negate this offset
+    found = (rank == (1 << 31)).select(0, found)  # the GPU cannot negate this offset
     return (offset == 0).select(mask.bit(base).select(base, -1), found)
 
 
@@ -134,7 +134,7 @@ def permute(form: Form, a: Lanes, b: Lanes, selector: Lanes) -> Lanes:
     picked = []
     for start in range(0, 16, 4):
         word = selector.bit(start + 2).select(b, a)
-        byte = (word >> (selector >> start & 3) * 8).to("s8")
+        byte = (word >> (((selector >> start) & 3) * 8)).to("s8")
         picked.append(selector.bit(start + 3).select(byte >> 7, byte))
     return join(picked)
 
@@ -154,10 +154,10 @@ def _ones(count: Lanes) -> Lanes:
 
 
 def _blend(mask: Lanes, ones: Lanes, zeros: Lanes) -> Lanes:
-    return zeros ^ (ones ^ zeros) & mask
+    return zeros ^ ((ones ^ zeros) & mask)
 
 
 def _extended(a: Lanes, length: Lanes) -> Lanes:
     """The low bits of `a`, extended as its type says."""
     spare = a.bits - length.min(a.bits)
-    return a << spare >> spare
+    return (a << spare) >> spare

@@ -32,7 +32,7 @@ def integer_from_float(form: Form, a: Lanes) -> Lanes:
     x = _whole(form, _source(form, a))
     too_large = x >= high + 1
     result = too_large.select(high, too_large.select(0, x.max(low)).to(target))
-    return is_nan(x).select(1 << bits(target) - 1 if a.type == "f64" or bits(target) == 64 else 0, result)
+    return is_nan(x).select(1 << (bits(target) - 1) if a.type == "f64" or bits(target) == 64 else 0, result)
 
 
 @instruction("cvt.RND{.ftz}{.sat}.D.A  D, A", RND=ROUNDINGS, D="f32", A=_INTEGERS)
@@ -43,7 +43,7 @@ def float_from_integer(form: Form, a: Lanes) -> Lanes:
     if target in ("f32", "f64"):
         return limited(form, a.to(target))
     if a.bits == 64:  # f64 must hold it exactly, so the low bits of a large number are folded into one
-        a = (abs(a).unsigned >> 53 != 0).select((a | (a & 0x7FF) + 0x7FF) & ~0x7FF, a)
+        a = ((abs(a).unsigned >> 53) != 0).select((a | ((a & 0x7FF) + 0x7FF)) & ~0x7FF, a)
     return limited(form, narrow(a.to("f64"), target, form.rounding))
 
 
@@ -98,9 +98,9 @@ def pair_from_pair(form: Form, a: Lanes) -> Lanes:
 def pack_integers(form: Form, high: Lanes, low: Lanes, rest: Lanes | None = None) -> Lanes:
     field = form.types[0]
     width = bits(field)
-    high, low = (x.saturate(field) & (1 << width) - 1 for x in (high, low))
-    pair = high << width | low
-    return pair if rest is None else rest << 2 * width | pair
+    high, low = (x.saturate(field) & ((1 << width) - 1) for x in (high, low))
+    pair = (high << width) | low
+    return pair if rest is None else (rest << (2 * width)) | pair
 
 
 def _converted(form: Form, a: Lanes, target: str) -> Lanes:

@@ -140,7 +140,7 @@ def copy_sign(form: Form, a: Lanes, b: Lanes) -> Lanes:
 def extreme(form: Form, a: Lanes, b: Lanes) -> Lanes:
     a, b = admitted(form, a), admitted(form, b)
     a_wins = _rank(a) < _rank(b) if form.name == "min" else _rank(a) > _rank(b)
-    takes_a = is_nan(a) | a_wins & ~is_nan(b) if "NaN" in form else is_nan(b) | a_wins & ~is_nan(a)
+    takes_a = is_nan(a) | (a_wins & ~is_nan(b)) if "NaN" in form else is_nan(b) | (a_wins & ~is_nan(a))
     return _with_nan(takes_a.select(a, b), b, a)
 
 
@@ -149,7 +149,7 @@ def extreme(form: Form, a: Lanes, b: Lanes) -> Lanes:
 @pairwise
 def extreme_magnitude(form: Form, a: Lanes, b: Lanes) -> Lanes:
     size = extreme(form, magnitude(a).view(a.type), magnitude(b).view(b.type))
-    return replaced(size, ~is_nan(size), size.signed | sign(a) ^ sign(b))
+    return replaced(size, ~is_nan(size), size.signed | (sign(a) ^ sign(b)))
 
 
 def _rank(x: Lanes) -> Lanes:

@@ -12,11 +12,11 @@ class Format(NamedTuple):
 
     @property
     def bias(self) -> int:
-        return (1 << self.exponent_bits - 1) - 1
+        return (1 << (self.exponent_bits - 1)) - 1
 
     @property
     def sign(self) -> int:
-        return 1 << self.exponent_bits + self.fraction_bits
+        return 1 << (self.exponent_bits + self.fraction_bits)
 
     @property
     def nan(self) -> int:
@@ -84,7 +84,7 @@ def nan_in(x: Lanes, type_name: str) -> Lanes:
     gain = target.fraction_bits - source.fraction_bits
     result_type = f"s{bits(type_name)}"
     payload = magnitude(x).to(result_type) << gain if gain > 0 else (magnitude(x) >> -gain).to(result_type)
-    quiet = payload & target.nan | target.infinity | target.smallest_normal >> 1
+    quiet = (payload & target.nan) | target.infinity | (target.smallest_normal >> 1)
     return is_negative(x).select(quiet | target.sign, quiet)
 
 
@@ -115,14 +115,14 @@ def widen(x: Lanes) -> Lanes:
         return x
     narrow, wide = FORMATS[x.type], FORMATS["f32"]
     if narrow.exponent_bits == wide.exponent_bits:
-        return (x.resize(32) << 32 - x.bits).view("f32")
+        return (x.resize(32) << (32 - x.bits)).view("f32")
     extended = x.signed.resize(32)
     size = extended & narrow.nan
-    aligned = size << wide.fraction_bits - narrow.fraction_bits
-    normal = aligned + (wide.bias - narrow.bias << wide.fraction_bits)
+    aligned = size << (wide.fraction_bits - narrow.fraction_bits)
+    normal = aligned + ((wide.bias - narrow.bias) << wide.fraction_bits)
     subnormal = (size.to("f32") * 2.0 ** (1 - narrow.bias - narrow.fraction_bits)).signed
     finite = (size < narrow.smallest_normal).select(subnormal, normal)
-    return ((size > narrow.largest).select(aligned | wide.infinity, finite) | extended & wide.sign).view("f32")
+    return ((size > narrow.largest).select(aligned | wide.infinity, finite) | (extended & wide.sign)).view("f32")
 
 
 def narrow(x: Lanes, type_name: str, rounding: str = "rn", finite: bool = False) -> Lanes:
@@ -133,17 +133,17 @@ def narrow(x: Lanes, type_name: str, rounding: str = "rn", finite: bool = False)
     # Below the target's least normal exponent, each step down drops one more bit.
     least = source.bias - target.bias + 1
     exponent = (size >> source.fraction_bits).clamp(1, least)
-    exact = (size - (exponent - 1 << source.fraction_bits)).unsigned
+    exact = (size - ((exponent - 1) << source.fraction_bits)).unsigned
     dropped = (least - exponent).min(target.fraction_bits + 2) + (source.fraction_bits - target.fraction_bits)
     all_dropped = (exact.like(1) << dropped) - 1
 
     if rounding == "rn":
-        increment = (all_dropped >> 1) + (exact >> dropped & 1)
+        increment = (all_dropped >> 1) + ((exact >> dropped) & 1)
         overflows = x.constant(True, "pred")
     else:
         outward = {"rz": x.constant(False, "pred"), "rm": is_negative(x), "rp": ~is_negative(x)}[rounding]
         increment = outward.select(all_dropped, 0)
         overflows = outward | (size == source.infinity)
     limit = exact.like(target.largest) if finite else overflows.select(exact.like(target.infinity), target.largest)
-    rounded = (exact + increment >> dropped).min(limit) | is_negative(x).select(exact.like(target.sign), 0)
+    rounded = ((exact + increment) >> dropped).min(limit) | is_negative(x).select(exact.like(target.sign), 0)
     return is_nan(x).select(target.nan, rounded).to(type_name)

@@ -44,8 +44,8 @@ def multiply_add(form: Form, a: Lanes, b: Lanes, c: Lanes) -> Lanes:
 
 @instruction("mul24.PART.T  T, T, T", PART="hi lo", T=_WORDS)
 def multiply_24(form: Form, a: Lanes, b: Lanes) -> Lanes:
-    a, b = (each << 8 >> 8 for each in (a, b))
-    return a * b if "lo" in form else (a.resize(64) * b.resize(64) >> 16).resize(32)
+    a, b = ((each << 8) >> 8 for each in (a, b))
+    return a * b if "lo" in form else ((a.resize(64) * b.resize(64)) >> 16).resize(32)
 
 
 @instruction("mad24.PART.T  T, T, T, T", PART="hi lo", T=_WORDS)

@@ -181,7 +181,7 @@ class Lanes:
         return self.clamp(max(low, own_low), min(high, own_high))
 
     def bit(self, position: "Lanes | int") -> "Lanes":
-        return (self.unsigned >> position & 1) != 0
+        return ((self.unsigned >> position) & 1) != 0
 
     def call(self, intrinsic: str, *others: "Operand | ir.Constant") -> "Lanes":
         """An LLVM intrinsic that gives the type that it takes."""
@@ -197,7 +197,7 @@ class Lanes:
 def join(fields: Sequence[Lanes]) -> Lanes:
     """Fields of one width packed together, lowest first."""
     width = fields[0].bits
-    return reduce(or_, (field.unsigned.resize(width * len(fields)) << k * width for k, field in enumerate(fields)))
+    return reduce(or_, (field.unsigned.resize(width * len(fields)) << (k * width) for k, field in enumerate(fields)))
 
 
 def integer_range(type_name: str) -> tuple[int, int]:

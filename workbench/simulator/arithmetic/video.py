@@ -23,7 +23,7 @@ _ARITHMETIC: _Operations = {
     "vmax": Lanes.max,
 }
 _SHIFTS: _Operations = {"vshl": operator.lshift, "vshr": operator.rshift}
-_AVERAGE: _Operations = {"vavrg": lambda a, b: a + b + (a + b >= 0).to(a.type) >> 1}
+_AVERAGE: _Operations = {"vavrg": lambda a, b: (a + b + (a + b >= 0).to(a.type)) >> 1}
 _TESTS: _Operations = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 _WIDTHS = {"b": 8, "h": 16}
 _WORDS = "u32 s32"
@@ -69,7 +69,7 @@ def scalar_arithmetic(form: Form, a: Lanes, b: Lanes, c: Lanes | None = None) ->
 def scalar_shift(form: Form, a: Lanes, b: Lanes, c: Lanes | None = None) -> Lanes:
     result = _SHIFTS[form.name](_part(form, 1, a), bounded_count(form, _part(form, 2, b)))
     if "sat" in form:  # Quirk: from 34 bits to a whole word, whatever the destination.
-        result = _low_word((result << 30 >> 30).saturate(form.outputs[0]))
+        result = _low_word(((result << 30) >> 30).saturate(form.outputs[0]))
     return _finished(form, result, c)
 
 

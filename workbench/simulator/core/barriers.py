@@ -3,8 +3,9 @@
 from ..native import inline, lanes, lowest, outline, popcount
 from .basics import plane, report, set_predicate, thread_of
 from .codes import ALL_LANES, EventKind, Meet
+from .machine_state import Machine
 from .ordering import join, learn, pool_knowledge, snapshot, tick
-from .state import Barrier, Block, Machine, Op, Warp
+from .state import Barrier, Block, Op, Warp
 
 NAMED_BARRIERS = 16
 BARRIER_COUNT = NAMED_BARRIERS + 8  # then one for each warpgroup
@@ -14,7 +15,7 @@ IDENTITY, COUNT, VOTE, RESULT = 0, 1, 2, 3  # a barrier op's operands
 @inline
 def hand_out_votes(m: Machine, warp: Warp, barrier: Barrier, mask: int) -> None:
     for lane in lanes(mask):
-        op = m.code[warp.pcs[lane] - 1]
+        op = m.kernel.code[warp.pcs[lane] - 1]
         if op.mode == Meet.POPC:
             plane(warp.registers, op, RESULT)[lane] = barrier.votes
         elif op.mode == Meet.AND or op.mode == Meet.OR:
@@ -28,7 +29,7 @@ def try_to_open(m: Machine, block: Block, identity: int) -> None:
     if not barrier.arrived or barrier.arrived < (barrier.expected if barrier.expected else 32 * block.live_warps):
         return
     is_whole = not barrier.expected
-    for index in range(m.warp_count):
+    for index in range(m.grid.warp_count):
         warp = block.warps[index]
         mask, warp.waiting[identity] = warp.waiting[identity], 0
         warp.parked &= ~mask
@@ -47,7 +48,7 @@ def try_to_open(m: Machine, block: Block, identity: int) -> None:
         block.phase += 1
         block.synced = tick(m)
     if m.watching and block.informed and identity < NAMED_BARRIERS:
-        pool_knowledge(m, block, 0, m.warp_count)
+        pool_knowledge(m, block, 0, m.grid.warp_count)
     barrier.arrived = barrier.voters = barrier.votes = barrier.knowledge = barrier.pc = 0
     block.busy = 1
 
@@ -56,7 +57,7 @@ def try_to_open(m: Machine, block: Block, identity: int) -> None:
 def count_warp(m: Machine, block: Block, warp: Warp, identity: int) -> None:
     """A barrier counts warps, each as 32 threads, once all of a warp's living lanes have come."""
     gathered = warp.gathering[identity]
-    if gathered and not warp.alive & ~gathered:
+    if gathered and not (warp.alive & ~gathered):
         warp.gathering[identity] = 0
         warp.waiting[identity] |= gathered & warp.parked
         block.barriers[identity].arrived += 32

@@ -16,8 +16,9 @@ from .codes import (
     Space,
     Status,
 )
+from .machine_state import Chunk, Machine
 from .regions import region_of
-from .state import Allocation, Block, EventRecord, Machine, Op, Storage, Warp
+from .state import Block, EventRecord, Op, Storage, Warp
 
 # An access op's operands are the low and high planes of its address, then one plane for each item moved.
 DATA = 2
@@ -26,24 +27,24 @@ DATA = 2
 @outline
 def allocate(m: Machine, size: int) -> int:
     """Zeroed bytes that last until the launch ends, or 0."""
-    header = cast(Allocation, calloc(1, size + size_of(Allocation)))
+    header = cast(Chunk, calloc(1, size + size_of(Chunk)))
     if not header:
         return 0
-    header.size, header.next = size, m.allocations
-    if m.allocations:
-        m.allocations.previous = header
-    m.allocations = header
-    return cast(int, header) + size_of(Allocation)
+    header.size, header.next = size, m.chunks
+    if m.chunks:
+        m.chunks.previous = header
+    m.chunks = header
+    return cast(int, header) + size_of(Chunk)
 
 
 @outline
 def allocate_shadow(m: Machine, size: int) -> int:
     """The same for the race checker, which has a budget."""
-    address = allocate(m, size) if m.shadow_bytes + size <= m.most_shadow_bytes else 0
+    address = allocate(m, size) if m.checker.shadow_bytes + size <= m.checker.most_shadow_bytes else 0
     if address:
-        m.shadow_bytes += size
+        m.checker.shadow_bytes += size
     else:
-        m.shadow_full = 1
+        m.checker.shadow_full = 1
     return address
 
 
@@ -51,21 +52,21 @@ def allocate_shadow(m: Machine, size: int) -> int:
 def release_shadow(m: Machine, address: int) -> None:
     if not address:
         return
-    header = cast(Allocation, address - size_of(Allocation))
-    m.shadow_bytes -= header.size
+    header = cast(Chunk, address - size_of(Chunk))
+    m.checker.shadow_bytes -= header.size
     if header.previous:
         header.previous.next = header.next
     else:
-        m.allocations = header.next
+        m.chunks = header.next
     if header.next:
         header.next.previous = header.previous
     free(cast(int, header))
 
 
 def release_all(m: Machine) -> None:
-    while m.allocations:
-        header = m.allocations
-        m.allocations = header.next
+    while m.chunks:
+        header = m.chunks
+        m.chunks = header.next
         free(cast(int, header))
 
 
@@ -76,34 +77,34 @@ def plane(registers: Array[U32], op: Op, position: int) -> Array[U32]:
 
 @inline
 def generic(shared_address: int) -> int:
-    return (SHARED_TAGS + (shared_address >> 24)) << TAG_SHIFT | BIAS | shared_address
+    return ((SHARED_TAGS + (shared_address >> 24)) << TAG_SHIFT) | BIAS | shared_address
 
 
 @inline
 def indexed_array(op: Op, registers: Array[U32]) -> int:
     """The address that an indexed access has at index 0. It is the same in every lane."""
     array = plane(registers, op, 1)
-    return (array[32] << 32 | array[0]) + op.offset
+    return ((array[32] << 32) | array[0]) + op.offset
 
 
 @outline
 def compute_addresses(m: Machine, op: Op, registers: Array[U32]) -> None:
-    addresses, first, second, offset = m.addresses, plane(registers, op, 0), plane(registers, op, 1), op.offset
+    addresses, first, second, offset = m.request.addresses, plane(registers, op, 0), plane(registers, op, 1), op.offset
     if op.flags & Flag.WIDE_INDEX:
         array, shift = indexed_array(op, registers), lowest(op.width)
         for lane in range(32):
-            addresses[lane] = array + ((first[32 + lane] << 32 | first[lane]) << shift)
+            addresses[lane] = array + (((first[32 + lane] << 32) | first[lane]) << shift)
     elif op.flags & Flag.INDEXED:
         array, shift = indexed_array(op, registers), lowest(op.width)
         sign = 1 << 31 if op.flags & Flag.SIGNED_INDEX else 0
         for lane in range(32):
-            addresses[lane] = array + ((first[lane] ^ sign) - sign << shift)
+            addresses[lane] = array + (((first[lane] ^ sign) - sign) << shift)
     elif op.space == Space.SHARED:
         for lane in range(32):
-            addresses[lane] = generic(first[lane] + offset & LOW_WORD)
+            addresses[lane] = generic((first[lane] + offset) & LOW_WORD)
     else:
         for lane in range(32):
-            addresses[lane] = (second[lane] << 32 | first[lane]) + offset
+            addresses[lane] = ((second[lane] << 32) | first[lane]) + offset
 
 
 @inline
@@ -111,13 +112,13 @@ def read_item(address: int, item: int, signed: int) -> int:
     if item == 4:
         return cast(Array[U32], address)[0]
     value = cast(Array[U16], address)[0] if item == 2 else cast(Array[U8], address)[0]
-    return value << 64 - 8 * item >> 64 - 8 * item if signed else value
+    return (value << (64 - 8 * item)) >> (64 - 8 * item) if signed else value
 
 
 @inline
 def write_item(address: int, item: int, value: int) -> int:
     """Returns the bits that changed."""
-    changed = read_item(address, item, 0) ^ value & (1 << 8 * item) - 1
+    changed = read_item(address, item, 0) ^ (value & ((1 << (8 * item)) - 1))
     if item == 4:
         cast(Array[U32], address)[0] = value
     elif item == 2:
@@ -134,18 +135,18 @@ def is_ready_for_stores(storage: Storage) -> bool:
 
 @inline
 def set_predicate(predicate: Array[U32], mask: int, value: int) -> None:
-    predicate[0] = predicate[0] & ~mask | value & mask
+    predicate[0] = (predicate[0] & ~mask) | (value & mask)
 
 
 @inline
 def depth_of(warp: Warp, lane: int) -> int:
-    return warp.registers[(FRAME_PLANE + 1) * 32 + lane] >> DEPTH_SHIFT - 32
+    return warp.registers[(FRAME_PLANE + 1) * 32 + lane] >> (DEPTH_SHIFT - 32)
 
 
 @inline
 def mix(value: int) -> int:
     value *= 0x2545F4914F6CDD1D
-    return value >> 32 & 0x7FFFFFFF
+    return (value >> 32) & 0x7FFFFFFF
 
 
 @inline
@@ -162,7 +163,7 @@ def record_calls(m: Machine, event: EventRecord, warp: Warp, lane: int) -> None:
 def report(m: Machine, kind: int, pc: int, other_pc: int, address: int, thread: int) -> EventRecord:
     """Count an event. The caller adds to the record if its `count` is 1."""
     tag = region_of(m, pc, address).tag
-    slot = mix(((pc << 20) + other_pc << 20) + (tag << 4) + kind) % MOST_EVENTS
+    slot = mix((((pc << 20) + other_pc) << 20) + (tag << 4) + kind) % MOST_EVENTS
     event = m.events[slot]
     while event.kind and not (
         event.kind == kind and event.pc == pc and event.other_pc == other_pc and event.tag == tag
@@ -192,4 +193,4 @@ def thread_of(warp: Warp, lane: int) -> int:
 
 @inline
 def frame_of(m: Machine, block: Block, warp: Warp, lane: int, depth: int) -> int:
-    return block.frames[depth] + thread_of(warp, lane) * m.frame_size
+    return block.frames[depth] + thread_of(warp, lane) * m.kernel.frame_size

@@ -8,9 +8,10 @@ from .barriers import BARRIER_COUNT
 from .basics import allocate
 from .codes import ALL_LANES, BLOCK_INDEX_PLANE, FRAME_PLANE, MOST_DEPTH, PLANE_BYTES, Flag
 from .interpreter import LOOPS_PER_TURN
+from .machine_state import Machine
 from .ordering import COMMIT_BYTES
 from .shadow import forget
-from .state import Barrier, Block, Machine, Storage, Warp
+from .state import Barrier, Block, Storage, Warp
 
 # Before a warp's registers lie its pcs, members, two words for each barrier, and four nodes for each lane.
 BARRIERS_AT, NODES_AT = 2 * PLANE_BYTES, 2 * PLANE_BYTES + 16 * BARRIER_COUNT
@@ -20,10 +21,12 @@ REGISTERS_AT = NODES_AT + 4 * 8 * 32
 @outline
 def new_block(m: Machine) -> Block:
     """Null if memory has run out."""
-    warp_bytes = REGISTERS_AT + m.plane_count * PLANE_BYTES + (COMMIT_BYTES if m.has_groups else 0)
-    records = size_of(Block) + size_of(Storage) + BARRIER_COUNT * size_of(Barrier) + m.warp_count * size_of(Warp)
-    local_bytes = 32 * m.warp_count * m.frame_size
-    at = allocate(m, records + 8 * MOST_DEPTH + local_bytes + m.shared_size + m.warp_count * warp_bytes + 128)
+    warp_bytes = REGISTERS_AT + m.kernel.plane_count * PLANE_BYTES + (COMMIT_BYTES if m.kernel.has_groups else 0)
+    records = size_of(Block) + size_of(Storage) + BARRIER_COUNT * size_of(Barrier) + m.grid.warp_count * size_of(Warp)
+    local_bytes = 32 * m.grid.warp_count * m.kernel.frame_size
+    at = allocate(
+        m, records + 8 * MOST_DEPTH + local_bytes + m.kernel.shared_size + m.grid.warp_count * warp_bytes + 128
+    )
     block = cast(Block, at)
     if not at:
         return block
@@ -33,12 +36,12 @@ def new_block(m: Machine) -> Block:
     block.frames = cast(Array[int], at + records)
     block.frames[0] = at + records + 8 * MOST_DEPTH
     shared = block.shared
-    shared.host, shared.end = block.frames[0] + local_bytes + 63 & ~63, m.shared_size
+    shared.host, shared.end = (block.frames[0] + local_bytes + 63) & ~63, m.kernel.shared_size
     shared.writable, shared.written, shared.copied = 1, 1, shared.end
-    at = shared.host + m.shared_size + 63 & ~63
-    for index in range(m.warp_count):
+    at = (shared.host + m.kernel.shared_size + 63) & ~63
+    for index in range(m.grid.warp_count):
         warp = block.warps[index]
-        warp.index, warp.existing = index, (1 << min(m.threads - 32 * index, 32)) - 1
+        warp.index, warp.existing = index, (1 << min(m.grid.threads - 32 * index, 32)) - 1
         warp.pcs, warp.members = cast(Array[U32], at), cast(Array[U32], at + PLANE_BYTES)
         warp.gathering = cast(Array[int], at + BARRIERS_AT)
         warp.waiting = cast(Array[int], at + BARRIERS_AT + 8 * BARRIER_COUNT)
@@ -46,45 +49,49 @@ def new_block(m: Machine) -> Block:
         warp.block_release = cast(Array[int], at + NODES_AT + 512)
         warp.device_release = cast(Array[int], at + NODES_AT + 768)
         warp.registers = cast(Array[U32], at + REGISTERS_AT)
-        warp.commits = cast(Array[int], at + REGISTERS_AT + m.plane_count * PLANE_BYTES)
-        memcpy(cast(int, warp.commits) - m.preset_bytes, m.preset + index * m.preset_bytes, m.preset_bytes)
+        warp.commits = cast(Array[int], at + REGISTERS_AT + m.kernel.plane_count * PLANE_BYTES)
+        memcpy(
+            cast(int, warp.commits) - m.kernel.preset_bytes,
+            m.kernel.preset + index * m.kernel.preset_bytes,
+            m.kernel.preset_bytes,
+        )
         at += warp_bytes
-    for pc in range(m.entry, m.code_size):
-        op = m.code[pc]
-        for index in range(m.warp_count if op.flags & Flag.HOISTED else 0):
+    for pc in range(m.kernel.entry, m.kernel.code_size):
+        op = m.kernel.code[pc]
+        for index in range(m.grid.warp_count if op.flags & Flag.HOISTED else 0):
             invoke(op.handler, block.warps[index].registers, op.operands, ALL_LANES)
     return block
 
 
 @inline
 def set_planes(m: Machine, block: Block, number: int, value: int) -> None:
-    for index in range(m.warp_count):
+    for index in range(m.grid.warp_count):
         fill(cast(Array[U32], cast(int, block.warps[index].registers) + number * PLANE_BYTES), ALL_LANES, value)
 
 
 @outline
 def start_block(m: Machine, block: Block, index: int) -> None:
-    row, previous_row = index // m.grid_x, block.index // m.grid_x
-    block.index, block.live_warps = index, m.warp_count
+    row, previous_row = index // m.grid.size_x, block.index // m.grid.size_x
+    block.index, block.live_warps = index, m.grid.warp_count
     block.turn = block.mbarrier_count = block.phase = block.synced = block.informed = block.tainted = 0
     block.polled_global = block.rounds = block.idle_rounds = block.waiting_rounds = block.stuck = 0
     if block.barriers_in_use:
         memset(block.barriers, 0, BARRIER_COUNT * size_of(Barrier))
-    if m.has_shared:
-        memset(block.shared.host, 0, m.shared_size)
+    if m.kernel.has_shared:
+        memset(block.shared.host, 0, m.kernel.shared_size)
     forget(block.shared)
-    for number in range(m.warp_count):
+    for number in range(m.grid.warp_count):
         warp = block.warps[number]
         warp.alive, warp.loops_left, warp.has_started = warp.existing, LOOPS_PER_TURN, False
         warp.parked = warp.meeting = warp.yielded = warp.tainted = warp.fenced = warp.polled_pc = warp.long_turns = 0
         warp.faulted = warp.refusals = warp.stored_lanes = warp.left_lanes = warp.undefined = 0
-    set_planes(m, block, BLOCK_INDEX_PLANE, index - row * m.grid_x)
+    set_planes(m, block, BLOCK_INDEX_PLANE, index - row * m.grid.size_x)
     if row != previous_row:
-        set_planes(m, block, BLOCK_INDEX_PLANE + 1, row % m.grid_y)
-        set_planes(m, block, BLOCK_INDEX_PLANE + 2, row // m.grid_y)
+        set_planes(m, block, BLOCK_INDEX_PLANE + 1, row % m.grid.size_y)
+        set_planes(m, block, BLOCK_INDEX_PLANE + 2, row // m.grid.size_y)
     if block.frames[1]:  # a thread may have ended inside a call
         set_planes(m, block, FRAME_PLANE + 1, 0)
-    for number in range(m.warp_count if block.barriers_in_use or m.nodes else 0):
+    for number in range(m.grid.warp_count if block.barriers_in_use or m.facts.nodes else 0):
         memset(block.warps[number].gathering, 0, REGISTERS_AT - BARRIERS_AT)
-    for number in range(m.warp_count if m.has_groups else 0):
+    for number in range(m.grid.warp_count if m.kernel.has_groups else 0):
         memset(block.warps[number].commits, 0, COMMIT_BYTES)

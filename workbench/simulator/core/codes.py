@@ -83,6 +83,28 @@ class Flag(IntFlag):
     HOISTED = auto()  # arithmetic that runs only when a block's registers are allocated
 
 
+class Shortcut(IntFlag):
+    """Ways to save time that must change no result or finding. With none of them, the simulator is in plain mode."""
+
+    HOISTING = auto()  # arithmetic that is the same in every block runs once (decode/trimming.py)
+    FOLDING = auto()  # the arithmetic of `array[i]` becomes part of its access
+    RUNS = auto()  # a warp's neighbouring words of global memory move at once (whole_warps.py)
+    PREFETCHING = auto()  # and the words that later warps will want are brought into the cache
+    SAVING_IN_PASSING = auto()  # and an array that is filled in order has its old bytes saved a run at a time
+    TILES = auto()  # so do rows of a shared tile
+    GATHERS = auto()  # and any other words of one array
+    ROWS = auto()  # 32 neighbouring elements share one stamp (watching.py)
+    DEFERRED_READS = auto()  # a read of shared memory is stamped only if no barrier comes first
+    SKIMMING = auto()  # lanes that plainly do not race are stamped in a tight loop (races.py)
+    BROADCASTS = auto()  # of lanes that read one address, only the first and last are stamped
+    NEARER_FACTS = auto()  # a fact that took a long search is repeated where the search began (ordering.py)
+    KEPT_TABLES = auto()  # a launch leaves its blank tables to the next (workspace.py)
+    KEPT_PRESETS = auto()  # and its preset planes, if the next has the same shape and parameters (machine.py)
+
+
+PLAIN, EVERY_SHORTCUT = Shortcut(0), ~Shortcut(0)
+
+
 class Space(IntEnum):
     NONE = 0  # for an op: the address is generic
     GLOBAL = auto()

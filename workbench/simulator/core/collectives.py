@@ -5,8 +5,9 @@ from typing import cast
 from ..native import U32, Array, inline, invoke, lanes, lowest, outline
 from .basics import plane, report, set_predicate, thread_of
 from .codes import ALL_LANES, Collective, EventKind, Flag, Status
+from .machine_state import Machine
 from .ordering import synchronise_lanes, tick
-from .state import Block, Machine, Op, Warp
+from .state import Block, Op, Warp
 
 # A collective op's operands. VALUE may be a predicate. A reduction's arithmetic operands follow them.
 MEMBERS, RESULT, VERDICT, VALUE, SECOND, THIRD, REDUCTION = 0, 1, 2, 3, 4, 5, 6
@@ -15,7 +16,7 @@ MEMBERS, RESULT, VERDICT, VALUE, SECOND, THIRD, REDUCTION = 0, 1, 2, 3, 4, 5, 6
 @inline
 def op_at(m: Machine, warp: Warp, lane: int) -> Op:
     """The op at which a lane is parked. Lanes in different branches may meet."""
-    return m.code[warp.pcs[lane] - 1]
+    return m.kernel.code[warp.pcs[lane] - 1]
 
 
 @inline
@@ -29,28 +30,28 @@ def report_mask(m: Machine, warp: Warp, kind: int, lane: int, other: int, other_
         event = report(m, kind, warp.pcs[lane] - 1, other_pc, 0, thread_of(warp, lane))
         if event.count == 1:
             event.other_thread, event.mask = thread_of(warp, other), operand(m, warp, lane, MEMBERS)[lane]
-            event.other_mask = warp.members[other] if warp.meeting >> other & 1 else 0
+            event.other_mask = warp.members[other] if (warp.meeting >> other) & 1 else 0
 
 
 @inline
 def shuffle(m: Machine, warp: Warp, mode: int, group: int) -> None:
     values, registers = m.scratch, warp.registers
     for lane in range(32):
-        values[lane] = operand(m, warp, lane if group >> lane & 1 else lowest(group), VALUE)[lane]
+        values[lane] = operand(m, warp, lane if (group >> lane) & 1 else lowest(group), VALUE)[lane]
     undefined = 0
     for lane in lanes(group):
         op = op_at(m, warp, lane)
         step, bounds = plane(registers, op, SECOND)[lane] & 31, plane(registers, op, THIRD)[lane]
-        segment = bounds >> 8 & 31
-        limit, source = lane & segment | bounds & 31 & ~segment, lane & segment | step & ~segment
+        segment = (bounds >> 8) & 31
+        limit, source = (lane & segment) | (bounds & 31 & ~segment), (lane & segment) | (step & ~segment)
         if mode != Collective.SHUFFLE_IDX:
             source = lane ^ step if mode == Collective.SHUFFLE_BFLY else lane + step
         if mode == Collective.SHUFFLE_UP:
             source = lane - step
         is_inside = source >= limit if mode == Collective.SHUFFLE_UP else source <= limit
         source = source if is_inside else lane
-        if (warp.undefined | ~group) >> source & 1 and op.flags & Flag.RESULT_USED and m.checking:
-            if not warp.undefined | undefined:
+        if ((warp.undefined | ~group) >> source) & 1 and op.flags & Flag.RESULT_USED and m.checking:
+            if not (warp.undefined | undefined):
                 warp.undefined_pc, warp.undefined_mask, warp.absent_lane = op.pc, warp.members[lane], source
             undefined |= 1 << lane
         plane(registers, op, RESULT)[lane] = values[source]
@@ -77,9 +78,9 @@ def store_shuffled(m: Machine, warp: Warp, mask: int) -> None:
 def vote(m: Machine, warp: Warp, mode: int, group: int) -> None:
     ballot = 0
     for lane in lanes(group):
-        ballot |= operand(m, warp, lane, VALUE)[0] & 1 << lane
+        ballot |= operand(m, warp, lane, VALUE)[0] & (1 << lane)
     holds = (
-        ballot != 0 if mode == Collective.VOTE_ANY else ballot == group or mode == Collective.VOTE_UNI and not ballot
+        ballot != 0 if mode == Collective.VOTE_ANY else ballot == group or (mode == Collective.VOTE_UNI and not ballot)
     )
     for lane in lanes(group):
         operand(m, warp, lane, RESULT)[lane] = ballot
@@ -90,7 +91,7 @@ def vote(m: Machine, warp: Warp, mode: int, group: int) -> None:
 def match(m: Machine, warp: Warp, mode: int, group: int) -> None:
     values = cast(Array[int], m.scratch)
     for lane in lanes(group):
-        values[lane] = operand(m, warp, lane, SECOND)[lane] << 32 | operand(m, warp, lane, VALUE)[lane]
+        values[lane] = (operand(m, warp, lane, SECOND)[lane] << 32) | operand(m, warp, lane, VALUE)[lane]
     for lane in lanes(group):
         alike = 0
         for other in lanes(group):
@@ -106,7 +107,7 @@ def reduce(m: Machine, warp: Warp, group: int) -> None:
     op = op_at(m, warp, first)
     total, term = plane(warp.registers, op, REDUCTION), plane(warp.registers, op, REDUCTION + 2)
     total[0] = operand(m, warp, first, VALUE)[first]
-    for lane in lanes(group & group - 1):
+    for lane in lanes(group & (group - 1)):
         term[0] = operand(m, warp, lane, VALUE)[lane]
         invoke(op.handler, warp.registers, cast(int, op.operands) + 4 * REDUCTION, 1)
     for lane in lanes(group):
@@ -150,8 +151,10 @@ def companions(m: Machine, warp: Warp, first: int) -> int:
     op, wanted, group = op_at(m, warp, first), warp.members[first] & warp.alive, 0
     for lane in lanes(warp.meeting & wanted):
         other = op_at(m, warp, lane)
-        is_alike = other == op or other.mode == op.mode and other.handler == op.handler and op.mode != Collective.PYTHON
-        group |= (is_alike and warp.members[lane] & warp.alive == wanted) << lane
+        is_alike = other == op or (
+            other.mode == op.mode and other.handler == op.handler and op.mode != Collective.PYTHON
+        )
+        group |= (is_alike and (warp.members[lane] & warp.alive) == wanted) << lane
     return group
 
 
@@ -162,7 +165,7 @@ def try_to_meet(m: Machine, block: Block, warp: Warp) -> None:
         first = lowest(untried)
         group = companions(m, warp, first)
         untried &= ~group
-        if group == warp.members[first] & warp.alive:
+        if group == (warp.members[first] & warp.alive):
             perform(m, block, warp, group)
 
 
@@ -171,7 +174,7 @@ def meet(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
     members, outsiders = plane(warp.registers, op, MEMBERS), 0
     for lane in lanes(mask):
         warp.members[lane] = members[lane]
-        outsiders |= ~members[lane] & 1 << lane
+        outsiders |= ~members[lane] & (1 << lane)
     for lane in lanes(outsiders):
         report_mask(m, warp, EventKind.OUTSIDE_MASK, lane, lane, 0)
         warp.members[lane] = outsiders

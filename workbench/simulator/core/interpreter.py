@@ -9,11 +9,12 @@ from .basics import plane, report, thread_of
 from .calls import call, return_to_caller
 from .codes import ALL_LANES, MOST_OPS, EventKind, Flag, OpKind, Space, Status
 from .collectives import give_up_waiting, meet, store_shuffled, try_to_meet
+from .machine_state import Machine
 from .mbarriers import signal
 from .memory import access_memory, copy_async
 from .ordering import commit_group, fence, wait_group
 from .recording import tape_registers
-from .state import Block, Machine, Op, Warp
+from .state import Block, Op, Warp
 from .whole_warps import serve_run, serve_tile
 
 LOOPS_PER_TURN = 1024
@@ -24,7 +25,7 @@ NANOSECONDS_PER_OP = 16
 @inline
 def retire(m: Machine, block: Block, warp: Warp, mask: int) -> None:
     """End some lanes. Barriers and collectives no longer wait for them."""
-    if not warp.alive & mask:
+    if not (warp.alive & mask):
         return
     warp.alive &= ~mask
     block.live_warps -= not warp.alive
@@ -97,7 +98,7 @@ def may_loop_again(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> b
         has_changed, warp.changes_seen = m.changes != warp.changes_seen, m.changes
         if not has_changed:
             warp.yielded |= mask
-            block.busy |= not op.flags & Flag.ENDLESS
+            block.busy |= not (op.flags & Flag.ENDLESS)
             return False
     if warp.loops_left > 0:
         return m.instructions < m.pause_at
@@ -128,14 +129,14 @@ def serve_words(m: Machine, warp: Warp, op: Op) -> bool:
 @inline
 def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: int, tracing: int) -> None:
     """Run lanes that share a program counter, until they reach `limit`, where other lanes wait."""
-    registers, following, end = warp.registers, m.code[pc], cast(int, m.code[limit])
+    registers, following, end = warp.registers, m.kernel.code[pc], cast(int, m.kernel.code[limit])
     while cast(int, following) < end:
         op = following
         active = mask & (registers[op.guard] ^ op.invert if op.guard else op.invert)
         if tracing:
-            m.tallies[op.pc].runs += 1
-            m.tallies[op.pc].active_lanes += popcount(mask)
-        following = m.code[op.pc + 1] if tracing else op.following
+            m.recorder.tallies[op.pc].runs += 1
+            m.recorder.tallies[op.pc].active_lanes += popcount(mask)
+        following = m.kernel.code[op.pc + 1] if tracing else op.following
         if not active:
             continue
         kind = op.kind
@@ -149,15 +150,15 @@ def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: i
             if kind != OpKind.LOAD:
                 note_store(m, warp, op, active)
             if m.status:
-                following = m.code[op.pc + 1]  # the trimmed ops after a fault do not count
+                following = m.kernel.code[op.pc + 1]  # the trimmed ops after a fault do not count
                 break
         elif kind == OpKind.JUMP and active != mask:
             fill(warp.pcs, active, op.target)
-            mask, end = mask & ~active, min(end, cast(int, m.code[op.target]))
+            mask, end = mask & ~active, min(end, cast(int, m.kernel.code[op.target]))
         else:
             m.instructions += op.pc + 1 - pc
             if kind == OpKind.JUMP or kind == OpKind.LOOP:
-                pc, following = op.target, m.code[op.target]
+                pc, following = op.target, m.kernel.code[op.target]
                 if kind == OpKind.JUMP or may_loop_again(m, block, warp, op, mask):
                     continue
                 break
@@ -188,7 +189,7 @@ def run_warp(m: Machine, block: Block, warp: Warp) -> bool:
             warp.long_turns = warp.long_turns + 1 if ready else 0
             warp.yielded, warp.loops_left = 0, LOOPS_PER_TURN
             return True
-        pc, mask, limit = warp.pcs[0] if warp.has_started else m.entry, ready, MOST_OPS
+        pc, mask, limit = warp.pcs[0] if warp.has_started else m.kernel.entry, ready, MOST_OPS
         if warp.has_started and varying_bits(warp.pcs, 0):
             pc = least(warp.pcs, ready)
             mask = ready & lanes_equal(warp.pcs, pc)

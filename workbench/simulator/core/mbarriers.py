@@ -5,10 +5,11 @@ from typing import cast
 from ..native import Array, inline, lanes, lowest, outline, size_of
 from .basics import allocate, compute_addresses, plane, report, set_predicate, thread_of
 from .codes import ALL_LANES, LOW_WORD, MOST_MBARRIERS, Access, Channel, EventKind, Flag, Signal, Space, Status
+from .machine_state import Machine
 from .memory import lanes_inside
 from .ordering import add_fact, join, learn, snapshot, source_of, tick
 from .regions import region_of
-from .state import Block, Machine, MBarrier, Op, Warp
+from .state import Block, MBarrier, Op, Warp
 from .watching import watch
 
 # After the address, an mbarrier op's operands: a count, state or parity; a number of bytes; the result's planes.
@@ -54,7 +55,7 @@ def complete_copy(m: Machine, address: int, size: int) -> None:
     """The copy that Python has just made reports to its barrier. Its accesses all bear the present time."""
     barrier = find_mbarrier(m, m.block, address)
     if m.watching:
-        source = m.now * 8 + Channel.MBARRIER
+        source = m.checker.now * 8 + Channel.MBARRIER
         barrier.gathered = add_fact(m, source, ALL_LANES, tick(m), barrier.gathered, 0)
     barrier.copy_pc = m.op.pc
     if barrier.unseen_bytes and not barrier.bytes_expected:  # the phase that it was meant for has ended without it
@@ -71,7 +72,7 @@ def test(m: Machine, block: Block, warp: Warp, op: Op, barrier: MBarrier, mask: 
     done = 0
     for lane in lanes(mask):
         differs = plane(warp.registers, op, COUNT)[lane] ^ barrier.phase
-        done |= (differs & (1 if op.mode == Signal.TEST_PARITY else LOW_WORD) != 0) << lane
+        done |= ((differs & (1 if op.mode == Signal.TEST_PARITY else LOW_WORD)) != 0) << lane
     set_predicate(plane(warp.registers, op, RESULT), mask, done)
     if done:
         barrier.unseen_bytes = 0
@@ -111,12 +112,14 @@ def signal(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
     compute_addresses(m, op, warp.registers)
     while mask:
         first, alike = lowest(mask), 0
-        address = m.addresses[first]
+        address = m.request.addresses[first]
         for lane in lanes(mask):
-            alike |= (m.addresses[lane] == address) << lane
+            alike |= (m.request.addresses[lane] == address) << lane
         mask &= ~alike
         region = region_of(m, op.pc, address)
-        if region.space != Space.SHARED or not lanes_inside(m.addresses, region.low, region.size, 8) >> first & 1:
+        if region.space != Space.SHARED or not (
+            (lanes_inside(m.request.addresses, region.low, region.size, 8) >> first) & 1
+        ):
             kind = EventKind.MISALIGNED if address & 7 else EventKind.OUT_OF_BOUNDS
             event = report(m, kind, op.pc, 0, address, thread_of(warp, first))
             event.access, event.width = Access.ATOMIC, 8

@@ -27,14 +27,16 @@ from .codes import (
     EventKind,
     Flag,
     OpKind,
+    Shortcut,
     Space,
     Status,
 )
+from .machine_state import Machine
 from .ordering import read_flag, write_flag
 from .races import STRONG
 from .recording import note_writers, tape_access
 from .regions import region_of
-from .state import Machine, Op, Region, Storage
+from .state import Op, Region, Storage
 from .tracking import track
 from .traffic import count_request, log_request
 from .watching import watch
@@ -47,14 +49,14 @@ MOST_REFUSALS = 1 << 20  # in one warp: a search that has run off its array may 
 def lanes_inside(addresses: Array[int], low: int, size: int, width: int) -> int:
     inside, starts = 0, max(size - width + 1, 0)
     for lane in range(32):
-        inside |= (below(addresses[lane] - low, starts) & (addresses[lane] & width - 1 == 0)) << lane
+        inside |= (below(addresses[lane] - low, starts) & ((addresses[lane] & (width - 1)) == 0)) << lane
     return inside
 
 
 @inline
 def move(m: Machine, op: Op, registers: Array[U32], mask: int, to_host: int, stores: int) -> None:
-    """Move items between registers and the host addresses  m.addresses + to_host."""
-    addresses, item, signed, changed = m.addresses, op.item, op.flags & Flag.SIGNED, 0
+    """Move items between registers and the host addresses  m.request.addresses + to_host."""
+    addresses, item, signed, changed = m.request.addresses, op.item, op.flags & Flag.SIGNED, 0
     for position in range(op.width >> lowest(item)):
         words, shift = plane(registers, op, DATA + position), to_host + position * item
         if item == 4 and mask == ALL_LANES:
@@ -88,14 +90,14 @@ def move_lane(m: Machine, op: Op, registers: Array[U32], lane: int, host: int, f
 @outline
 def refuse(m: Machine, op: Op, registers: Array[U32], lane: int, access: int, kind: int) -> None:
     """Report a bad access. A load gives zero."""
-    event = report(m, kind, op.pc, 0, m.addresses[lane], thread_of(m.warp, m.owners[lane]))
+    event = report(m, kind, op.pc, 0, m.request.addresses[lane], thread_of(m.warp, m.request.owners[lane]))
     if event.count == 1:
         event.access, event.width = access, op.width
     m.warp.refusals += 1
     if m.warp.refusals == MOST_REFUSALS:
         m.status = Status.FAULTED
     if op.kind != OpKind.STORE:
-        m.warp.faulted |= 1 << m.owners[lane]
+        m.warp.faulted |= 1 << m.request.owners[lane]
         for position in range(op.width >> lowest(op.item)):
             plane(registers, op, DATA + position)[lane] = 0
 
@@ -105,9 +107,9 @@ def make_ready(m: Machine, storage: Storage, origin: int, mask: int, access: int
     """Fetch the chunks that are missing, and copy the caller's bytes before a store."""
     if storage.present:
         for lane in lanes(mask):
-            chunk = m.addresses[lane] - origin >> FETCH_SHIFT
+            chunk = (m.request.addresses[lane] - origin) >> FETCH_SHIFT
             if not storage.present[chunk]:
-                invoke(m.memory.fetch, m.addresses[lane], 0, 0)
+                invoke(m.memory.fetch, m.request.addresses[lane], 0, 0)
                 if not storage.present[chunk]:
                     m.status = Status.FAULTED
     if access != Access.READ:
@@ -130,16 +132,16 @@ def update(m: Machine, op: Op, registers: Array[U32], region: Region, storage: S
     if op.kind != OpKind.LOAD and op.flags & Flag.ATOMIC:
         access = Access.ATOMIC
     if op.kind != OpKind.STORE:
-        warp.polled_address, warp.polled_pc = m.addresses[lowest(mask)], op.pc
+        warp.polled_address, warp.polled_pc = m.request.addresses[lowest(mask)], op.pc
         block.polled_global |= not is_shared
-        if op.kind == OpKind.LOAD and not op.flags & (Flag.POLLS | Flag.ATOMIC):
+        if op.kind == OpKind.LOAD and not (op.flags & (Flag.POLLS | Flag.ATOMIC)):
             warp.fenced &= ~mask
     for lane in lanes(mask):
-        offset = m.addresses[lane] - region.origin
+        offset = m.request.addresses[lane] - region.origin
         host, flag = storage.host + offset, cast(int, storage) * 0x2545F4914F6CDD1D + offset
         if m.watching:
-            if op.kind != OpKind.STORE and not op.flags & Flag.RESULT_UNUSED:
-                read_flag(m, block, warp, op, m.owners[lane], flag)
+            if op.kind != OpKind.STORE and not (op.flags & Flag.RESULT_UNUSED):
+                read_flag(m, block, warp, op, m.request.owners[lane], flag)
             watch(m, op, registers, region, storage, 1 << lane, access)
         changed = move_lane(m, op, registers, lane, host, DATA, op.kind == OpKind.STORE)
         if op.kind == OpKind.ATOMIC:
@@ -147,20 +149,20 @@ def update(m: Machine, op: Op, registers: Array[U32], region: Region, storage: S
                 invoke(op.handler, registers, cast(int, op.operands) + 4 * (DATA + 2 * count + 4 * element), 1 << lane)
             changed = move_lane(m, op, registers, lane, host, DATA + count, 1)
         m.changes += changed != 0
-        if m.watching and op.kind != OpKind.LOAD and (changed or not op.flags & Flag.COMPARES):
-            write_flag(m, block, warp, op, m.owners[lane], flag, op.kind == OpKind.ATOMIC, is_shared)
+        if m.watching and op.kind != OpKind.LOAD and (changed or not (op.flags & Flag.COMPARES)):
+            write_flag(m, block, warp, op, m.request.owners[lane], flag, op.kind == OpKind.ATOMIC, is_shared)
 
 
 @outline
 def access_local(m: Machine, op: Op, registers: Array[U32], region: Region, mask: int, depth: int) -> None:
     served = 0
     for lane in lanes(mask):
-        owner = m.owners[lane]
+        owner = m.request.owners[lane]
         if depth > depth_of(m.warp, owner) or op.kind == OpKind.ATOMIC:
             refuse(m, op, registers, lane, op.kind != OpKind.LOAD, EventKind.OUT_OF_BOUNDS)
         else:
             served |= 1 << lane
-            offset = m.addresses[lane] - (depth << DEPTH_SHIFT) - region.origin
+            offset = m.request.addresses[lane] - (depth << DEPTH_SHIFT) - region.origin
             host = frame_of(m, m.block, m.warp, owner, depth) + offset
             m.changes += move_lane(m, op, registers, lane, host, DATA, op.kind == OpKind.STORE) != 0
     if m.tape and served:
@@ -170,20 +172,20 @@ def access_local(m: Machine, op: Op, registers: Array[U32], region: Region, mask
 @outline
 def record(m: Machine, op: Op, global_lanes: int, shared_lanes: int, other_lanes: int, refused: int) -> None:
     access = Access.READ if op.kind == OpKind.LOAD else Access.WRITE if op.kind == OpKind.STORE else Access.ATOMIC
-    m.tallies[op.pc].requests += (global_lanes | shared_lanes) != 0
-    m.tallies[op.pc].requesting_lanes += popcount(global_lanes | shared_lanes)
+    m.recorder.tallies[op.pc].requests += (global_lanes | shared_lanes) != 0
+    m.recorder.tallies[op.pc].requesting_lanes += popcount(global_lanes | shared_lanes)
     if global_lanes:
         count_request(m, op, Space.GLOBAL, global_lanes, access)
     if shared_lanes:
         count_request(m, op, Space.SHARED, shared_lanes, access)
-    if global_lanes | shared_lanes | other_lanes and not m.log_full:
+    if global_lanes | shared_lanes | other_lanes and not m.recorder.log_full:
         log_request(m, op, global_lanes | shared_lanes | other_lanes, access, refused)
 
 
 @inline
 def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> None:
-    """Serve the request in `m.addresses`, one array at a time."""
-    block, warp, addresses = m.block, m.warp, m.addresses
+    """Serve the request in `m.request.addresses`, one array at a time."""
+    block, warp, addresses = m.block, m.warp, m.request.addresses
     access = Access.WRITE if stores else Access.READ
     if op.kind == OpKind.ATOMIC:
         access = Access.ATOMIC
@@ -193,13 +195,13 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
         region = region_of(m, op.pc, addresses[lane])
         space, low, depth = region.space, region.low, 0
         if space == Space.LOCAL:
-            depth = addresses[lane] >> DEPTH_SHIFT & MOST_DEPTH - 1
+            depth = (addresses[lane] >> DEPTH_SHIFT) & (MOST_DEPTH - 1)
             low += depth << DEPTH_SHIFT
         size = region.size + (op.overhang if space == Space.SHARED else 0)
         group = mask & lanes_inside(addresses, low, size, op.width)
-        if not group >> lane & 1 or stores and space >= Space.CONST:
-            kind = EventKind.READ_ONLY if group >> lane & 1 else EventKind.OUT_OF_BOUNDS
-            if addresses[lane] & op.width - 1 and below(addresses[lane] - low, region.size):
+        if not ((group >> lane) & 1) or (stores and space >= Space.CONST):
+            kind = EventKind.READ_ONLY if (group >> lane) & 1 else EventKind.OUT_OF_BOUNDS
+            if addresses[lane] & (op.width - 1) and below(addresses[lane] - low, region.size):
                 kind = EventKind.MISALIGNED
             refuse(m, op, registers, lane, access, kind)
             refused |= 1 << lane
@@ -216,7 +218,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
             warp.tainted |= block.tainted
         elif space == Space.GLOBAL:
             global_lanes |= group
-            if storage.present or stores and not is_ready_for_stores(storage):
+            if storage.present or (stores and not is_ready_for_stores(storage)):
                 make_ready(m, storage, region.origin, group, access)
             if storage.is_tracked:
                 track(m, op, region, group, access)
@@ -238,7 +240,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
             block.tainted = 2
     if block.tainted == 2:  # only now, so that one lane's read does not cast doubt on another lane's fault
         block.tainted = warp.tainted = block.read_global = 1
-    if m.tracing and not m.tape and not op.flags & Flag.QUIET:
+    if m.tracing and not m.tape and not (op.flags & Flag.QUIET):
         record(m, op, global_lanes, shared_lanes, const_lanes, refused)
 
 
@@ -254,7 +256,7 @@ def serve_store(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
 
 @outline
 def access_memory(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
-    if mask == ALL_LANES and op.flags & Flag.USUAL and not m.tracing:
+    if mask == ALL_LANES and op.flags & Flag.USUAL and m.shortcuts & Shortcut.GATHERS and not m.tracing:
         if serve_scattered(m, op, registers, 0) if op.kind == OpKind.LOAD else serve_scattered(m, op, registers, 1):
             return
     compute_addresses(m, op, registers)
@@ -267,7 +269,7 @@ def access_memory(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
 @outline
 def as_piece(m: Machine, op: Op, kind: int, width: int) -> Op:
     """An access on behalf of `op` that moves its items through the scratch planes."""
-    piece = m.piece_op
+    piece = m.request.piece_op
     piece.kind, piece.width, piece.item = kind, width, min(width, 4)
     piece.pc, piece.channel, piece.flags = op.pc, op.channel, op.flags
     return piece
@@ -288,10 +290,10 @@ def copy_async(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
         for byte in range(sizes[lane]):
             serve_load(m, piece, tail, 1 << lane)
             piece.flags |= Flag.QUIET
-            m.scratch[(byte >> 2) * 32 + lane] |= tail[lane] << 8 * (byte & 3)
-            m.addresses[lane] += 1
+            m.scratch[(byte >> 2) * 32 + lane] |= tail[lane] << (8 * (byte & 3))
+            m.request.addresses[lane] += 1
     for lane in range(32):
-        m.addresses[lane] = generic(plane(registers, op, 2)[lane] + op.target & LOW_WORD)
+        m.request.addresses[lane] = generic((plane(registers, op, 2)[lane] + op.target) & LOW_WORD)
     serve_store(m, as_piece(m, op, OpKind.STORE, op.width), m.scratch, mask)
 
 
@@ -300,11 +302,11 @@ def transfer(
 ) -> None:
     """Load or store `count` pieces for the op that Python is running, 32 to a request."""
     piece = as_piece(m, m.op, kind, width)
-    for request in range(count + 31 >> 5):
+    for request in range((count + 31) >> 5):
         first = 32 * request
         mask = (1 << min(count - first, 32)) - 1
         for lane in lanes(mask):
-            m.addresses[lane], m.owners[lane] = addresses[first + lane], owners[first + lane] & 31
+            m.request.addresses[lane], m.request.owners[lane] = addresses[first + lane], owners[first + lane] & 31
             move_lane(m, piece, m.scratch, lane, data + (first + lane) * width, DATA, 0)
         if kind == OpKind.STORE:
             serve_store(m, piece, m.scratch, mask)
@@ -313,4 +315,4 @@ def transfer(
             for lane in lanes(mask):
                 move_lane(m, piece, m.scratch, lane, data + (first + lane) * width, DATA, 1)
     for lane in range(32):
-        m.owners[lane] = lane
+        m.request.owners[lane] = lane

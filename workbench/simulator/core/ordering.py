@@ -9,8 +9,9 @@ from typing import cast
 
 from ..native import Array, inline, lanes, lowest, memcpy, outline, size_of
 from .basics import allocate_shadow, mix, release_shadow
-from .codes import ALL_LANES, Channel, Flag
-from .state import Block, Machine, Node, Op, Release, Turn, Warp
+from .codes import ALL_LANES, Channel, Flag, Shortcut
+from .machine_state import Machine
+from .state import Block, Node, Op, Release, Turn, Warp
 
 LAST_TIME = (1 << 31) - 2
 BUCKETS = 1 << 14
@@ -22,11 +23,11 @@ COMMIT_BYTES = 8 * 3 * 32 * (COMMIT_RING + 1)
 
 @inline
 def tick(m: Machine) -> int:
-    if m.now < LAST_TIME:
-        m.now += 1
+    if m.checker.now < LAST_TIME:
+        m.checker.now += 1
     else:
         m.watching = 0
-    return m.now
+    return m.checker.now
 
 
 @inline
@@ -52,54 +53,54 @@ def grown(m: Machine, table: int, size: int) -> int:
 def begin_turn(m: Machine, block: Block) -> None:
     """Note which block runs from now on, so that a stamp's time also names its block."""
     block.resumed = tick(m)
-    if m.turn_count == m.turn_capacity:
-        capacity = max(m.turn_capacity, 256)
-        turns = grown(m, cast(int, m.turns), capacity * size_of(Turn))
+    if m.checker.turn_count == m.checker.turn_capacity:
+        capacity = max(m.checker.turn_capacity, 256)
+        turns = grown(m, cast(int, m.checker.turns), capacity * size_of(Turn))
         if not turns:
             return
-        m.turns, m.turn_capacity = cast(Array[Turn], turns), 2 * capacity
-    turn = m.turns[m.turn_count]
-    turn.time, turn.block = m.now, block.index
-    m.turn_count += 1
+        m.checker.turns, m.checker.turn_capacity = cast(Array[Turn], turns), 2 * capacity
+    turn = m.checker.turns[m.checker.turn_count]
+    turn.time, turn.block = m.checker.now, block.index
+    m.checker.turn_count += 1
 
 
 @outline
 def block_at(m: Machine, time: int) -> int:
-    low, high = 0, m.turn_count
+    low, high = 0, m.checker.turn_count
     while high - low > 1:
         middle = (low + high) >> 1
-        if m.turns[middle].time <= time:
+        if m.checker.turns[middle].time <= time:
             low = middle
         else:
             high = middle
-    return m.turns[low].block
+    return m.checker.turns[low].block
 
 
 @outline
 def add_fact(m: Machine, source: int, mask: int, before: int, left: int, right: int) -> int:
-    if m.node_count >= m.node_capacity:
-        capacity = max(m.node_capacity, 256)
-        nodes = grown(m, cast(int, m.nodes), capacity * size_of(Node))
+    if m.facts.node_count >= m.facts.node_capacity:
+        capacity = max(m.facts.node_capacity, 256)
+        nodes = grown(m, cast(int, m.facts.nodes), capacity * size_of(Node))
         if not nodes:
             return 0
-        m.nodes, m.node_capacity = cast(Array[Node], nodes), 2 * capacity
-    node = m.nodes[m.node_count]
+        m.facts.nodes, m.facts.node_capacity = cast(Array[Node], nodes), 2 * capacity
+    node = m.facts.nodes[m.facts.node_count]
     node.source, node.lanes, node.before, node.left, node.right, node.search = source, mask, before, left, right, 0
-    node.latest = max(before, max(m.nodes[left].latest, m.nodes[right].latest))
-    m.node_count += 1
-    return m.node_count - 1
+    node.latest = max(before, max(m.facts.nodes[left].latest, m.facts.nodes[right].latest))
+    m.facts.node_count += 1
+    return m.facts.node_count - 1
 
 
 @outline
 def join(m: Machine, a: int, b: int) -> int:
     """A node that knows what both do. Node 0 knows nothing."""
     older, newer = min(a, b), max(a, b)
-    if not older or older == newer or m.nodes[newer].left == older or m.nodes[newer].right == older:
+    if not older or older == newer or m.facts.nodes[newer].left == older or m.facts.nodes[newer].right == older:
         return newer
-    last = m.nodes[m.last_join]
+    last = m.facts.nodes[m.facts.last_join]
     if last.left != older or last.right != newer:  # the lanes of a warp mostly ask the same
-        m.last_join = add_fact(m, 0, 0, 0, older, newer)
-    return m.last_join
+        m.facts.last_join = add_fact(m, 0, 0, 0, older, newer)
+    return m.facts.last_join
 
 
 @outline
@@ -184,7 +185,7 @@ def fence(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
             known = warp.known[lane]
             node = add_fact(m, source, mask, time, with_barriers(m, block, warp, known), 0)
         warp.block_release[lane] = -node  # see `own_part`
-        if not op.flags & Flag.BLOCK_SCOPE:
+        if not (op.flags & Flag.BLOCK_SCOPE):
             warp.device_release[lane] = -node
 
 
@@ -192,42 +193,42 @@ def fence(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
 def own_part(m: Machine, releases: Array[int], lane: int) -> int:
     """Lanes that fence together share one node, negated. Until they meet, each publishes only its own part."""
     if releases[lane] < 0:
-        node = m.nodes[-releases[lane]]
+        node = m.facts.nodes[-releases[lane]]
         releases[lane] = add_fact(m, node.source, 1 << lane, node.before, node.left, 0)
     return releases[lane]
 
 
 @inline
 def release_slot(releases: Array[Release], capacity: int, address: int) -> Release:
-    slot = mix(address) & capacity - 1
+    slot = mix(address) & (capacity - 1)
     while releases[slot].address and releases[slot].address != address:
-        slot = slot + 1 & capacity - 1
+        slot = (slot + 1) & (capacity - 1)
     return releases[slot]
 
 
 @outline
 def make_room_for_release(m: Machine) -> bool:
-    if 2 * m.release_count < m.release_capacity:
+    if 2 * m.facts.release_count < m.facts.release_capacity:
         return True
-    capacity = max(2 * m.release_capacity, 256)
+    capacity = max(2 * m.facts.release_capacity, 256)
     releases = cast(Array[Release], grown(m, 0, capacity // 2 * size_of(Release)))
     if not releases:
         return False
-    for slot in range(m.release_capacity):
-        old = m.releases[slot]
+    for slot in range(m.facts.release_capacity):
+        old = m.facts.releases[slot]
         if old.address:
             memcpy(release_slot(releases, capacity, old.address), old, size_of(Release))
-    release_shadow(m, cast(int, m.releases))
-    m.releases, m.release_capacity = releases, capacity
+    release_shadow(m, cast(int, m.facts.releases))
+    m.facts.releases, m.facts.release_capacity = releases, capacity
     return True
 
 
 @outline
 def read_flag(m: Machine, block: Block, warp: Warp, op: Op, lane: int, address: int) -> None:
     """A volatile or atomic read hears what the writer knew at its last fence."""
-    if not m.release_count:
+    if not m.facts.release_count:
         return
-    release = release_slot(m.releases, m.release_capacity, address)
+    release = release_slot(m.facts.releases, m.facts.release_capacity, address)
     node = join(m, release.device_wide, release.block_wide if release.block == block.index else 0)
     if node:
         block.informed = 1
@@ -246,18 +247,18 @@ def write_flag(
     device_wide = own_part(m, warp.device_release, lane)
     if op.flags & Flag.RELEASE:
         block_wide = snapshot(m, block, warp, 1 << lane)
-        if not op.flags & Flag.BLOCK_SCOPE:
+        if not (op.flags & Flag.BLOCK_SCOPE):
             device_wide = block_wide
     if shared:
         device_wide = 0
-    if not block_wide and (updates or not m.release_count) or not make_room_for_release(m):
+    if (not block_wide and (updates or not m.facts.release_count)) or not make_room_for_release(m):
         return
-    release = release_slot(m.releases, m.release_capacity, address)
+    release = release_slot(m.facts.releases, m.facts.release_capacity, address)
     if not release.address:
         if not block_wide:
             return
         release.address = address
-        m.release_count += 1
+        m.facts.release_count += 1
     if not updates:
         release.device_wide = 0
     if not updates or release.block != block.index:
@@ -265,7 +266,7 @@ def write_flag(
     release.block, release.device_wide = block.index, join(m, release.device_wide, device_wide)
     if block_wide != device_wide:
         release.block_wide = join(m, release.block_wide, block_wide)
-    m.published |= not shared
+    m.facts.published |= not shared
 
 
 @inline
@@ -307,11 +308,11 @@ def wait_group(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
 @inline
 def found(m: Machine, source: int, mask: int, time: int) -> int:
     """A node that the search has reached and whose fact covers an access, or 0."""
-    index = m.buckets[mix(source) % BUCKETS]
-    if index >= m.node_count or m.nodes[index].search != m.search:
+    index = m.search.buckets[mix(source) % BUCKETS]
+    if index >= m.facts.node_count or m.facts.nodes[index].search != m.search.number:
         return 0
     while index:
-        node = m.nodes[index]
+        node = m.facts.nodes[index]
         if node.source == source and node.lanes & mask and node.before > time:
             return index
         index = node.next
@@ -321,18 +322,18 @@ def found(m: Machine, source: int, mask: int, time: int) -> int:
 @outline
 def reach(m: Machine, index: int) -> None:
     """Index a node's fact, and put the node on the frontier."""
-    node = m.nodes[index]
-    if not index or node.search == m.search:
+    node = m.facts.nodes[index]
+    if not index or node.search == m.search.number:
         return
     node.next = 0
     if node.lanes:
         bucket = mix(node.source) % BUCKETS
-        head = m.buckets[bucket]
-        is_current = head < m.node_count and m.nodes[head].search == m.search
-        if is_current and m.nodes[head].lanes and mix(m.nodes[head].source) % BUCKETS == bucket:
+        head = m.search.buckets[bucket]
+        is_current = head < m.facts.node_count and m.facts.nodes[head].search == m.search.number
+        if is_current and m.facts.nodes[head].lanes and mix(m.facts.nodes[head].source) % BUCKETS == bucket:
             node.next = head
-        m.buckets[bucket] = index
-    node.search, node.next_waiting, m.frontier = m.search, m.frontier, index
+        m.search.buckets[bucket] = index
+    node.search, node.next_waiting, m.search.frontier = m.search.number, m.search.frontier, index
 
 
 @outline
@@ -341,31 +342,41 @@ def knows(m: Machine, root: int, source: int, mask: int, time: int, other_source
 
     The search stays open for the next question about the same root, and never looks behind a node that is too old.
     """
-    if not root or m.nodes[root].latest <= time:
+    if not root or m.facts.nodes[root].latest <= time:
         return False
-    if root != m.search_root:
-        m.search, m.search_root, m.frontier, m.too_old, m.too_old_for = m.search + 1, root, 0, 0, 0
+    if root != m.search.root:
+        m.search.number, m.search.root, m.search.frontier, m.search.too_old, m.search.too_old_for = (
+            m.search.number + 1,
+            root,
+            0,
+            0,
+            0,
+        )
         reach(m, root)
     steps, answer = 0, max(found(m, source, mask, time), found(m, other_source, mask, time))
     while not answer:
-        if not m.frontier and m.too_old_for > time:
-            m.frontier, m.too_old, m.too_old_for = m.too_old, 0, 0
-        index, m.frontier = m.frontier, 0
+        if not m.search.frontier and m.search.too_old_for > time:
+            m.search.frontier, m.search.too_old, m.search.too_old_for = m.search.too_old, 0, 0
+        index, m.search.frontier = m.search.frontier, 0
         if not index:
             return False
         while index:
-            node = m.nodes[index]
+            node = m.facts.nodes[index]
             following = node.next_waiting
             if node.latest > time:
                 reach(m, node.left)
                 reach(m, node.right)
             else:
-                node.next_waiting, m.too_old, m.too_old_for = m.too_old, index, max(m.too_old_for, node.latest)
+                node.next_waiting, m.search.too_old, m.search.too_old_for = (
+                    m.search.too_old,
+                    index,
+                    max(m.search.too_old_for, node.latest),
+                )
             index = following
         steps, answer = steps + 1, max(found(m, source, mask, time), found(m, other_source, mask, time))
-    if steps > LONG_SEARCH:  # repeat the fact near the root, since those who hear from this thread will ask the same
-        fact = m.nodes[answer]
-        shortcut = add_fact(m, fact.source, fact.lanes, fact.before, m.nodes[root].left, 0)
+    if steps > LONG_SEARCH and m.shortcuts & Shortcut.NEARER_FACTS:  # those who hear from this thread will ask the same
+        fact = m.facts.nodes[answer]
+        shortcut = add_fact(m, fact.source, fact.lanes, fact.before, m.facts.nodes[root].left, 0)
         if shortcut:
-            m.nodes[root].left = shortcut
+            m.facts.nodes[root].left = shortcut
     return True

@@ -5,7 +5,20 @@ from typing import cast
 from ..native import U8, U32, Array, below, inline, lanes, lowest, outline
 from ..native.planes import equal_neighbours
 from .basics import plane, report
-from .codes import ALL_LANES, PARAMETER_TAGS, SHARED_TAGS, Access, Apart, Channel, EventKind, Flag, OpKind, Space
+from .codes import (
+    ALL_LANES,
+    PARAMETER_TAGS,
+    SHARED_TAGS,
+    Access,
+    Apart,
+    Channel,
+    EventKind,
+    Flag,
+    OpKind,
+    Shortcut,
+    Space,
+)
+from .machine_state import Machine
 from .ordering import block_at, join, knows, source_of
 from .shadow import (
     ASYNC,
@@ -32,7 +45,7 @@ from .shadow import (
     stamps,
     time_of,
 )
-from .state import Machine, Op, Page, Region, Storage
+from .state import Op, Page, Region, Storage
 
 STRONG = Flag.VOLATILE | Flag.ATOMIC
 
@@ -40,11 +53,11 @@ STRONG = Flag.VOLATILE | Flag.ATOMIC
 @outline
 def is_known(m: Machine, root: int, stamp: int, owner: int) -> bool:
     time, warp_index, mask = time_of(stamp), (stamp & THREAD) >> 5, 1 << (stamp & 31)
-    if not stamp & ASYNC:
+    if not (stamp & ASYNC):
         whole_block = source_of(owner, 0, Channel.WHOLE_BLOCK)
         return knows(m, root, source_of(owner, warp_index, Channel.PLAIN), mask, time, whole_block)
     channel = op_of(m, stamp).channel
-    if channel == Channel.BULK_GROUP and not stamp & WROTE:
+    if channel == Channel.BULK_GROUP and not (stamp & WROTE):
         channel = Channel.BULK_GROUP_READ
     source = time * 8 + channel if channel == Channel.MBARRIER else source_of(owner, warp_index, channel)
     return knows(m, root, source, ALL_LANES if channel == Channel.WGMMA else mask, time, source)
@@ -52,20 +65,20 @@ def is_known(m: Machine, root: int, stamp: int, owner: int) -> bool:
 
 @inline
 def is_flag(flags: int, stamp: int) -> int:
-    return flags & Flag.POLLS | stamp & FENCED
+    return (flags & Flag.POLLS) | (stamp & FENCED)
 
 
 @outline
 def stores_same_value(m: Machine, op: Op, registers: Array[U32], mask: int, lane: int, host: int) -> bool:
     """Whether a lane stores what is there already, or what an earlier lane of this request is about to put there."""
     twin = -1
-    for earlier in lanes(mask & (1 << lane) - 1):
-        if m.addresses[earlier] == m.addresses[lane]:
+    for earlier in lanes(mask & ((1 << lane) - 1)):
+        if m.request.addresses[earlier] == m.request.addresses[lane]:
             twin = earlier
     for byte in range(op.width):
         words, shift = plane(registers, op, 2 + byte // op.item), 8 * (byte % op.item)
-        there = words[twin] >> shift & 255 if twin >= 0 else cast(Array[U8], host)[byte]
-        if words[lane] >> shift & 255 != there:
+        there = (words[twin] >> shift) & 255 if twin >= 0 else cast(Array[U8], host)[byte]
+        if ((words[lane] >> shift) & 255) != there:
             return False
     return True
 
@@ -78,15 +91,17 @@ def judge(m: Machine, op: Op, is_shared: int, earlier: int, stamp: int) -> int:
     """How an earlier access stands to the one in hand."""
     block, warp, lane, time = m.block, m.warp, stamp & 31, time_of(earlier)
     owner = block.index if is_shared or time >= block.resumed else block_at(m, time)
-    if owner == block.index and not earlier & ASYNC:
-        if time < block.synced or not (earlier ^ stamp) & THREAD:
+    if owner == block.index and not (earlier & ASYNC):
+        if time < block.synced or not ((earlier ^ stamp) & THREAD):
             return ORDERED
         # A shuffle or vote orders no memory, but no lane passes it before the others have done their reads.
-        if (earlier & THREAD) >> 5 == warp.index and time < max(warp.synced, 0 if earlier & WROTE else warp.converged):
+        if ((earlier & THREAD) >> 5) == warp.index and time < max(
+            warp.synced, 0 if earlier & WROTE else warp.converged
+        ):
             return ORDERED
     flags = op_of(m, earlier).flags
     if flags & op.flags & Flag.ATOMIC:
-        if owner == block.index or not (flags | op.flags) & Flag.BLOCK_SCOPE:
+        if owner == block.index or not ((flags | op.flags) & Flag.BLOCK_SCOPE):
             return EXCUSED
     elif flags & STRONG and op.flags & STRONG and (is_flag(flags, earlier) or is_flag(op.flags, stamp)):
         return EXCUSED
@@ -118,8 +133,8 @@ def report_race(m: Machine, page: Page, cell: int, address: int, earlier: int, s
     if event.count == 1 or apart > event.apart:  # the pair furthest apart shows what the fix must cover
         event.address, event.block, event.thread, event.apart = address, m.block.index, stamp & THREAD, apart
         event.other_block, event.other_thread = owner, earlier & THREAD
-        event.access, event.other_access = kinds & 3, kinds >> 2 & 3
-        event.lacks_only_fence = kinds >> 4 == RACES_WITHOUT_FENCE
+        event.access, event.other_access = kinds & 3, (kinds >> 2) & 3
+        event.lacks_only_fence = (kinds >> 4) == RACES_WITHOUT_FENCE
     is_another_tile = SHARED_TAGS <= event.tag < PARAMETER_TAGS and event.block != m.block.index
     if not is_another_tile and add_plane(m, page, REPORTED) and not stamps(page, REPORTED)[cell]:
         stamps(page, REPORTED)[cell] = 1
@@ -129,8 +144,8 @@ def report_race(m: Machine, page: Page, cell: int, address: int, earlier: int, s
 @inline
 def inner_lanes_of_broadcasts(addresses: Array[int], mask: int) -> int:
     """Lanes that read what both their neighbours read. The ends of such a run can speak for them."""
-    same = equal_neighbours(addresses) & mask & mask >> 1
-    return same & same << 1
+    same = equal_neighbours(addresses) & mask & (mask >> 1)
+    return same & (same << 1)
 
 
 @inline
@@ -138,17 +153,17 @@ def skim(
     m: Machine, page: Page, origin: int, mask: int, latest: int, common: int, floor: int, synced: int, needs_value: int
 ) -> int:
     """Record the lanes that plainly do not race, where only the latest write could clash. Returns the rest."""
-    addresses, shift, warp_synced, rest = m.addresses, page.shift, m.warp.synced << TIME_SHIFT, 0
+    addresses, shift, warp_synced, rest = m.request.addresses, page.shift, m.warp.synced << TIME_SHIFT, 0
     writes, latests, peers = stamps(page, 3 * Access.WRITE), stamps(page, latest), stamps(page, latest + PEER)
-    start = origin + (addresses[lowest(mask)] - origin & -PAGE_BYTES)
+    start = origin + ((addresses[lowest(mask)] - origin) & -PAGE_BYTES)
     for lane in lanes(mask):
         offset, stamp = addresses[lane] - start, common | lane
-        cell = (offset & PAGE_BYTES - 1) >> shift
+        cell = (offset & (PAGE_BYTES - 1)) >> shift
         written, displaced = writes[cell] if writes else 0, latests[cell]
-        is_plain = below(offset, PAGE_BYTES) & (below(written - floor, synced - floor) | (written | needs_value == 0))
+        is_plain = below(offset, PAGE_BYTES) & (below(written - floor, synced - floor) | ((written | needs_value) == 0))
         if not is_plain or below(displaced - 1, floor - 1):
             rest |= 1 << lane
-        elif displaced < synced or not (displaced ^ stamp) & (THREAD | ASYNC):
+        elif displaced < synced or not ((displaced ^ stamp) & (THREAD | ASYNC)):
             latests[cell] = stamp
         elif peers:
             latests[cell] = stamp
@@ -161,36 +176,46 @@ def skim(
 
 @inline
 def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int, access: int) -> None:
-    """Check and record the request in `m.addresses`, a lane at a time."""
-    block, warp, addresses, owners = m.block, m.warp, m.addresses, m.owners
+    """Check and record the request in `m.request.addresses`, a lane at a time."""
+    block, warp, addresses, owners = m.block, m.warp, m.request.addresses, m.request.owners
     is_shared, origin, width, pages = region.space == Space.SHARED, region.origin, op.width, storage.pages
     shift, latest = cell_shift(op), 3 * access
     conflicts = WRITES | ATOMICS if access == Access.READ else READS | WRITES
-    if access == Access.WRITE or m.block_atomics and not is_shared:
+    if access == Access.WRITE or (m.kernel.has_block_atomics and not is_shared):
         conflicts |= ATOMICS
     # Stamps in floor..synced are this block's, from before its last barrier.
     floor = 1 if is_shared else block.resumed << TIME_SHIFT
     synced = max(floor, block.synced << TIME_SHIFT)
-    common = m.now << TIME_SHIFT | op.pc << PC_SHIFT | warp.index << 5 | (ASYNC if op.channel else 0)
+    common = (m.checker.now << TIME_SHIFT) | (op.pc << PC_SHIFT) | (warp.index << 5) | (ASYNC if op.channel else 0)
     common |= 0 if access == Access.READ else WROTE
     fenced = 0 if access == Access.READ else warp.fenced
-    needs_value = is_shared and op.kind != OpKind.STORE and not op.flags & Flag.OVERWRITES and not m.shadow_full
-    watched = mask & ~inner_lanes_of_broadcasts(addresses, mask) if access == Access.READ else mask
+    needs_value = (
+        is_shared and op.kind != OpKind.STORE and not (op.flags & Flag.OVERWRITES) and not m.checker.shadow_full
+    )
+    watched = mask
+    if access == Access.READ and m.shortcuts & Shortcut.BROADCASTS:
+        watched &= ~inner_lanes_of_broadcasts(addresses, mask)
 
-    page = pages[addresses[lowest(mask)] - origin >> PAGE_SHIFT]
-    if page.shift == shift and width <= 16 and page.used >> latest & 1 and not page.used & conflicts & ~LATEST_WRITE:
-        if access != Access.ATOMIC and not fenced and not op.unused and op != m.piece_op:
+    page = pages[(addresses[lowest(mask)] - origin) >> PAGE_SHIFT]
+    if (
+        page.shift == shift
+        and width <= 16
+        and (page.used >> latest) & 1
+        and not (page.used & conflicts & ~LATEST_WRITE)
+    ):
+        is_plain = access != Access.ATOMIC and not fenced and not op.unused and op != m.request.piece_op
+        if is_plain and m.shortcuts & Shortcut.SKIMMING:
             watched = skim(m, page, origin, watched, latest, common, floor, synced, needs_value)
 
     for lane in lanes(watched):
         offset, owner = addresses[lane] - origin, owners[lane]
         page = pages[offset >> PAGE_SHIFT]
-        if (page.shift > shift or not page.used >> latest & 1) and not prepare_page(m, page, shift, latest):
+        if (page.shift > shift or not ((page.used >> latest) & 1)) and not prepare_page(m, page, shift, latest):
             continue
-        stamp, history = common | owner | (fenced >> owner & 1) * FENCED, 0
-        first = (offset & PAGE_BYTES - 1) >> page.shift
+        stamp, history = common | owner | (((fenced >> owner) & 1) * FENCED), 0
+        first = (offset & (PAGE_BYTES - 1)) >> page.shift
         for cell in range(first, first + (width >> page.shift)):
-            if op.unused >> (cell - first << page.shift) & 1:
+            if (op.unused >> ((cell - first) << page.shift)) & 1:
                 continue
             if access == Access.ATOMIC:
                 history |= stamps(page, latest)[cell]
@@ -212,8 +237,8 @@ def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
                 if access == Access.WRITE and which // 3 == Access.WRITE:
                     if stores_same_value(m, op, registers, mask, lane, storage.host + offset):
                         continue
-                address = addresses[lane] + (cell - first << page.shift)
-                report_race(m, page, cell, address, earlier, stamp, verdict << 4 | which // 3 << 2 | access)
+                address = addresses[lane] + ((cell - first) << page.shift)
+                report_race(m, page, cell, address, earlier, stamp, (verdict << 4) | ((which // 3) << 2) | access)
             remember(m, page, latest, cell, stamp, floor, synced)
         if needs_value and not history:
             report(m, EventKind.UNINITIALIZED, op.pc, 0, addresses[lane], stamp & THREAD).access = access

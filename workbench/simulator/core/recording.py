@@ -6,11 +6,12 @@ from ..native import U32, Array, below, inline, lanes, lowest, memcpy, outline, 
 from ..native.planes import lanes_equal
 from .basics import depth_of, frame_of, plane, read_item, thread_of
 from .codes import FRAME_PLANE, PLANE_BYTES, WRITER_BLOCK_SHIFT, WRITER_PC_SHIFT, Access, Keep, Space, Status
-from .state import Machine, Op, Region, Storage, Tape, TapeRow, Warp
+from .machine_state import Machine
+from .state import Op, Region, Storage, TapeRecord, TapeRow, Warp
 
 
 @inline
-def append(m: Machine, tape: Tape, op: Op, mask: int, planes: int) -> TapeRow:
+def append(m: Machine, tape: TapeRecord, op: Op, mask: int, planes: int) -> TapeRow:
     """A row with room for some planes. The one that fills the tape ends the launch, and lies in its margin."""
     row = tape.rows[tape.row_count]
     row.time, row.pc, row.warp, row.mask, row.phase = tape.time, op.pc, m.warp.index, mask, m.block.phase
@@ -24,12 +25,12 @@ def append(m: Machine, tape: Tape, op: Op, mask: int, planes: int) -> TapeRow:
 
 
 @inline
-def tape_plane(tape: Tape, row: TapeRow, position: int) -> Array[U32]:
+def tape_plane(tape: TapeRecord, row: TapeRow, position: int) -> Array[U32]:
     return cast(Array[U32], tape.planes + (row.first_plane + position) * PLANE_BYTES)
 
 
 @inline
-def follows(tape: Tape, warp: Warp) -> bool:
+def follows(tape: TapeRecord, warp: Warp) -> bool:
     return tape.warp < 0 or tape.warp == warp.index
 
 
@@ -62,15 +63,19 @@ def tape_access(m: Machine, op: Op, region: Region, storage: Storage, mask: int,
         return
     tape.time += 1
     wanted = Keep.LOADS if access == Access.READ else Keep.STORES
-    if not tape.keeps[op.pc] & wanted or not tape.spaces >> region.space & 1 or is_local and not follows(tape, m.warp):
+    if (
+        not (tape.keeps[op.pc] & wanted)
+        or not ((tape.spaces >> region.space) & 1)
+        or (is_local and not follows(tape, m.warp))
+    ):
         return
-    item, words = min(op.width, 4), op.width + 3 >> 2
+    item, words = min(op.width, 4), (op.width + 3) >> 2
     row = append(m, tape, op, mask, 1 + words)
     row.depth, row.tag, row.width, row.access = depth, region.tag, op.width, access
     for lane in lanes(mask):
         offsets = tape_plane(tape, row, 0)
-        offsets[lane] = m.addresses[lane] - region.origin
-        start = frame_of(m, m.block, m.warp, m.owners[lane], depth) if is_local else storage.host
+        offsets[lane] = m.request.addresses[lane] - region.origin
+        start = frame_of(m, m.block, m.warp, m.request.owners[lane], depth) if is_local else storage.host
         for word in range(words):
             tape_plane(tape, row, 1 + word)[lane] = read_item(start + offsets[lane] + 4 * word, item, 0)
 
@@ -78,12 +83,12 @@ def tape_access(m: Machine, op: Op, region: Region, storage: Storage, mask: int,
 @outline
 def note_writers(m: Machine, op: Op, region: Region, mask: int, access: int) -> None:
     """Stamp the elements that a request writes, and notice a block that touches what another wrote."""
-    stamp = (m.block.index + 1) << WRITER_BLOCK_SHIFT | op.pc << WRITER_PC_SHIFT
+    stamp = ((m.block.index + 1) << WRITER_BLOCK_SHIFT) | (op.pc << WRITER_PC_SHIFT)
     for lane in lanes(mask):
-        offset = m.addresses[lane] - region.low
+        offset = m.request.addresses[lane] - region.low
         for element in range(offset // region.item, (offset + op.width - 1) // region.item + 1):
             earlier = region.writers[element]
             if earlier and not below(earlier ^ stamp, 1 << WRITER_BLOCK_SHIFT):
-                m.blocks_interact = True
+                m.recorder.blocks_interact = True
             if access != Access.READ:
-                region.writers[element] = stamp | thread_of(m.warp, m.owners[lane])
+                region.writers[element] = stamp | thread_of(m.warp, m.request.owners[lane])

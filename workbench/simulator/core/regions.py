@@ -8,7 +8,8 @@ from typing import cast
 
 from ..native import below, inline, invoke, outline
 from .codes import REACH, SHARED_TAGS, TAG_COUNT, TAG_SHIFT
-from .state import Machine, Region
+from .machine_state import Machine
+from .state import Region
 
 
 @inline

@@ -12,9 +12,10 @@ from .basics import report, thread_of
 from .blocks import new_block, start_block
 from .codes import PLANE_BYTES, EventKind, OpKind, Status, Waits
 from .interpreter import retire, run_warp
+from .machine_state import Machine
 from .mbarriers import find_mbarrier, report_byte_counts
 from .ordering import begin_turn, synchronise_lanes
-from .state import Block, Machine, Warp
+from .state import Block, Warp
 from .watching import record_deferred
 
 PATIENT_ROUNDS = 256  # of nothing but endless polling, before a block counts as stuck
@@ -24,7 +25,7 @@ ROUNDS_PER_VISIT = 256  # a block that reads flags gives way this often, even wh
 
 @outline
 def switch_to(m: Machine, block: Block) -> None:
-    if m.deferred_count:
+    if m.deferred.count:
         record_deferred(m)
     m.block, block.rounds, block.polled_global = block, 0, 0
     if m.watching:
@@ -33,17 +34,17 @@ def switch_to(m: Machine, block: Block) -> None:
 
 @outline
 def admit(m: Machine) -> bool:
-    if m.started == m.block_count or m.resident_count == m.most_resident:
+    if m.grid.started == m.grid.block_count or m.grid.resident_count == m.grid.most_resident:
         return False
-    block = m.spares if m.spares else new_block(m)
+    block = m.grid.spares if m.grid.spares else new_block(m)
     if not block:
         m.status = Status.OUT_OF_MEMORY
         return True
-    m.spares, block.next, m.residents = block.next, m.residents, block
-    start_block(m, block, m.chosen[m.started] if m.chosen else m.started)
-    m.newest = block.index
-    m.started += 1
-    m.resident_count += 1
+    m.grid.spares, block.next, m.grid.residents = block.next, m.grid.residents, block
+    start_block(m, block, m.grid.chosen[m.grid.started] if m.grid.chosen else m.grid.started)
+    m.grid.newest = block.index
+    m.grid.started += 1
+    m.grid.resident_count += 1
     switch_to(m, block)
     return True
 
@@ -52,33 +53,33 @@ def admit(m: Machine) -> bool:
 def finish(m: Machine, block: Block) -> None:
     if block.mbarrier_count:
         report_byte_counts(m, block)
-    if m.residents == block:
-        m.residents = block.next
+    if m.grid.residents == block:
+        m.grid.residents = block.next
     else:
-        before = m.residents
+        before = m.grid.residents
         while before.next != block:
             before = before.next
         before.next = block.next
-    block.next, m.spares, m.block = m.spares, block, cast(Block, 0)
-    m.deferred_count = m.deferred_granules = 0
-    m.finished += 1
-    m.resident_count -= 1
-    if m.residents:
-        switch_to(m, m.residents)
-    elif not m.published:
-        m.node_count, m.last_join, m.search_root = 1, 0, 0
+    block.next, m.grid.spares, m.block = m.grid.spares, block, cast(Block, 0)
+    m.deferred.count = m.deferred.granules = 0
+    m.grid.finished += 1
+    m.grid.resident_count -= 1
+    if m.grid.residents:
+        switch_to(m, m.grid.residents)
+    elif not m.facts.published:
+        m.facts.node_count, m.facts.last_join, m.search.root = 1, 0, 0
 
 
 @inline
 def fingerprint(m: Machine, block: Block) -> int:
     total = 0
-    for index in range(m.warp_count):
+    for index in range(m.grid.warp_count):
         warp = block.warps[index]
         words = cast(Array[int], warp.registers)
-        for word in range(m.plane_count * PLANE_BYTES // 8):
-            total = (total ^ total >> 29) * 0x2545F4914F6CDD1D + words[word]
+        for word in range(m.kernel.plane_count * PLANE_BYTES // 8):
+            total = (total ^ (total >> 29)) * 0x2545F4914F6CDD1D + words[word]
         for lane in lanes(warp.alive):
-            total = total * 0x100000001B3 + 2 * warp.pcs[lane] + (warp.parked >> lane & 1)
+            total = total * 0x100000001B3 + 2 * warp.pcs[lane] + ((warp.parked >> lane) & 1)
     return total
 
 
@@ -93,10 +94,10 @@ def review_round(m: Machine, block: Block) -> None:
     block.idle_rounds += 1
     block.waiting_rounds = 0 if was_busy else block.waiting_rounds + 1
     block.stuck |= block.waiting_rounds >= PATIENT_ROUNDS
-    if not block.idle_rounds % SAMPLED_ROUNDS and not block.stuck:
+    if not (block.idle_rounds % SAMPLED_ROUNDS) and not block.stuck:
         state = fingerprint(m, block)
         block.stuck = block.idle_rounds > PATIENT_ROUNDS and state == block.fingerprint
-        if not block.idle_rounds & block.idle_rounds - 1:  # Brent's way to find a cycle of any length
+        if not (block.idle_rounds & (block.idle_rounds - 1)):  # Brent's way to find a cycle of any length
             block.fingerprint = state
 
 
@@ -104,16 +105,16 @@ def review_round(m: Machine, block: Block) -> None:
 def report_waiters(m: Machine, block: Block, warp: Warp, group: int) -> None:
     lane = lowest(group)
     pc, waits, address, count = warp.pcs[lane] - 1, Waits.AT_BARRIER, 0, 0
-    if warp.meeting >> lane & 1:
+    if (warp.meeting >> lane) & 1:
         waits = Waits.AT_COLLECTIVE
-    elif not warp.parked >> lane & 1:
+    elif not ((warp.parked >> lane) & 1):
         pc, waits = warp.pcs[lane], Waits.SPINNING
         latch = pc
-        while m.code[latch].kind != OpKind.LOOP and latch < warp.polled_pc:
+        while m.kernel.code[latch].kind != OpKind.LOOP and latch < warp.polled_pc:
             latch += 1
-        if pc <= warp.polled_pc <= latch or warp.polled_pc and warp.polled_pc < pc:
+        if pc <= warp.polled_pc <= latch or (warp.polled_pc and warp.polled_pc < pc):
             pc, address = warp.polled_pc, warp.polled_address
-        if address and m.code[pc].kind == OpKind.MBARRIER:
+        if address and m.kernel.code[pc].kind == OpKind.MBARRIER:
             waits, count = Waits.ON_MBARRIER, find_mbarrier(m, block, address).pending
     event = report(m, EventKind.DEADLOCK, pc, 0, address, thread_of(warp, lane))
     if event.count == 1 or block.index < event.block:
@@ -128,11 +129,11 @@ def report_waiters(m: Machine, block: Block, warp: Warp, group: int) -> None:
 @outline
 def end_in_deadlock(m: Machine, block: Block) -> None:
     m.block = block
-    for index in range(m.warp_count):
+    for index in range(m.grid.warp_count):
         warp = block.warps[index]
         left = warp.alive
         while left:
-            is_parked = warp.parked >> lowest(left) & 1
+            is_parked = (warp.parked >> lowest(left)) & 1
             group = left & lanes_equal(warp.pcs, warp.pcs[lowest(left)]) & (warp.parked if is_parked else ~warp.parked)
             report_waiters(m, block, warp, group)
             left &= ~group
@@ -141,7 +142,7 @@ def end_in_deadlock(m: Machine, block: Block) -> None:
 
 @inline
 def all_are_stuck(m: Machine) -> bool:
-    block = m.residents
+    block = m.grid.residents
     while block:
         if not block.stuck or block.changes_seen != m.changes:
             return False
@@ -152,21 +153,21 @@ def all_are_stuck(m: Machine) -> bool:
 @inline
 def give_way(m: Machine, block: Block) -> None:
     """Visit the next resident block. After the last, start more: as many again, since each visit costs."""
-    if block.index == m.newest and m.resident_count & m.resident_count - 1 and admit(m):
+    if block.index == m.grid.newest and m.grid.resident_count & (m.grid.resident_count - 1) and admit(m):
         return
-    m.newest = -1
+    m.grid.newest = -1
     if block.next:
         switch_to(m, block.next)
     elif admit(m):
         return
     elif all_are_stuck(m):
-        m.starved = m.started < m.block_count
-        while m.residents:
-            m.residents.polled_global = 1
-            end_in_deadlock(m, m.residents)
-        m.block_count = m.started
+        m.grid.starved = m.grid.started < m.grid.block_count
+        while m.grid.residents:
+            m.grid.residents.polled_global = 1
+            end_in_deadlock(m, m.grid.residents)
+        m.grid.block_count = m.grid.started
     else:
-        switch_to(m, m.residents)
+        switch_to(m, m.grid.residents)
 
 
 def resume(m: Machine) -> int:
@@ -178,7 +179,7 @@ def resume(m: Machine) -> int:
                 m.status = Status.FINISHED
         elif not block.live_warps:
             finish(m, block)
-        elif block.turn < m.warp_count:
+        elif block.turn < m.grid.warp_count:
             m.warp = block.warps[block.turn]
             block.turn += run_warp(m, block, m.warp)
         else:

@@ -11,7 +11,8 @@ from typing import cast
 
 from ..native import Array, inline, lanes, lowest, memset, outline, size_of
 from .basics import allocate_shadow, release_shadow
-from .state import Machine, Op, Page, Storage
+from .machine_state import Machine
+from .state import Op, Page, Storage
 
 # A stamp is  ASYNC | time << 31 | pc << 12 | WROTE | FENCED | thread.  ASYNC is on top so that no barrier is later.
 THREAD, FENCED, WROTE, PC_SHIFT, TIME_SHIFT, ASYNC = 1023, 1 << 10, 1 << 11, 12, 31, 1 << 62
@@ -43,7 +44,7 @@ def has_pages(m: Machine, storage: Storage) -> bool:
 
 @outline
 def add_plane(m: Machine, page: Page, which: int) -> bool:
-    if not page.used >> which & 1:
+    if not ((page.used >> which) & 1):
         page.planes[which] = allocate_shadow(m, 8 * (PAGE_BYTES >> page.shift))
         page.used |= (page.planes[which] != 0) << which
     return page.planes[which] != 0
@@ -65,8 +66,8 @@ def prepare_page(m: Machine, page: Page, shift: int, which: int) -> bool:
             fine = cast(Array[int], allocate_shadow(m, 8 * (PAGE_BYTES >> shift)))
             if fine:
                 for cell in range(PAGE_BYTES >> shift):
-                    stamp = coarse[cell >> page.shift - shift]
-                    fine[cell] = stamp | cell >> element - shift & lane_bits if stamp else 0
+                    stamp = coarse[cell >> (page.shift - shift)]
+                    fine[cell] = stamp | ((cell >> (element - shift)) & lane_bits) if stamp else 0
             else:
                 page.used &= ~(1 << other)
             release_shadow(m, cast(int, coarse))
@@ -92,7 +93,7 @@ def time_of(stamp: int) -> int:
 
 @inline
 def op_of(m: Machine, stamp: int) -> Op:
-    return m.code[(stamp & (1 << TIME_SHIFT) - 1) >> PC_SHIFT]
+    return m.kernel.code[(stamp & ((1 << TIME_SHIFT) - 1)) >> PC_SHIFT]
 
 
 @outline
@@ -104,9 +105,9 @@ def keep_aside(m: Machine, page: Page, which: int, cell: int, stamp: int) -> Non
 @inline
 def is_better_peer(peer: int, displaced: int, stamp: int, synced: int, warp_synced: int) -> bool:
     """Of two earlier accesses, keep the one more likely to be unordered with a later one: another warp's, if any."""
-    if peer < synced or (displaced ^ stamp) & (THREAD & ~31 | ASYNC):
+    if peer < synced or (displaced ^ stamp) & ((THREAD & ~31) | ASYNC):
         return True
-    return not (peer ^ stamp) & THREAD & ~31 and (peer < warp_synced or not (peer ^ stamp) & THREAD)
+    return not ((peer ^ stamp) & THREAD & ~31) and (peer < warp_synced or not ((peer ^ stamp) & THREAD))
 
 
 @inline

@@ -1,4 +1,4 @@
-"""The records that make up a running launch."""
+"""The records that make up a running launch. `machine_state` has the one that holds them all."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ class TapeRow(Struct):
     access: int
 
 
-class Tape(Struct):
+class TapeRecord(Struct):
     """See `simulator/tape.py`."""
 
     block: int
@@ -334,102 +334,3 @@ class Block(Struct):
     waiting_rounds: int
     fingerprint: int
     stuck: int
-
-
-class Allocation(Struct):
-    previous: Allocation
-    next: Allocation
-    size: int
-    padding: int
-
-
-class Machine(Struct):
-    status: int
-    checking: int
-    tracing: int
-    instructions: int
-    pause_at: int
-    slept: int
-    changes: int  # rises whenever memory changes
-
-    code: Array[Op]
-    entry: int
-    code_size: int  # in ops; the kernel's own come last
-    callees: Array[Callee]
-    callee_count: int
-    plane_count: int
-    preset: int  # the last planes of each warp: literals, parameters and special registers
-    preset_bytes: int
-    frame_size: int
-    shared_size: int
-    has_shared: int  # the kernel names some shared variable
-    memory: Memory
-
-    grid_x: int
-    grid_y: int
-    threads: int
-    warp_count: int
-    chosen: Array[int]  # the blocks to run, or null for all
-    block_count: int
-    started: int
-    finished: int
-    resident_count: int
-    most_resident: int
-    newest: int  # the block that has just started, until it first gives way
-    starved: int  # blocks deadlocked while others could not start
-    residents: Block
-    spares: Block
-    block: Block  # what is running
-    warp: Warp
-    op: Op  # what Python is asked to do, and for which lanes
-    op_lanes: int
-
-    addresses: Array[int]  # of the request in hand, for each lane
-    owners: Array[int]  # the lane that each is attributed to
-    scratch: Array[U32]
-    piece_op: Op
-
-    now: int
-    watching: int  # races are still being looked for
-    block_atomics: int  # the kernel has atomics of block scope
-    has_groups: int  # it has commit_groups or wait_groups
-    turns: Array[Turn]
-    turn_count: int
-    turn_capacity: int
-    nodes: Array[Node]
-    node_count: int
-    node_capacity: int
-    last_join: int
-    search: int
-    search_root: int
-    frontier: int
-    too_old: int  # nodes that the search has set aside, and the latest time that any of them covers
-    too_old_for: int
-    buckets: Array[int]
-    releases: Array[Release]
-    release_count: int
-    release_capacity: int
-    published: int  # some node can be reached from global memory
-    deferred: Array[Deferred]  # by the block that is running
-    deferred_words: Array[U32]
-    deferred_count: int
-    deferred_granules: int
-    deferred_addresses: Array[int]  # these two stand in for `addresses` and `owners`
-    own_lanes: Array[int]
-    shadow_bytes: int
-    most_shadow_bytes: int
-    shadow_full: int
-
-    events: Array[EventRecord]
-    event_count: int
-    tallies: Array[Tally]
-    traffic: Array[Traffic]
-    requests: int
-    log: Array[Logged]
-    log_count: int
-    log_room: int  # in elements
-    log_full: int
-    blocks_interact: int  # one touched an element that another had written
-    tape: Tape  # in a replay
-
-    allocations: Allocation

@@ -5,7 +5,8 @@ from typing import cast
 from ..native import inline, lanes, memset, outline
 from .basics import report, thread_of
 from .codes import MARK_SHIFT, Access, EventKind, Flag
-from .state import Machine, Op, Region, Storage
+from .machine_state import Machine
+from .state import Op, Region, Storage
 
 
 @inline
@@ -34,11 +35,13 @@ def mark(storage: Storage, pc: int, start: int, size: int, access: int) -> None:
 @outline
 def track(m: Machine, op: Op, region: Region, mask: int, access: int) -> None:
     """Track the request in hand. A read that is partly written may be of a struct with padding, so it passes."""
-    needs_value = m.checking and access != Access.WRITE and not op.flags & (Flag.OVERWRITES | Flag.UNWATCHED)
+    needs_value = m.checking and access != Access.WRITE and not (op.flags & (Flag.OVERWRITES | Flag.UNWATCHED))
     for lane in lanes(mask):
-        address = m.addresses[lane]
+        address = m.request.addresses[lane]
         if needs_value and not count_written(region.storage, address - region.origin, op.width):
-            report(m, EventKind.UNINITIALIZED, op.pc, 0, address, thread_of(m.warp, m.owners[lane])).access = access
+            report(
+                m, EventKind.UNINITIALIZED, op.pc, 0, address, thread_of(m.warp, m.request.owners[lane])
+            ).access = access
         mark(region.storage, op.pc, address - region.origin, op.width, access)
 
 

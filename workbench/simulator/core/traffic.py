@@ -5,8 +5,9 @@ from typing import cast
 from ..native import Array, inline, lanes, lowest, memset, outline, popcount
 from .basics import thread_of
 from .codes import LOW_WORD, Access, Channel, Space
+from .machine_state import Machine
 from .regions import region_of
-from .state import Machine, Op
+from .state import Op
 
 SCRATCH_AT = 8 * 128  # past the planes that `transfer` uses
 
@@ -19,7 +20,7 @@ def distinct(addresses: Array[int], mask: int, shift: int) -> int:
         value, is_new = addresses[lane] >> shift, True
         if value <= highest:
             for first in lanes(firsts):
-                if addresses[first] >> shift == value:
+                if (addresses[first] >> shift) == value:
                     is_new = False
                     break
         highest = max(highest, value)
@@ -30,7 +31,7 @@ def distinct(addresses: Array[int], mask: int, shift: int) -> int:
 @inline
 def pairs_agree(addresses: Array[int], mask: int, distance: int) -> bool:
     for lane in lanes(mask):
-        if mask >> (lane ^ distance) & 1 and addresses[lane] != addresses[lane ^ distance]:
+        if (mask >> (lane ^ distance)) & 1 and addresses[lane] != addresses[lane ^ distance]:
             return False
     return True
 
@@ -49,8 +50,8 @@ def deepest_bank(m: Machine, mask: int, width: int) -> int:
     depths = cast(Array[int], cast(int, m.scratch) + SCRATCH_AT)
     memset(depths, 0, 8 * 32)
     deepest = 0
-    for lane in lanes(distinct(m.addresses, mask, max(lowest(width), 2))):
-        bank = (m.addresses[lane] & LOW_WORD) >> 2 & 31
+    for lane in lanes(distinct(m.request.addresses, mask, max(lowest(width), 2))):
+        bank = ((m.request.addresses[lane] & LOW_WORD) >> 2) & 31
         depths[bank] += 1
         deepest = max(deepest, depths[bank])
     return deepest
@@ -59,7 +60,7 @@ def deepest_bank(m: Machine, mask: int, width: int) -> int:
 @inline
 def usual_stride(addresses: Array[int], mask: int) -> int:
     """The distance between neighbouring active lanes, if most of them agree on it."""
-    others = mask & mask - 1
+    others = mask & (mask - 1)
     if not others:
         return 0
     previous = addresses[lowest(mask)]
@@ -71,23 +72,23 @@ def usual_stride(addresses: Array[int], mask: int) -> int:
 
 @outline
 def count_request(m: Machine, op: Op, space: int, mask: int, access: int) -> None:
-    addresses, width = m.addresses, op.width
+    addresses, width = m.request.addresses, op.width
     if access == Access.ATOMIC:
-        m.tallies[op.pc].atomics += popcount(mask)
+        m.recorder.tallies[op.pc].atomics += popcount(mask)
         return
-    if op.channel > Channel.CP_ASYNC or op.channel and space == Space.SHARED:
+    if op.channel > Channel.CP_ASYNC or (op.channel and space == Space.SHARED):
         return  # the copy engine and the tensor cores make no load or store requests
     units, ideal = 0, 0
     if space == Space.GLOBAL:
         units = popcount(distinct(addresses, mask, 5))
-        ideal = popcount(distinct(addresses, mask, 0)) * width + 31 >> 5
+        ideal = (popcount(distinct(addresses, mask, 0)) * width + 31) >> 5
     else:
         size = lanes_served_together(addresses, mask, width, access)
         for group in range(32 // size):
-            part = mask & (1 << size) - 1 << group * size
+            part = mask & (((1 << size) - 1) << (group * size))
             units += deepest_bank(m, part, width)
             ideal += part != 0
-    traffic = m.traffic[op.pc * 4 + (space == Space.SHARED) * 2 + access]
+    traffic = m.recorder.traffic[op.pc * 4 + (space == Space.SHARED) * 2 + access]
     traffic.requests += 1
     traffic.units += units
     traffic.ideal += ideal
@@ -98,23 +99,23 @@ def count_request(m: Machine, op: Op, space: int, mask: int, access: int) -> Non
 
 @outline
 def log_request(m: Machine, op: Op, mask: int, access: int, refused: int) -> None:
-    m.requests += 1
+    m.recorder.requests += 1
     for lane in lanes(mask):
-        address = m.addresses[lane]
+        address = m.request.addresses[lane]
         region = region_of(m, op.pc, address)
-        m.log_room -= (op.width - 1) // max(region.item, 1) + 1
-        if m.log_room < 0:
-            m.log_full = 1
+        m.recorder.log_room -= (op.width - 1) // max(region.item, 1) + 1
+        if m.recorder.log_room < 0:
+            m.recorder.log_full = 1
             return
-        row = m.log[m.log_count]
+        row = m.recorder.log[m.recorder.log_count]
         row.address, row.request, row.block, row.pc, row.phase = (
             address,
-            m.requests,
+            m.recorder.requests,
             m.block.index,
             op.pc,
             m.block.phase,
         )
-        row.thread, row.shape = thread_of(m.warp, m.owners[lane]), op.width << 8 | op.channel << 2 | access
+        row.thread, row.shape = thread_of(m.warp, m.request.owners[lane]), (op.width << 8) | (op.channel << 2) | access
         row.refused = refused
         row.tag = region.tag
-        m.log_count += 1
+        m.recorder.log_count += 1

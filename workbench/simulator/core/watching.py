@@ -7,7 +7,8 @@ last barrier matters only if something else touches it before the next, so it is
 from typing import cast
 
 from ..native import U32, Array, inline, lanes, lowest, memcpy, outline
-from .codes import ALL_LANES, MOST_DEFERRED, PLANE_BYTES, Access, Flag, Space
+from .codes import ALL_LANES, MOST_DEFERRED, PLANE_BYTES, Access, Flag, Shortcut, Space
+from .machine_state import Machine
 from .races import check, check_reads
 from .shadow import (
     ATOMICS,
@@ -27,7 +28,7 @@ from .shadow import (
     remember,
     stamps,
 )
-from .state import Machine, Op, Region, Storage
+from .state import Op, Region, Storage
 
 GRANULE_SHIFT = 9  # deferred reads are summed up in a word, with a bit for each 512 bytes
 MOST_SPANNED_CELLS = 256  # beyond this, to check each lane is quicker
@@ -40,14 +41,20 @@ def watch_row(m: Machine, op: Op, storage: Storage, offset: int, access: int) ->
     False leaves it to `watch`, as does any earlier access that is not plainly ordered.
     """
     block, warp, shift, latest = m.block, m.warp, lowest(op.width) + ROW, 3 * access
-    if offset & (1 << shift) - 1 or op.flags & Flag.UNWATCHED or op.unused or warp.fenced or not has_pages(m, storage):
+    is_plain = not (op.flags & Flag.UNWATCHED or op.unused or warp.fenced)
+    if offset & ((1 << shift) - 1) or not is_plain or not (m.shortcuts & Shortcut.ROWS) or not has_pages(m, storage):
         return False
     page = storage.pages[offset >> PAGE_SHIFT]
     if page.planes and page.shift != shift:
         return False
-    floor, cell = block.resumed << TIME_SHIFT, (offset & PAGE_BYTES - 1) >> shift
+    floor, cell = block.resumed << TIME_SHIFT, (offset & (PAGE_BYTES - 1)) >> shift
     synced = max(floor, block.synced << TIME_SHIFT)
-    stamp = m.now << TIME_SHIFT | op.pc << PC_SHIFT | warp.index << 5 | (0 if access == Access.READ else WROTE)
+    stamp = (
+        (m.checker.now << TIME_SHIFT)
+        | (op.pc << PC_SHIFT)
+        | (warp.index << 5)
+        | (0 if access == Access.READ else WROTE)
+    )
     for which in lanes(page.used & (WRITES if access == Access.READ else READS | WRITES)):
         earlier = stamps(page, which)[cell]
         if earlier and not floor <= earlier < synced:
@@ -55,48 +62,48 @@ def watch_row(m: Machine, op: Op, storage: Storage, offset: int, access: int) ->
                 return False
             if access == Access.WRITE:
                 stamps(page, which)[cell] = 0
-    if page.used >> latest & 1 or prepare_page(m, page, shift, latest):
+    if (page.used >> latest) & 1 or prepare_page(m, page, shift, latest):
         remember(m, page, latest, cell, stamp, floor, synced)
     return True
 
 
 @inline
 def is_row(m: Machine, op: Op) -> bool:
-    addresses, width, strays = m.addresses, op.width, 0
+    addresses, width, strays = m.request.addresses, op.width, 0
     if addresses[31] - addresses[0] != 31 * width or width > 16:
         return False
     for lane in range(31):
-        strays |= addresses[lane + 1] - addresses[lane] ^ width
+        strays |= (addresses[lane + 1] - addresses[lane]) ^ width
     return not strays
 
 
 @inline
 def granule(offset: int) -> int:
-    return 1 << (offset >> GRANULE_SHIFT & 63)
+    return 1 << ((offset >> GRANULE_SHIFT) & 63)
 
 
 @inline
 def drop_ordered_reads(m: Machine) -> None:
-    if m.deferred[0].time < m.block.synced:
-        m.deferred_count = m.deferred_granules = 0
+    if m.deferred.reads[0].time < m.block.synced:
+        m.deferred.count = m.deferred.granules = 0
 
 
 @outline
 def record_deferred(m: Machine) -> None:
     """Record the reads that no barrier has ordered since, each as of its own time."""
     drop_ordered_reads(m)
-    now, warp, addresses, owners = m.now, m.warp, m.addresses, m.owners
-    m.addresses, m.owners = m.deferred_addresses, m.own_lanes
-    for number in range(m.deferred_count):
-        read = m.deferred[number]
+    now, warp, addresses, owners = m.checker.now, m.warp, m.request.addresses, m.request.owners
+    m.request.addresses, m.request.owners = m.deferred.addresses, m.deferred.owners
+    for number in range(m.deferred.count):
+        read = m.deferred.reads[number]
         warp_synced = read.warp.synced
-        m.now, m.warp, read.warp.synced = read.time, read.warp, read.warp_synced
+        m.checker.now, m.warp, read.warp.synced = read.time, read.warp, read.warp_synced
         for lane in range(32):
-            m.addresses[lane] = read.base + m.deferred_words[32 * number + lane]
+            m.request.addresses[lane] = read.base + m.deferred.words[32 * number + lane]
         check_reads(m, read.op, read.warp.registers, read.region, m.block.shared, ALL_LANES)
         read.warp.synced = warp_synced
-    m.now, m.warp, m.addresses, m.owners = now, warp, addresses, owners
-    m.deferred_count = m.deferred_granules = 0
+    m.checker.now, m.warp, m.request.addresses, m.request.owners = now, warp, addresses, owners
+    m.deferred.count = m.deferred.granules = 0
 
 
 @outline
@@ -104,28 +111,29 @@ def defer_read(m: Machine, op: Op, region: Region, base: int, words: Array[U32],
     """Put off a whole warp's read of shared memory at  base + words,  if it plainly races with nothing so far."""
     block, pages = m.block, m.block.shared.pages
     start, last = base - region.origin + smallest, base - region.origin + largest + op.width - 1
-    if not pages or op.flags & Flag.UNWATCHED or (start ^ last) >> PAGE_SHIFT:
+    spans_pages = (start ^ last) >> PAGE_SHIFT
+    if not pages or op.flags & Flag.UNWATCHED or spans_pages or not (m.shortcuts & Shortcut.DEFERRED_READS):
         return False
     page = pages[start >> PAGE_SHIFT]
     if page.shift > cell_shift(op):  # the read must refine the page, since findings count its cells
         return False
-    first_cell, last_cell = (start & PAGE_BYTES - 1) >> page.shift, (last & PAGE_BYTES - 1) >> page.shift
-    if page.used & (WRITES | ATOMICS) != LATEST_WRITE or last_cell - first_cell >= MOST_SPANNED_CELLS:
+    first_cell, last_cell = (start & (PAGE_BYTES - 1)) >> page.shift, (last & (PAGE_BYTES - 1)) >> page.shift
+    if (page.used & (WRITES | ATOMICS)) != LATEST_WRITE or last_cell - first_cell >= MOST_SPANNED_CELLS:
         return False
     writes, synced, doubts = stamps(page, 3 * Access.WRITE), block.synced << TIME_SHIFT, 0
     for cell in range(first_cell, last_cell + 1):
-        doubts |= writes[cell] - 1 | synced - 1 - writes[cell]  # negative if never written, or since the barrier
+        doubts |= (writes[cell] - 1) | (synced - 1 - writes[cell])  # negative if never written, or since the barrier
     if doubts < 0:
         return False
     drop_ordered_reads(m)
-    if m.deferred_count == MOST_DEFERRED:
+    if m.deferred.count == MOST_DEFERRED:
         record_deferred(m)
-    read = m.deferred[m.deferred_count]
+    read = m.deferred.reads[m.deferred.count]
     read.op, read.region, read.base = op, region, base
-    read.warp, read.time, read.warp_synced = m.warp, m.now, m.warp.synced
-    memcpy(cast(int, m.deferred_words) + m.deferred_count * PLANE_BYTES, words, PLANE_BYTES)
-    m.deferred_count += 1
-    m.deferred_granules |= (granule(last) << 1) - granule(start)  # within a page, they do not wrap around
+    read.warp, read.time, read.warp_synced = m.warp, m.checker.now, m.warp.synced
+    memcpy(cast(int, m.deferred.words) + m.deferred.count * PLANE_BYTES, words, PLANE_BYTES)
+    m.deferred.count += 1
+    m.deferred.granules |= (granule(last) << 1) - granule(start)  # within a page, they do not wrap around
     return True
 
 
@@ -133,9 +141,9 @@ def defer_read(m: Machine, op: Op, region: Region, base: int, words: Array[U32],
 def touches_deferred(m: Machine, region: Region, mask: int) -> bool:
     drop_ordered_reads(m)
     touched = 0
-    for lane in lanes(mask if m.deferred_count else 0):
-        touched |= granule(m.addresses[lane] - region.origin)
-    return touched & m.deferred_granules != 0
+    for lane in lanes(mask if m.deferred.count else 0):
+        touched |= granule(m.request.addresses[lane] - region.origin)
+    return (touched & m.deferred.granules) != 0
 
 
 @outline
@@ -145,9 +153,13 @@ def watch(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
         return
     if region.space == Space.SHARED and touches_deferred(m, region, mask):
         record_deferred(m)
-    if region.space == Space.GLOBAL and op != m.piece_op:
+    if region.space == Space.GLOBAL and op != m.request.piece_op:
         mask &= ~m.warp.faulted  # where they go now follows from a value that they never had
-        if mask == ALL_LANES and is_row(m, op) and watch_row(m, op, storage, m.addresses[0] - region.origin, access):
+        if (
+            mask == ALL_LANES
+            and is_row(m, op)
+            and watch_row(m, op, storage, m.request.addresses[0] - region.origin, access)
+        ):
             return
     if mask and access == Access.READ:
         check_reads(m, op, registers, region, storage, mask)

@@ -8,9 +8,10 @@ from typing import cast
 from ..native import U32, Array, below, inline, lowest, memcpy, outline
 from ..native.planes import differences, gather, greatest, least, prefetch, quarters_vary, scale, varying_bits
 from .basics import DATA, compute_addresses, generic, indexed_array, is_ready_for_stores, plane, write_item
-from .codes import ALL_LANES, LOW_WORD, PLANE_BYTES, Access, Flag, Space
+from .codes import ALL_LANES, LOW_WORD, PLANE_BYTES, Access, Flag, Shortcut, Space
+from .machine_state import Machine
 from .regions import region_of, tag_of
-from .state import Machine, Op, Region, Storage
+from .state import Op, Region, Storage
 from .tracking import track, track_run
 from .watching import defer_read, watch, watch_row
 
@@ -35,7 +36,7 @@ def note_read(m: Machine, is_shared: int) -> None:
 def has_high_words(op: Op, indices: Array[U32]) -> bool:
     """Whether some lane's index does not fit in 32 bits."""
     high = cast(Array[U32], cast(int, indices) + PLANE_BYTES)
-    return op.flags & Flag.WIDE_INDEX != 0 and greatest(high, 0) != 0
+    return (op.flags & Flag.WIDE_INDEX) != 0 and greatest(high, 0) != 0
 
 
 @inline
@@ -49,16 +50,18 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
     else:
         if varying_bits(low, 4) | varying_bits(high, 0) or (low[0] + PLANE_BYTES - 1) >> 32:
             return False
-        first = (high[0] << 32 | low[0]) + op.offset
+        first = ((high[0] << 32) | low[0]) + op.offset
     region = m.memory.hints[op.pc].region
-    if first & 3 or not below(first - region.low, region.run_starts):
+    if first & 3 or not below(first - region.low, region.run_starts) or not (m.shortcuts & Shortcut.RUNS):
         return False
     storage, offset = region.storage, first - region.origin
     words, run = plane(registers, op, DATA), cast(Array[U32], storage.host + offset)
     access = Access.WRITE if stores else Access.READ
     if storage.is_tracked and not track_run(storage, op.pc, offset, PLANE_BYTES, access):
         return False
-    is_next = stores and offset == storage.copied and storage.in_place
+    is_next = (
+        stores and offset == storage.copied and storage.in_place and (m.shortcuts & Shortcut.SAVING_IN_PASSING) != 0
+    )
     if is_next:  # an array filled in order is copied on the way
         memcpy(storage.spare + offset, run, PLANE_BYTES)
         prefetch(storage.spare + offset + PREFETCH_BYTES)
@@ -70,7 +73,8 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
             watch_lanes(m, op, registers, region, storage, access)
         if not stores:
             note_read(m, False)
-    prefetch(storage.host + offset + PREFETCH_BYTES)
+    if m.shortcuts & Shortcut.PREFETCHING:
+        prefetch(storage.host + offset + PREFETCH_BYTES)
     if stores:
         m.changes += is_next or differences(run, words) != 0
         memcpy(run, words, PLANE_BYTES)
@@ -84,11 +88,11 @@ def serve_tile(m: Machine, op: Op, registers: Array[U32]) -> bool:
     """Each quarter of the warp reads one word of shared memory, or each reads eight neighbouring words."""
     low = plane(registers, op, 0)
     is_broadcast = low[0] == low[1]
-    if quarters_vary(low, 0) if is_broadcast else quarters_vary(low, 4):
+    if not (m.shortcuts & Shortcut.TILES) or (quarters_vary(low, 0) if is_broadcast else quarters_vary(low, 4)):
         return False
     a, b, c, d = low[0], low[8], low[16], low[24]
     smallest, largest = min(min(a, b), min(c, d)), max(max(a, b), max(c, d)) + (0 if is_broadcast else 28)
-    first = generic(smallest + op.offset & LOW_WORD)
+    first = generic((smallest + op.offset) & LOW_WORD)
     region, base = m.memory.tagged[tag_of(first)], first - smallest
     if (a | b | c | d | first) & 3 or largest >> 32 or region.space != Space.SHARED:
         return False
@@ -119,21 +123,21 @@ def serve_scattered(m: Machine, op: Op, registers: Array[U32], stores: int) -> b
         scale(low, indices, width)
         first = indexed_array(op, registers) + low[0]
     elif is_shared:
-        first = generic(low[0] + op.offset & LOW_WORD)
+        first = generic((low[0] + op.offset) & LOW_WORD)
     else:
         high = plane(registers, op, 1)
         if varying_bits(high, 0):
             return False
-        first = (high[0] << 32 | low[0]) + op.offset
+        first = ((high[0] << 32) | low[0]) + op.offset
     region = region_of(m, op.pc, first)
     starts = min(region.size, 1 << 30) - width + 1  # how many offsets an access may start at
-    if region.space != op.space or not 0 <= first - region.low < starts or first & width - 1:
+    if region.space != op.space or not 0 <= first - region.low < starts or first & (width - 1):
         return False
     storage = m.block.shared if is_shared else region.storage
-    if storage.present or stores and not is_ready_for_stores(storage):
+    if storage.present or (stores and not is_ready_for_stores(storage)):
         return False
     # The lanes differ only in their low words. None may have wrapped around.
-    if varying_bits(low, 0) & (width - 1 | 1 << 31) or greatest(low, first - region.low - low[0]) >= starts:
+    if varying_bits(low, 0) & ((width - 1) | (1 << 31)) or greatest(low, first - region.low - low[0]) >= starts:
         return False
 
     if storage.is_tracked:

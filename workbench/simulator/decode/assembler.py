@@ -14,7 +14,7 @@ from .program import Origin, Preset
 from .special_registers import BLOCK_INDEX, CLOCKS, is_special
 
 if TYPE_CHECKING:
-    from ..warp import Warp
+    from ..warp import WarpView
 
 _FLOAT_FORMATS = {"f16": "<e", "f32": "<f", "f64": "<d"}
 _NEGATED_PLANES = range(SPARE_PLANE + 16, codes.FIXED_PLANES)
@@ -58,7 +58,7 @@ class Assembler:
         self.operands: list[int] = []
         self.origins: list[Origin] = []
         self.forms: dict[int, arithmetic.Form] = {}
-        self.python_ops: dict[int, Callable[[Warp], None]] = {}
+        self.python_ops: dict[int, Callable[[WarpView], None]] = {}
         self.jump_targets: set[int] = set()
         self.presets: list[Preset] = []
         self.function_addresses = function_addresses
@@ -111,7 +111,7 @@ class Assembler:
         self.forms[self.emit(OpKind.ARITHMETIC, planes)] = form
 
     def python(
-        self, operation: Callable[["Warp"], None], kind: OpKind = OpKind.PYTHON, *planes: int, **fields: int
+        self, operation: Callable[["WarpView"], None], kind: OpKind = OpKind.PYTHON, *planes: int, **fields: int
     ) -> None:
         self.python_ops[self.emit(kind, planes, (), **fields)] = operation
 
@@ -126,7 +126,7 @@ class Assembler:
         return self._preset_planes[words]
 
     def constant(self, value: int, planes: int = 1) -> int:
-        return self.preset(*(value >> 32 * word & LOW_WORD for word in range(planes))) if value else ZERO_PLANE
+        return self.preset(*((value >> (32 * word)) & LOW_WORD for word in range(planes))) if value else ZERO_PLANE
 
     def source(self, operand: Operand, type_name: str) -> int:
         """The first plane of a value to read."""

@@ -8,17 +8,17 @@ import numpy as np
 from ...errors import CompileError, Unsupported
 from ...ptx.syntax import Function, Instruction, Module, Operand, Register, Symbol
 from .. import arithmetic, runtime
-from ..core.codes import FIXED_PLANES, MOST_OPS, Flag, OpKind, Space
+from ..core.codes import FIXED_PLANES, MOST_OPS, Flag, OpKind, Shortcut, Space
 from ..core.state import Callee, Op
 from ..memory.addresses import Place, as_one_array, pack, round_up, shared_places, symbols_in
 from ..native.language import as_dtype
-from ..warp import Warp
+from ..warp import WarpView
 from .assembler import Assembler, NotImplementedHere
 from .flow import BasicBlock, lay_out
 from .frames import Frame, frame_of, passed_offsets, with_own_bounds
 from .idioms import leaks_shared_address, read_by, recognise
 from .instructions import assemble
-from .program import Program
+from .program import DecodedKernel
 from .speculation import deferred_checks
 from .trimming import Trimmer
 
@@ -69,10 +69,15 @@ def _may_recurse(graph: Mapping[str, list[Function]], name: str) -> bool:
 
 
 def decode(
-    module: Module, entry: str, source_name: str | None, variables: dict[str, Place], addresses: Mapping[str, int]
-) -> Program:
+    module: Module,
+    entry: str,
+    source_name: str | None,
+    variables: dict[str, Place],
+    addresses: Mapping[str, int],
+    shortcuts: Shortcut,
+) -> DecodedKernel:
     try:
-        return _Decoder(module, entry, source_name, addresses).decode(variables)
+        return _Decoder(module, entry, source_name, addresses).decode(variables, shortcuts)
     except RecursionError:
         raise Unsupported("This kernel's loops or calls are nested too deeply for the simulator.") from None
 
@@ -92,7 +97,7 @@ class _Decoder:
         self.frame_size = max(frame.size for frame in self.frames.values())
         self.out = Assembler(self.plane_count, addresses)
 
-    def decode(self, variables: dict[str, Place]) -> Program:
+    def decode(self, variables: dict[str, Place], shortcuts: Shortcut) -> DecodedKernel:
         module, out = self.module, self.out
         if any(size > 1 for size in self.kernel.directives.get("reqnctapercluster", ())):
             raise Unsupported("This kernel asks for thread block clusters, which the simulator does not have.")
@@ -112,7 +117,7 @@ class _Decoder:
             out.is_kernel, out.registers = function.is_entry, frame.registers
             out.places = variables | shared | (parameters if function.is_entry else {}) | frame.places
             if function.is_entry:
-                trimmer = Trimmer(out, function)
+                trimmer = Trimmer(out, function, shortcuts)
                 out.registers = frame.registers | trimmer.aliases
                 self.function(function, frame)
                 trimmer.trim()
@@ -128,7 +133,7 @@ class _Decoder:
         operands = np.array(out.operands + [0], np.uint32)
         absent = (0,) * len(Callee.__annotations__)
         table = [absent if each.is_entry else callees.get(each.name, absent) for each in module.functions.values()]
-        return Program(
+        return DecodedKernel(
             self.link(operands), operands, out.origins, out.python_ops, registers, symbols,
             entry=callees[self.kernel.name][0], callees=np.array(table, as_dtype(Callee)),
             plane_count=self.plane_count + len(out.presets), presets=out.presets,
@@ -250,7 +255,7 @@ def _check_size(count: int) -> None:
         raise Unsupported(f"This kernel has {count:,} instructions; the simulator holds {MOST_OPS:,}.")
 
 
-def _refuse(warp: Warp) -> NoReturn:
+def _refuse(warp: WarpView) -> NoReturn:
     instruction, lines, _ = warp.origin
     where = f"line {lines[0]}" if lines else f"PTX line {instruction.ptx_line}"
     special = [name for name in symbols_in(instruction.operands) if name[0] == "%" or instruction.name == "call"]

@@ -13,7 +13,7 @@ from ..memory.addresses import Place
 from .provenance import UNKNOWN, find_sources
 
 if TYPE_CHECKING:
-    from ..warp import Warp
+    from ..warp import WarpView
 
 
 class Origin(NamedTuple):
@@ -37,11 +37,11 @@ Preset = int | str | ParameterPreset
 
 
 @dataclass
-class Program:
+class DecodedKernel:
     code: np.ndarray  # of core.state.Op
     operands: np.ndarray  # what the ops point into
     origins: list[Origin]
-    python_ops: dict[int, Callable[["Warp"], None]]
+    python_ops: dict[int, Callable[["WarpView"], None]]
     register_planes: dict[int, dict[str, int]]  # for each Python op, the first plane of each register
     symbols: dict[int, dict[str, Place]]  # and the variables that it can name
     entry: int

@@ -23,7 +23,7 @@ class Threads(NamedTuple):
 
     @property
     def bit(self) -> np.ndarray:
-        return 1 << self.number % 32
+        return 1 << (self.number % 32)
 
 
 _Value = Callable[[Threads], np.ndarray | int]

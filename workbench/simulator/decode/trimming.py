@@ -10,19 +10,15 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ...ptx.syntax import Address, Function, Instruction, Register, Symbol
-from ..core.codes import BLOCK_INDEX_PLANE, PLANE_BYTES, SINK_PLANE, Flag, OpKind, Space
+from ..core.codes import BLOCK_INDEX_PLANE, PLANE_BYTES, SINK_PLANE, Flag, OpKind, Shortcut, Space
 from ..memory.addresses import symbols_in
 from .assembler import Assembler
 from .idioms import read_by, registers_in, written_by
 from .special_registers import BLOCK_INDEX
 
 _CHANGING_PLANES = range(BLOCK_INDEX_PLANE * PLANE_BYTES, SINK_PLANE * PLANE_BYTES)  # blockIdx, the frame, the carry
-_MAY_STEP_OVER = (
-    OpKind.ARITHMETIC,
-    OpKind.LOAD,
-    OpKind.STORE,
-    OpKind.JUMP,
-)  # after any other op, lanes may be waiting to join
+# After any other kind of op, lanes may be waiting to join.
+_MAY_STEP_OVER = (OpKind.ARITHMETIC, OpKind.LOAD, OpKind.STORE, OpKind.JUMP)
 _SCALINGS = {"mul.wide.u32": Flag(0), "mul.wide.s32": Flag.SIGNED_INDEX, "shl.b64": Flag.WIDE_INDEX}
 
 
@@ -34,13 +30,14 @@ class _Assembled(NamedTuple):
 class Trimmer:
     """Made before a kernel is assembled, since that must use its `aliases`."""
 
-    def __init__(self, out: Assembler, kernel: Function) -> None:
+    def __init__(self, out: Assembler, kernel: Function, shortcuts: Shortcut) -> None:
         self._out, self._first_op = out, len(out.ops)
+        self._folds = Shortcut.FOLDING in shortcuts
         self._trimmed: set[int] = set()
         self._uniform: set[str] = set()  # hoisted registers that are the same in every thread
         self._readers = Counter(name for each in kernel.instructions for name in read_by(each))
         writers = Counter(name for each in kernel.instructions for name in written_by(each))
-        self._set_once = {name for name, count in writers.items() if count == 1}
+        self._set_once = {name for name, count in writers.items() if count == 1 and Shortcut.HOISTING in shortcuts}
         self.aliases: dict[str, int] = {}  # a register that only copies a part of blockIdx shares its plane
         for instruction in kernel.instructions:
             match instruction:
@@ -60,10 +57,11 @@ class Trimmer:
             results = written_by(each.instruction)
             writers |= dict.fromkeys(results, each)
             if ops[pcs[0]]["flags"] & Flag.USUAL:
-                self._fold_index(each, writers)
+                if self._folds:
+                    self._fold_index(each, writers)
             elif not results.isdisjoint(self.aliases):
                 self._trimmed.update(pcs)
-            elif results <= self._set_once and read_by(each.instruction) <= hoisted and self._hoist(each):
+            elif results and results <= self._set_once and read_by(each.instruction) <= hoisted and self._hoist(each):
                 hoisted |= results
         for pc in sorted(self._trimmed, reverse=True):
             ops[pc]["invert"] = 0

@@ -182,7 +182,7 @@ class AddressSpace:
         for _ in range(WINDOW_COUNT):
             window, self._turn = self._turn, (self._turn + 1) % WINDOW_COUNT
             start = self._used[window]
-            if start + size < 1 << WINDOW_SHIFT:
+            if start + size < (1 << WINDOW_SHIFT):
                 self._used[window] += round_up(size, GAP) + GAP
                 return FIRST_ADDRESS + (window << WINDOW_SHIFT) + start
         raise LaunchError(f"The simulator has no addresses left for an array of {size:,} bytes.")

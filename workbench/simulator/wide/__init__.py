@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from ...ptx.syntax import Instruction
 from . import bulk_copies, matrix_moves, mma, tensor_copies, wgmma, wmma
-from .forms import Form, Operation, UnknownForm
+from .forms import Operation, Remainder, UnknownForm
 
 # The first prefix that matches an opcode wins.
-_FAMILIES: dict[str, Callable[[Form], Operation]] = {
+_FAMILIES: dict[str, Callable[[Remainder], Operation]] = {
     "ldmatrix.": matrix_moves.load,
     "stmatrix.": matrix_moves.store,
     "movmatrix.": matrix_moves.transpose,
@@ -27,7 +27,7 @@ def prepare(instruction: Instruction) -> Operation | None:
     """The function that runs `instruction` on a warp, or None if any part of it is not implemented."""
     for prefix, build in _FAMILIES.items():
         if instruction.opcode.startswith(prefix):
-            form = Form(instruction.opcode.removeprefix(prefix).split("."), instruction.operands)
+            form = Remainder(instruction.opcode.removeprefix(prefix).split("."), instruction.operands)
             try:
                 operation = build(form)
             except UnknownForm:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..tma_descriptors import CHUNK
-from ..warp import Warp
-from .forms import Form, Operation, require
+from ..warp import WarpView
+from .forms import Operation, Remainder, require
 from .reductions import DTYPES, OPERATIONS, Reduction
 
 _SPACES = {"global": "global", "shared::cta": "shared", "shared::cluster": "shared"}
@@ -16,18 +16,18 @@ _MOST_SHARED_BYTES = 228 * 1024
 class Route:
     """Which way a copy goes, and how it says that it has finished."""
 
-    def __init__(self, form: Form) -> None:
+    def __init__(self, form: Remainder) -> None:
         self.target, self.source = _SPACES[form.one_of(_SPACES)], _SPACES[form.one_of(_SPACES)]
         require(self.target != self.source)  # shared to shared needs a cluster
         self.to_shared = self.target == "shared"
         form.one_of(["mbarrier::complete_tx::bytes" if self.to_shared else "bulk_group"])
         form.optional("L2::cache_hint")
 
-    def for_each_lane(self, form: Form, copy: Callable[[Warp, int], int | None]) -> Operation:
+    def for_each_lane(self, form: Remainder, copy: Callable[[WarpView, int], int | None]) -> Operation:
         """`copy` does one lane's copy and returns its size, or None after a fault."""
         barrier = form.address() if self.to_shared else None
 
-        def run(warp: Warp) -> None:
+        def run(warp: WarpView) -> None:
             for lane in warp.lanes.tolist():
                 size = copy(warp, lane)
                 if barrier is None:
@@ -40,24 +40,24 @@ class Route:
         return run
 
 
-def deliver(warp: Warp, lane: int, targets: np.ndarray, data: np.ndarray, reduction: Reduction | None) -> None:
+def deliver(warp: WarpView, lane: int, targets: np.ndarray, data: np.ndarray, reduction: Reduction | None) -> None:
     if reduction:
         data = reduction(warp.load(targets, data.shape[1], lane), data)
     warp.store(targets, data, lane)
 
 
-def reduce(form: Form) -> Operation:
+def reduce(form: Remainder) -> Operation:
     reduction = Reduction(form.one_of(OPERATIONS), np.dtype(DTYPES[form.one_of(DTYPES)]).name)
     require(reduction.dtype in reduction.allowed_dtypes)
     form.optional("noftz")
     return copy(form, reduction)
 
 
-def copy(form: Form, reduction: Reduction | None = None) -> Operation:
+def copy(form: Remainder, reduction: Reduction | None = None) -> Operation:
     route = Route(form)
     target_operand, source_operand, size_operand = form.address(), form.address(), form.operand()
 
-    def copy_bytes(warp: Warp, lane: int) -> int | None:
+    def copy_bytes(warp: WarpView, lane: int) -> int | None:
         target = warp.address(target_operand, route.target)[lane]
         source = warp.address(source_operand, route.source)[lane]
         size = int(warp.read(size_operand)[lane])

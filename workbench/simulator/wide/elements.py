@@ -30,7 +30,7 @@ class Element:
         data: np.ndarray = np.ascontiguousarray(raw).view(np.uint8)
         if self.bits < 8:  # lift each field to the top of its byte, then shift it down with its sign
             lifted = data[..., None] << np.arange(8 - self.bits, -1, -self.bits, dtype=np.uint8)
-            data = (lifted.view(self.dtype) >> 8 - self.bits).reshape(*data.shape[:-1], -1)
+            data = (lifted.view(self.dtype) >> (8 - self.bits)).reshape(*data.shape[:-1], -1)
         elif self.name == "tf32":
             data = data.view(np.uint32) & np.uint32(0xFFFFE000)
         with np.errstate(invalid="ignore"):

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias
 
 from ...ptx.syntax import Address, Operand
-from ..warp import Warp
+from ..warp import WarpView
 
-Operation: TypeAlias = Callable[[Warp], None]
+Operation: TypeAlias = Callable[[WarpView], None]
 Shape: TypeAlias = tuple[int, int, int]  # m, n, k
 
 
@@ -20,7 +20,7 @@ def require(condition: object) -> None:
         raise UnknownForm
 
 
-class Form:
+class Remainder:
     """What is left of an instruction. Each method takes a part away, so that a modifier nobody knows stays behind."""
 
     def __init__(self, modifiers: Sequence[str], operands: Sequence[Operand]) -> None:

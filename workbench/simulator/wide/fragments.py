@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from ...ptx.syntax import Operand
-from ..warp import Warp
+from ..warp import WarpView
 from .elements import Element
 
 LANES = np.arange(32)
@@ -35,13 +35,13 @@ class Fragment:
     def register_count(self) -> int:
         return self.places.shape[1] // self.element.per_register
 
-    def read(self, warp: Warp, registers: tuple[Operand, ...]) -> np.ndarray:
+    def read(self, warp: WarpView, registers: tuple[Operand, ...]) -> np.ndarray:
         matrix = np.empty(self.places.size)
         words: np.ndarray = warp.read(registers[: self.register_count]).astype(self.element.word, copy=False)
         matrix[self.places] = self.element.unpack(words.T)
         return matrix.reshape(self.shape)
 
-    def write(self, warp: Warp, registers: tuple[Operand, ...], matrix: np.ndarray) -> None:
+    def write(self, warp: WarpView, registers: tuple[Operand, ...], matrix: np.ndarray) -> None:
         """`matrix` already has the element's dtype."""
         warp.write(registers, matrix.take(self.places).view(self.element.word).T)
 

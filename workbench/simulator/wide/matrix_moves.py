@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ..warp import Warp
-from .forms import Form, Operation
+from ..warp import WarpView
+from .forms import Operation, Remainder
 from .fragments import LANES
 
 _ROW_BYTES = 16
 _COUNTS = {"x1": 1, "x2": 2, "x4": 4}
 
 
-def _transposer(form: Form) -> tuple[int, int, int]:
+def _transposer(form: Remainder) -> tuple[int, int, int]:
     """Take the modifiers that all three share; return the order of the axes of [matrix, row, column]."""
     form.one_of(["m8n8"])
     form.one_of(["b16"])
@@ -22,32 +22,32 @@ def _rearranged(data: np.ndarray, axes: tuple[int, int, int]) -> np.ndarray:
     return data.view(np.uint16).reshape(-1, 8, 8).transpose(axes).reshape(-1)
 
 
-def load(form: Form) -> Operation:
+def load(form: Remainder) -> Operation:
     axes, count, space = _transposer(form), _COUNTS[form.one_of(_COUNTS)], form.space()
     registers, address, lanes = form.vector(count), form.address(), LANES[: 8 * count]
 
-    def run(warp: Warp) -> None:
+    def run(warp: WarpView) -> None:
         rows = warp.load(warp.address(address, space)[lanes], _ROW_BYTES, lanes)
         warp.write(registers, _rearranged(rows, axes).view(np.uint32).reshape(count, 32))
 
     return run
 
 
-def store(form: Form) -> Operation:
+def store(form: Remainder) -> Operation:
     axes, count, space = _transposer(form), _COUNTS[form.one_of(_COUNTS)], form.space()
     address, registers, lanes = form.address(), form.vector(count), LANES[: 8 * count]
 
-    def run(warp: Warp) -> None:
+    def run(warp: WarpView) -> None:
         rows = _rearranged(warp.read(registers).astype(np.uint32), axes).view(np.uint8).reshape(-1, _ROW_BYTES)
         warp.store(warp.address(address, space)[lanes], rows, lanes)
 
     return run
 
 
-def transpose(form: Form) -> Operation:
+def transpose(form: Remainder) -> Operation:
     axes, target, source = _transposer(form), form.operand(), form.operand()
 
-    def run(warp: Warp) -> None:
+    def run(warp: WarpView) -> None:
         warp.write(target, _rearranged(warp.read(source).astype(np.uint32), axes).view(np.uint32))
 
     return run

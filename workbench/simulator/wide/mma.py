@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from ..warp import Warp
+from ..warp import WarpView
 from .elements import ACCUMULATORS, ELEMENTS, Element, canonical_nans
-from .forms import Form, Operation, require
+from .forms import Operation, Remainder, require
 from .fragments import LANES, Fragment, accumulator, factor
 from .products import Product
 
 LAYOUTS = ("row", "col")
 
 
-def product_of(form: Form, a: Element, b: Element, d: Element) -> Product:
+def product_of(form: Remainder, a: Element, b: Element, d: Element) -> Product:
     """Take the modifiers that affect arithmetic."""
     require(d.name in ACCUMULATORS and a.is_float == b.is_float == d.is_float)
     if a.name == "b1":
@@ -26,20 +26,20 @@ def product_of(form: Form, a: Element, b: Element, d: Element) -> Product:
 
 
 def in_registers(
-    form: Form, product: Callable[..., np.ndarray], fragments: Sequence[Fragment], counts: Sequence[int] = ()
+    form: Remainder, product: Callable[..., np.ndarray], fragments: Sequence[Fragment], counts: Sequence[int] = ()
 ) -> Operation:
     """D = product(A, B, C), given their fragments in that order, and their register counts if some are spare."""
     result, *inputs = fragments
     target, *sources = map(form.vector, counts or [fragment.register_count for fragment in fragments])
 
-    def run(warp: Warp) -> None:
+    def run(warp: WarpView) -> None:
         matrices = [fragment.read(warp, registers) for fragment, registers in zip(inputs, sources)]
         result.write(warp, target, product(*matrices))
 
     return run
 
 
-def multiply(form: Form) -> Operation:
+def multiply(form: Remainder) -> Operation:
     m, n, k = form.shape()
     layouts = form.one_of(LAYOUTS), form.one_of(LAYOUTS)
     d, a, b, c = (ELEMENTS[form.one_of(ELEMENTS)] for _ in range(4))
@@ -62,7 +62,7 @@ def _through_halves(d: Element, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> 
         return canonical_nans((total + c).astype(d.dtype))
 
 
-def _quad_pairs(form: Form, product: Product, layouts: tuple[str, str], c: Element) -> Operation:
+def _quad_pairs(form: Remainder, product: Product, layouts: tuple[str, str], c: Element) -> Operation:
     """Volta's m8n8k4: lanes 0-3 and 16-19 compute one product, and so on, four in all."""
     lane = LANES[:, None]
     pair, member, upper = lane // 4 % 4, lane % 4, lane // 16 * 4

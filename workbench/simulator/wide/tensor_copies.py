@@ -8,9 +8,9 @@ import numpy as np
 
 from ...errors import Unsupported
 from ..tma_descriptors import ADDRESS_BYTES, CHUNK, SIZE, Descriptor, swizzled
-from ..warp import Warp
+from ..warp import WarpView
 from .bulk_copies import Route, deliver
-from .forms import Form, Operation, require
+from .forms import Operation, Remainder, require
 from .reductions import OPERATIONS, Reduction
 
 _RANKS = {f"{rank}d": rank for rank in range(1, 6)}
@@ -34,18 +34,18 @@ _UNREADABLE = (
 )
 
 
-def reduce(form: Form) -> Operation:
+def reduce(form: Remainder) -> Operation:
     return copy(form, form.one_of(OPERATIONS))
 
 
-def copy(form: Form, operation: str | None = None) -> Operation:
+def copy(form: Remainder, operation: str | None = None) -> Operation:
     rank, route = _RANKS[form.one_of(_RANKS)], Route(form)
     form.optional("tile")
     tile_operand, map_operand = (form.address(), form.address())[:: 1 if route.to_shared else -1]
     require(len(map_operand.coordinates) == rank)
     what = f"the {'destination' if route.to_shared else 'source'} of a tensor copy"
 
-    def copy_box(warp: Warp, lane: int) -> int | None:
+    def copy_box(warp: WarpView, lane: int) -> int | None:
         tile = int(warp.address(tile_operand, "shared")[lane])
         corner = tuple(int(warp.read(c).astype(np.int32)[lane]) for c in reversed(map_operand.coordinates))
         found = _read_map(warp, lane, int(warp.address(map_operand, "generic")[lane]))
@@ -77,7 +77,7 @@ def copy(form: Form, operation: str | None = None) -> Operation:
     return route.for_each_lane(form, copy_box)
 
 
-def _read_map(warp: Warp, lane: int, address: int) -> tuple[int, Descriptor] | None:
+def _read_map(warp: WarpView, lane: int, address: int) -> tuple[int, Descriptor] | None:
     """The address of a map's array, and its description; None after reporting what is wrong with it."""
     data = warp.peek(address, SIZE)
     if data is None:
@@ -123,7 +123,7 @@ def _misuse(
     return None
 
 
-def _check_tile(warp: Warp, lane: int, tile: int, descriptor: Descriptor, what: str) -> bool:
+def _check_tile(warp: WarpView, lane: int, tile: int, descriptor: Descriptor, what: str) -> bool:
     """Whether the box can lie at this shared address. If not, that has been reported."""
     period = 8 * descriptor.swizzle or _TILE_ALIGNMENT  # a tile that starts with its swizzle's pattern relies on that
     if not warp.require_alignment(lane, tile, _TILE_ALIGNMENT if tile % period else period, what):
@@ -140,7 +140,7 @@ def _check_tile(warp: Warp, lane: int, tile: int, descriptor: Descriptor, what: 
     return True
 
 
-def _note_overrun(warp: Warp, array: int, descriptor: Descriptor, corner: tuple[int, ...]) -> None:
+def _note_overrun(warp: WarpView, array: int, descriptor: Descriptor, corner: tuple[int, ...]) -> None:
     extra = -descriptor.shape[-1] * descriptor.itemsize % CHUNK
     if extra and corner[-1] < descriptor.shape[-1] < corner[-1] + descriptor.box[-1]:
         text = (
@@ -150,7 +150,7 @@ def _note_overrun(warp: Warp, array: int, descriptor: Descriptor, corner: tuple[
         warp.note(text, array)
 
 
-def _overflow(warp: Warp, tile: int, descriptor: Descriptor) -> str | None:
+def _overflow(warp: WarpView, tile: int, descriptor: Descriptor) -> str | None:
     """What to say if the box runs off the end of a static shared array. Any other overrun is left to the access."""
     place = warp.memory.place_of(tile)
     if not place or place.is_dynamic or not place.address <= tile < place.address + place.size:

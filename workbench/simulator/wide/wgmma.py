@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from ..tma_descriptors import CHUNK, swizzled
-from ..warp import Warp
+from ..warp import WarpView
 from .elements import ACCUMULATORS, ELEMENTS, Element
-from .forms import Form, Operation, require
+from .forms import Operation, Remainder, require
 from .fragments import accumulator, factor
 from .products import Product
 
@@ -16,7 +16,7 @@ _SWIZZLES = (0, 128, 64, 32)  # by a matrix descriptor's top two bits
 _FP8_FRACTION_BITS = 13
 
 
-def multiply(form: Form) -> Operation:
+def multiply(form: Remainder) -> Operation:
     m, n, k = form.shape()
     d, a, b = (ELEMENTS[form.one_of(ELEMENTS)] for _ in range(3))
     require(m == 64 and 0 < n <= 256 and n % 8 == 0 and a.bits == b.bits >= 8 and k * a.bits == 256)
@@ -36,7 +36,7 @@ def multiply(form: Form) -> Operation:
     a_transposed = a.bits == 16 and not a_in_registers and bool(form.operand())
     b_transposed = a.bits == 16 and bool(form.operand())
 
-    def run(warp: Warp) -> None:
+    def run(warp: WarpView) -> None:
         if a_in_registers:
             left = a_fragment.read(warp, a_registers)
         else:
@@ -49,7 +49,7 @@ def multiply(form: Form) -> Operation:
     return run
 
 
-def _shared_matrix(warp: Warp, descriptor: int, element: Element, rows: range, transposed: bool) -> np.ndarray:
+def _shared_matrix(warp: WarpView, descriptor: int, element: Element, rows: range, transposed: bool) -> np.ndarray:
     """Some rows of A, or of B's transpose, with k along each."""
     addresses = warp.shared_address(_chunk_offsets(descriptor, rows, transposed))
     values = element.unpack(warp.load(addresses, CHUNK, 0))
@@ -61,8 +61,8 @@ def _shared_matrix(warp: Warp, descriptor: int, element: Element, rows: range, t
 @lru_cache(maxsize=512)
 def _chunk_offsets(descriptor: int, rows: range, transposed: bool) -> np.ndarray:
     """Where a matrix descriptor puts each 16-byte chunk: [half of k, row], or if transposed [eight rows, k]."""
-    start, leading, stride = ((descriptor >> shift & 0x3FFF) * CHUNK for shift in (0, 16, 32))
-    swizzle, base = _SWIZZLES[descriptor >> 62], descriptor >> 49 & 7
+    start, leading, stride = (((descriptor >> shift) & 0x3FFF) * CHUNK for shift in (0, 16, 32))
+    swizzle, base = _SWIZZLES[descriptor >> 62], (descriptor >> 49) & 7
     width = swizzle or CHUNK  # eight lines of this many bytes lie together
     if transposed:
         lines, along = np.arange(16), np.array(rows[::8])[:, None] * 2

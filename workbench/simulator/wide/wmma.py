@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 from ...ptx.syntax import Address, Operand
-from ..warp import Warp
+from ..warp import WarpView
 from .elements import ACCUMULATORS, ELEMENTS, Element
-from .forms import Form, Operation, Shape, require
+from .forms import Operation, Remainder, Shape, require
 from .fragments import LANES, Fragment, accumulator, factor
 from .mma import LAYOUTS, in_registers, product_of
 from .products import Product
@@ -39,7 +39,7 @@ def _register_count(role: str, fragment: Fragment) -> int:
     return 8 if role in "ab" and fragment.element.name == "f16" else fragment.register_count
 
 
-def multiply(form: Form) -> Operation:
+def multiply(form: Remainder) -> Operation:
     shape = form.shape()
     for _ in "ab":  # a fragment is the same whichever way its matrix lay in memory
         form.one_of(LAYOUTS)
@@ -64,7 +64,7 @@ def _in_two_steps(product: Product, a: np.ndarray, b: np.ndarray, c: np.ndarray)
 class _Transfer:
     """A fragment's place in memory, as the pieces that each lane moves: [piece, lane], in register order."""
 
-    def __init__(self, form: Form, role: str) -> None:
+    def __init__(self, form: Remainder, role: str) -> None:
         shape, layout, self.space = form.shape(), form.one_of(LAYOUTS), form.space()
         self.fragment = fragment = _fragment(role, shape, ELEMENTS[form.one_of(ELEMENTS)])
         self.bits = fragment.element.bits
@@ -82,7 +82,7 @@ class _Transfer:
         by_ldmatrix = self.space == "shared" and role in "ab" and (self.bits == 16 or (self.bits < 16 and run > 1))
         self.alignment = 16 if by_ldmatrix else max(self.size, 4 if self.bits == 16 else 1)
 
-    def addresses(self, warp: Warp, address: Address, stride: Operand) -> np.ndarray | None:
+    def addresses(self, warp: WarpView, address: Address, stride: Operand) -> np.ndarray | None:
         """None after reporting that they are misaligned."""
         starts, elements = warp.address(address, self.space), int(warp.read(stride).astype(np.int32)[0])
         line_bytes = elements * self.bits // 8
@@ -98,13 +98,13 @@ class _Transfer:
         return (starts + (self.lines * line_bytes + self.offsets).astype(np.uint64)).ravel()
 
 
-def load(form: Form) -> Operation:
+def load(form: Remainder) -> Operation:
     transfer = _Transfer(form, form.one_of(["a", "b", "c"]))
     registers, address = form.vector(transfer.register_count), form.address()
     stride = form.operand() if form.operands else transfer.default_stride
     repeated = np.arange(len(registers)) % transfer.fragment.register_count
 
-    def run(warp: Warp) -> None:
+    def run(warp: WarpView) -> None:
         if (addresses := transfer.addresses(warp, address, stride)) is None:
             return
         pieces = warp.load(addresses, transfer.size, transfer.lanes)
@@ -115,12 +115,12 @@ def load(form: Form) -> Operation:
     return run
 
 
-def store(form: Form) -> Operation:
+def store(form: Remainder) -> Operation:
     transfer = _Transfer(form, form.one_of(["d"]))
     address, registers = form.address(), form.vector(transfer.register_count)
     stride = form.operand() if form.operands else transfer.default_stride
 
-    def run(warp: Warp) -> None:
+    def run(warp: WarpView) -> None:
         if (addresses := transfer.addresses(warp, address, stride)) is None:
             return
         by_lane = np.ascontiguousarray(warp.read(registers).T, transfer.fragment.element.word).view(np.uint8)

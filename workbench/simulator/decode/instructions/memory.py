@@ -45,7 +45,7 @@ class _Shape:
         base, offset = self.out.address(address, self.space)
         fields |= {"width": self.count * self.size, "item": min(self.size, 4)}
         flags |= self.flags | (Flag.SIGNED if self.type[0] == "s" else 0)
-        is_plain = not flags & (Flag.VOLATILE | Flag.ATOMIC) and self.space in (Space.GLOBAL, Space.SHARED)
+        is_plain = not (flags & (Flag.VOLATILE | Flag.ATOMIC)) and self.space in (Space.GLOBAL, Space.SHARED)
         overwrites_address = kind == OpKind.LOAD and base[0] in planes
         flags |= Flag.USUAL if is_plain and self.size >= 4 and not overwrites_address else 0
         flags |= Flag.ONE_WORD if flags & Flag.USUAL and fields["width"] == 4 else 0
@@ -62,7 +62,7 @@ def load(out: Assembler, words: Words) -> None:
     if start is None:
         kept = [not (isinstance(element, Register) and element.name in out.unread) for element in elements]
         kept = kept if any(kept) else [True]
-        unused = sum((2**shape.size - 1) << number * shape.size for number, is_kept in enumerate(kept) if not is_kept)
+        unused = sum((2**shape.size - 1) << (number * shape.size) for number, is_kept in enumerate(kept) if not is_kept)
         shape.emit(
             OpKind.LOAD, address, shape.words_of(targets), unused=unused, overhang=kept[::-1].index(True) * shape.size
         )
@@ -148,10 +148,10 @@ def convert_address(out: Assembler, words: Words) -> None:
     elif is_to_space:
         out.compute("cvt.u64.u32", target, source)
     else:
-        window = out.constant((codes.SHARED_TAGS << TAG_SHIFT | BIAS) >> 32)
+        window = out.constant(((codes.SHARED_TAGS << TAG_SHIFT) | BIAS) >> 32)
         out.compute("mov.b32", target, source)
         out.compute("shr.u32", target + 1, source, out.constant(24))
-        out.compute("mad.lo.s32", target + 1, target + 1, out.constant(1 << TAG_SHIFT - 32), window)
+        out.compute("mad.lo.s32", target + 1, target + 1, out.constant(1 << (TAG_SHIFT - 32)), window)
 
 
 @instruction("isspacep")

@@ -1,0 +1,167 @@
+"""The machine: all the state of a running launch, with a record for each concern."""
+
+from __future__ import annotations
+
+from ..native import U32, Array, Embedded, Struct
+from .state import (
+    Block,
+    Callee,
+    Deferred,
+    EventRecord,
+    Logged,
+    Memory,
+    Node,
+    Op,
+    Release,
+    Tally,
+    TapeRecord,
+    Traffic,
+    Turn,
+    Warp,
+)
+
+
+class KernelCode(Struct):
+    """The decoded kernel, and what each of its threads needs. The core only reads it."""
+
+    code: Array[Op]
+    entry: int
+    code_size: int  # in ops; the kernel's own come last
+    callees: Array[Callee]
+    callee_count: int
+    plane_count: int
+    preset: int  # the last planes of each warp: literals, parameters and special registers
+    preset_bytes: int
+    frame_size: int
+    shared_size: int
+    has_shared: int  # it names some shared variable
+    has_block_atomics: int  # of block scope
+    has_groups: int  # commit_groups or wait_groups
+
+
+class Grid(Struct):
+    """The launch's blocks, and how far `scheduler` has got with them."""
+
+    size_x: int
+    size_y: int
+    threads: int  # in each block
+    warp_count: int
+    chosen: Array[int]  # the blocks to run, or null for all
+    block_count: int
+    started: int
+    finished: int
+    residents: Block  # a list of those that have started and not finished
+    resident_count: int
+    most_resident: int
+    spares: Block  # a list of finished ones, whose memory the next will use
+    newest: int  # the block that has just started, until it first gives way
+    starved: int  # blocks deadlocked while others could not start
+
+
+class MemoryRequest(Struct):
+    """The access that `memory` is serving for a warp."""
+
+    addresses: Array[int]  # for each lane
+    owners: Array[int]  # the lane that each is attributed to
+    piece_op: Op  # stands for one step of a copy
+
+
+class RaceChecker(Struct):
+    """The clock that accesses are stamped with, and the budget for `shadow` memory."""
+
+    now: int
+    turns: Array[Turn]
+    turn_count: int
+    turn_capacity: int
+    shadow_bytes: int
+    most_shadow_bytes: int
+    shadow_full: int
+
+
+class Facts(Struct):
+    """The graph of what happened before what (see `ordering`)."""
+
+    nodes: Array[Node]
+    node_count: int
+    node_capacity: int
+    last_join: int
+    releases: Array[Release]  # a hash table, by address
+    release_count: int
+    release_capacity: int
+    published: int  # some node can be reached from global memory
+
+
+class Search(Struct):
+    """A walk back through the facts, which stays open for the next question about the same node."""
+
+    number: int
+    root: int
+    frontier: int  # a list of the nodes whose parents are yet to be reached
+    too_old: int  # a list of those set aside
+    too_old_for: int  # the latest time that any of those covers
+    buckets: Array[int]  # a hash table of the nodes reached, by source
+
+
+class DeferredReads(Struct):
+    """The running block's reads of shared memory that `watching` has yet to record."""
+
+    reads: Array[Deferred]
+    words: Array[U32]  # a plane for each
+    count: int
+    granules: int  # a bit for each 512 bytes that any touches
+    addresses: Array[int]  # these two stand in for the request's, while the reads are recorded
+    owners: Array[int]
+
+
+class Recorder(Struct):
+    """What a trace counts and logs (see `traffic`)."""
+
+    tallies: Array[Tally]
+    traffic: Array[Traffic]
+    requests: int
+    log: Array[Logged]
+    log_count: int
+    log_room: int  # in elements
+    log_full: int
+    blocks_interact: int  # one touched an element that another had written
+
+
+class Chunk(Struct):
+    """The header of some bytes that the core has allocated for itself."""
+
+    previous: Chunk
+    next: Chunk
+    size: int
+    padding: int
+
+
+class Machine(Struct):
+    status: int
+    checking: int
+    watching: int  # races are still being looked for
+    tracing: int
+    shortcuts: int
+    instructions: int
+    pause_at: int
+    slept: int
+    changes: int  # rises whenever memory changes
+
+    block: Block  # what is running
+    warp: Warp
+    op: Op  # what Python is asked to do, and for which lanes
+    op_lanes: int
+    scratch: Array[U32]  # planes for any op to use while it runs
+    chunks: Chunk
+    events: Array[EventRecord]  # a hash table
+    event_count: int
+    tape: TapeRecord  # in a replay
+
+    kernel: Embedded[KernelCode]
+    grid: Embedded[Grid]
+    memory: Memory
+    request: Embedded[MemoryRequest]
+    checker: Embedded[RaceChecker]
+    facts: Embedded[Facts]
+    search: Embedded[Search]
+    deferred: Embedded[DeferredReads]
+    recorder: Embedded[Recorder]
