@@ -6,17 +6,12 @@ from pathlib import Path
 import numpy as np
 
 import workbench as wb
-from workbench.api.settings import active_gpu
-from workbench.display import Displayable
-from workbench.measure.timing import Timing, Timings
-from workbench.views.model import Note, Picture
-from workbench.views.timings import bars
 
 RECORDED = Path(__file__).with_name("recorded.json")
 
 
 def on_gpu():
-    return active_gpu() is not None
+    return wb.active_gpu() is not None
 
 
 def random(*shape, dtype=np.float32):
@@ -36,16 +31,17 @@ def integers(high, n, ordered=False):
     return cupy.sort(values) if ordered else values
 
 
-class Contest(Displayable):
+class Contest(wb.Timings):
     """Functions that do one job, timed with `wb.time` on the arrays that `inputs()` makes on the GPU.
 
     `capability` is the compute capability that the kernels need exactly, such as 90.
     """
 
     def __init__(self, title, inputs, *, bytes=None, flops=None, capability=None):
-        self._title, self._inputs, self._amounts = title, inputs, {"bytes": bytes, "flops": flops}
-        self._labels, self._timings = [], {}
-        gpu = active_gpu()
+        super().__init__([])
+        self._job, self._inputs, self._amounts = title, inputs, {"bytes": bytes, "flops": flops}
+        self._labels, self._results = [], {}
+        gpu = wb.active_gpu()
         self._why_recorded = None
         if gpu is None:
             self._why_recorded = "no GPU is in use here"
@@ -57,7 +53,7 @@ class Contest(Displayable):
         try:
             self._enter(label, function, _as_tensors if torch else tuple)
         except ImportError:
-            pass
+            self._update_chart()
 
     def add(self, label, function):
         """Add a bar to the chart."""
@@ -74,34 +70,35 @@ class Contest(Displayable):
         if self._why_recorded is None:
             try:
                 # The arrays are made afresh each time, so that a notebook with many charts holds none of them.
-                self._timings[label] = wb.time(function, *convert(self._inputs()), label=label, **self._amounts)
+                self._results[label] = wb.time(function, *convert(self._inputs()), label=label, **self._amounts)
             except (MemoryError, wb.LaunchError) as error:
                 if not isinstance(error, MemoryError) and not isinstance(error.__context__, MemoryError):
                     raise
                 self._why_recorded = "this GPU has too little free memory"
         if self._why_recorded:
-            self._timings = self._recorded()
+            self._results = self._recorded()
+        self._update_chart()
 
     def _recorded(self):
-        rows = json.loads(RECORDED.read_text(encoding="utf-8")).get(self._title, [])
-        return {row["label"]: Timing(**row) for row in rows}
+        rows = json.loads(RECORDED.read_text(encoding="utf-8")).get(self._job, [])
+        return {row["label"]: wb.Timing(**row) for row in rows}
 
-    def _picture(self):
-        timings = Timings(self._timings[label] for label in self._labels if label in self._timings)
-        if not timings:
-            return None
+    def _update_chart(self):
+        timings = [self._results[label] for label in self._labels if label in self._results]
+        card = timings[0].device if timings else ""
+        warning, notes = "", []
         if self._why_recorded:
-            notes = [Note(f"Recorded on {timings[0].device} by the benchmark, since {self._why_recorded}.", "warning")]
+            warning = f"Recorded on {card} by the benchmark, since {self._why_recorded}."
         else:
-            notes = [Note(f"Measured just now on {timings[0].device}.")]
-        if missing := [label for label in self._labels if label not in self._timings]:
-            notes.append(Note(f"Not {'recorded' if self._why_recorded else 'installed'}: {'; '.join(missing)}."))
-        return Picture(self._title, [[bars(timings)]], notes)
+            notes.append(f"Measured just now on {card}.")
+        if missing := [label for label in self._labels if label not in self._results]:
+            notes.append(f"Not {'recorded' if self._why_recorded else 'installed'}: {'; '.join(missing)}.")
+        super().__init__(timings, title=self._job, warning=warning, note=" ".join(notes))
 
     def __repr__(self):
         """The same on every machine, so that nbval can compare it; but a gap in the recording shows."""
-        gaps = [label for label in self._labels if label not in self._timings] if self._why_recorded else []
-        return f"{self._title}: {'; '.join(self._labels)}" + (f"\nNot recorded: {'; '.join(gaps)}" if gaps else "")
+        gaps = [label for label in self._labels if label not in self._results] if self._why_recorded else []
+        return f"{self._job}: {'; '.join(self._labels)}" + (f"\nNot recorded: {'; '.join(gaps)}" if gaps else "")
 
 
 def _as_tensors(arrays):

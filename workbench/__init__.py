@@ -16,8 +16,9 @@ from .errors import (
 
 __all__ = [
     "ArgumentError", "Comparison", "CompileError", "Finding", "Kernel", "KernelError", "KernelWarning", "Launch",
-    "LaunchError", "Module", "Schedule", "Trace", "Unsupported", "WorkbenchError", "assert_close", "compare", "compile",
-    "layout", "load", "tensor_map", "threads", "tiles", "time", "tracing", "tune", "use",
+    "LaunchError", "Module", "Schedule", "Timing", "Timings", "Trace", "Unsupported", "WorkbenchError", "active_gpu",
+    "assert_close", "compare", "compile", "layout", "load", "tensor_map", "threads", "tiles", "time", "tracing", "tune",
+    "use",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that `%load_ext workbench` is instant.
@@ -27,7 +28,10 @@ _HOMES = {
     "Launch": "api.kernel",
     "Module": "api.module",
     "Schedule": "analysis.layouts.schedule",
+    "Timing": "measure.timing",
+    "Timings": "measure.timing",
     "Trace": "analysis.findings.trace",
+    "active_gpu": "api.settings",
     "assert_close": "analysis.comparing.comparison",
     "compare": "analysis.comparing.comparison",
     "compile": "api.module",

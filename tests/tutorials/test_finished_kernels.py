@@ -115,3 +115,13 @@ def test_each_exercise_has_its_bug_and_its_solution_solves_it(capsys):
     assert [report[: len(bug)] for report, bug in zip(reports[::2], bugs, strict=True)] == bugs
     assert "Solved.\n" not in reports[::2]
     assert reports[1::2] == ["Solved.\n"] * len(bugs)
+
+
+def test_the_sum_is_not_solved_with_a_barrier_left_inside_the_if(capsys):
+    path = NOTEBOOKS / "07_find_the_bug.ipynb"
+    cells = [cell.source for cell in nbformat.read(path, as_version=4).cells]
+    kernel, check = next(pair for pair in zip(cells, cells[1:]) if "void block_sum" in pair[0])
+    before, _, after = kernel.partition("\n")[2].rpartition("__syncthreads();")
+    module = wb.compile(before + after.replace("t == 63", "t == 0"))  # so that idle threads could just exit
+    exec(check, vars(launchers.load(path)) | {"rng": np.random.default_rng(4), "block_sum": module.block_sum})
+    assert capsys.readouterr().out.startswith("Barrier divergence")

@@ -2,13 +2,13 @@
 
 import dataclasses
 import json
+import re
 import sys
 
 import pytest
 from refresh import NOTEBOOKS
 
 import workbench as wb
-from workbench.measure.timing import Timing
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def course(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(NOTEBOOKS)
     import course
 
-    rows = [dataclasses.asdict(Timing(label, ms, 0.0, 9, "Old Card")) for label, ms in (("torch", 4), ("mine", 2))]
+    rows = [dataclasses.asdict(wb.Timing(label, ms, 0.0, 9, "Old Card")) for label, ms in (("torch", 4), ("mine", 2))]
     monkeypatch.setattr(course, "RECORDED", tmp_path / "recorded.json")
     course.RECORDED.write_text(json.dumps({"job": rows}))
     return course
@@ -28,6 +28,12 @@ def chart(course, inputs, **options):
     picture = contest.time("mine", lambda x: x + 1)._picture()
     assert repr(contest) == "job: torch; mine"
     return [bar.label for bar in picture.rows[0][0].bars], " ".join(note.text for note in picture.notes)
+
+
+def test_it_imports_only_the_public_api():
+    text = (NOTEBOOKS / "course.py").read_text()
+    assert re.findall(r"(?m)^ *(?:from|import) workbench.*", text) == ["import workbench as wb"]
+    assert set(re.findall(r"\bwb\.(\w+)", text)) <= set(wb.__all__)
 
 
 def test_with_no_gpu_the_recording_is_shown_with_its_card(course):

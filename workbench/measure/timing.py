@@ -82,12 +82,13 @@ class Timing(Displayable):
 
 
 class Timings(Displayable):
-    """Several timings, reached by position or by label."""
+    """Several timings, reached by position or by label. A `warning` and a `note` stand under their table or chart."""
 
     _view = "timings:several"
 
-    def __init__(self, timings: Iterable[Timing]) -> None:
+    def __init__(self, timings: Iterable[Timing], *, title: str = "", warning: str = "", note: str = "") -> None:
         self._timings = list(timings)
+        self._title, self._warning, self._note = title, warning, note
 
     def __getitem__(self, key: int | str) -> Timing:
         return {each.label: each for each in self}[key] if isinstance(key, str) else self._timings[key]
@@ -104,11 +105,11 @@ class Timings(Displayable):
         return Timings([*self, *(other if isinstance(other, Timings) else [other])])
 
     def __repr__(self) -> str:
-        return "\n".join([self._heading, *table(self._rows)])
+        return "\n".join([self._heading, *table(self._rows), *filter(None, [self._warning, self._note])])
 
     @property
     def _heading(self) -> str:
-        return f"GPU time on {' and '.join(dict.fromkeys(each.device for each in self))}"
+        return self._title or f"GPU time on {' and '.join(dict.fromkeys(each.device for each in self))}"
 
     @property
     def _rows(self) -> list[list[str]]:

@@ -12,8 +12,9 @@ def one(timing: Any) -> None:
     """A single timing is a line of text."""
 
 
-def several(timings: Any) -> Picture:
-    return Picture(timings._heading, [[bars(timings)]])
+def several(timings: Any) -> Picture | None:
+    notes = [Note(timings._warning, "warning"), Note(timings._note)]
+    return Picture(timings._heading, [[bars(timings)]], [note for note in notes if note.text]) if timings else None
 
 
 def bars(timings: Any) -> Bars:
