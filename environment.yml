@@ -1,4 +1,4 @@
-# conda env create -f environment.yml && conda activate kernel-workbench && pip install --no-deps .
+# conda env create -f environment.yml && conda activate kernel-workbench && pip install --no-deps . nvidia-cutlass
 name: kernel-workbench
 channels:
   - conda-forge
@@ -27,8 +27,6 @@ dependencies:
   - cuda-pathfinder>=1.3.4
   - cuda-version>=12.8
   - cupy-core>=13.4
-  # With conda's cuda-python in place, pip does not put its own over CuPy's cuda-bindings for CuTe's sake.
-  - cuda-python
   # For whole programs and machine code.
   - cuda-nvcc
   - cuda-nvdisasm
@@ -36,5 +34,4 @@ dependencies:
   - libcurand-dev
   - pip
   - pip:
-      - nvidia-cutlass>=4.2
       - tensor-layouts>=0.3.2,<0.4

@@ -13,9 +13,7 @@ from workbench.compiler import NeedsNewerArch, compile_cuda, describe_toolchain,
 from workbench.compiler.cute import mended_headers
 
 TILED_COPY = Path(__file__).parents[1] / "cases" / "hopper" / "cute_tiled_copy_parameter.cu"
-needs_cute = pytest.mark.skipif(
-    not toolchain.package_folder("cutlass_library", "source"), reason="needs the cute extra"
-)
+needs_cute = pytest.mark.skipif(not toolchain.package_folder("cutlass_library", "source"), reason="needs CuTe 4")
 
 
 def test_compiles_without_cupy(tmp_path):
@@ -182,3 +180,11 @@ def test_the_report_of_ptxas_survives_an_edit_to_a_comment(tmp_path):
     environment |= dict.fromkeys(["WORKBENCH_CACHE", "CUDA_CACHE_PATH"], str(tmp_path))
     printed = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True).stdout
     assert printed.count("spill_store_bytes=0") == 2
+
+
+def test_on_arm_nvrtc_12_compiles_bfloat16_pairs_from_the_header(monkeypatch):
+    """Its built-in versions compile to a trap there."""
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    source = "#include <cuda_bf16.h>\n__global__ void k(__nv_bfloat162* p) { p[0] = __hadd2(p[1], p[2]); }"
+    ptx = compile_cuda(source).program.ptx
+    assert "add.bf16x2" in ptx and ("cuda_bf16.hpp" in ptx) == (toolchain.toolchain().version[0] == 12)

@@ -107,7 +107,8 @@ def test_a_git_url_installs_and_runs_a_cell(machine):
 def test_conda_has_the_same_requirements_as_pip():
     listed = re.findall(r"- (\S+)", (ROOT / "environment.yml").read_text().replace("matplotlib-base", "matplotlib"))
     required = [line.partition(";")[0] for line in PROJECT["dependencies"] if not line.startswith("nvidia-")]
-    assert {*required, "cuda-python", "cuda-nvcc", "gxx"} <= set(listed)
+    assert {*required, "cuda-nvcc", "gxx"} <= set(listed)
+    assert not any("cutlass" in name for name in listed)  # with its dependencies, it would break CuPy
 
 
 def test_the_cute_extra_brings_no_package_but_its_own(machine):

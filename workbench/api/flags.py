@@ -1,11 +1,11 @@
 """The flags on the first line of a `%%cuda` or `%%ptx` cell."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from keyword import iskeyword
 
+from ..compiler.options import flag_words
 from ..errors import CompileError
 
 # The start of a cell, up to the end of the magic's line. Blank lines, magics such as %%time and, on Colab, comments
@@ -33,20 +33,10 @@ class Flags:
     ignored: list[str] = field(default_factory=list)  # nvcc4jupyter's flags for timing and profiling
 
 
-def split(line: str) -> list[str]:
-    """Words as a shell would find them, but for backslashes, which Windows paths need."""
-    lexer = shlex.shlex(line.replace("\xa0", " "), posix=True)
-    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
-    try:
-        return list(lexer)
-    except ValueError:
-        raise CompileError(f"A quotation mark is never closed in: {line.strip()}") from None
-
-
 def parse(line: str) -> Flags:
     """Any other flag goes to the compiler, which passes over those for the host and refuses the unknown."""
     flags = Flags()
-    _parse_into(flags, iter(split(line)), for_compiler=False)
+    _parse_into(flags, iter(flag_words(line.replace("\xa0", " "))), for_compiler=False)
     # nvcc4jupyter's cells are named after files.
     if flags.name is not None and flags.name.endswith((".h", ".cuh", ".hpp")):
         flags.name, flags.header = None, flags.name
@@ -94,7 +84,7 @@ def _apply(flags: Flags, flag: str, meaning: str, value: str) -> None:
         case "include":
             flags.includes.append(value)
         case "compiler":
-            _parse_into(flags, iter(split(value)), for_compiler=True)
+            _parse_into(flags, iter(flag_words(value)), for_compiler=True)
         case "profiler":
             flags.ignored.append(flag)
         case _:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ..compiler import kernel_names, read_source
+from ..compiler.options import flag_words
 from ..errors import CompileError
 from . import flags, saving, settings
 from .build import Build, Recipe, kept_headers
@@ -102,7 +103,7 @@ def _load_notebook(file: Path, text: str) -> Module:
 
 def _written_file(line: str, source: str, files: dict[str, str]) -> tuple[Path, str]:
     """The name and whole text of a `%%writefile` cell's file, which goes into `files` for others to include."""
-    words = flags.split(line)
+    words = flag_words(line)
     name = Path(next((word for word in words if not word.startswith("-")), "unnamed"))
     if {"-a", "--append"} & set(words) and name.as_posix() in files:
         source = files[name.as_posix()].removesuffix("\n") + source

@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ..compiler.options import flag_words
 from ..errors import CompileError, WorkbenchError
-from . import flags, saving, settings
+from . import saving, settings
 from .build import Build, Recipe, kept_headers
 from .globals import Globals
 from .kernel import Kernel
@@ -108,7 +109,7 @@ def compile(
         raise CompileError(f"wb.compile takes source text, not {source!r:.80}. For a file, use wb.load(path).")
     if defines is not None and not isinstance(defines, Mapping):
         raise CompileError('wb.compile: defines must be a mapping, such as {"TILE": 16}.')
-    words = flags.split(options) if isinstance(options, str) else tuple(map(str, options or ()))
+    words = flag_words(options) if isinstance(options, str) else tuple(map(str, options or ()))
     return compile_and_tell(Recipe(source, words, dict(defines or {}), arch, kept_headers))
 
 

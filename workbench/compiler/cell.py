@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import cute, nvrtc
+from . import arm, cute, nvrtc
 from .diagnostics import CELL, Diagnostic
 from .options import Options
 from .source.files import name_for_nvrtc, working_folder
@@ -80,7 +80,7 @@ class Cell:
             *(f"--pre-include={name}" for name in (_PRELUDE, *self.sources.pre_includes)),
         )
         expressions = (extra.expression,) if instantiation else ()
-        headers = headers_for(set(words) - declared) | prepared
+        headers = headers_for(set(words) - declared) | arm.mended_headers() | prepared
         if self.uses_cute:
             headers |= cute.mended_headers([*self.options.folders, *header_folders()])
         return nvrtc.Request(self.name, text, options, headers, expressions, self.sources.fingerprint)

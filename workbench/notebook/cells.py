@@ -45,7 +45,12 @@ class Cells:
         # What each cell has bound, where the front end tells cells apart.
         self._bound: dict[str, dict[str, weakref.ref[Any]]] = {}
 
-    def run(self, magic: str, line: str, source: str, cell_id: str | None = None) -> None:
+    def run(self, magic: str, line: str, body: str, running: Any = None) -> None:
+        """`running` is what IPython knows of the whole cell, if there is one."""
+        start = flags.MAGIC.match(running.raw_cell) if running else None
+        cell_id = getattr(running, "cell_id", None) if start else None
+        # Blank lines stand for the magic's own line and any above it, so that lines keep the editor's numbers.
+        source = "\n" * (start[0].count("\n") if start else 1) + body
         chosen = flags.Flags()
         try:
             chosen = flags.parse(line)

@@ -15,7 +15,6 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, nee
 import workbench as wb
 
 from ..api import progress
-from ..api.flags import MAGIC
 from ..errors import ArgumentError, hide_traceback
 from . import progress_bars
 
@@ -116,10 +115,7 @@ class WorkbenchMagics(Magics):
     def _run_cell(self, magic: str, line: str, cell: str) -> None:
         if self._cells is None:
             self._cells = import_module("workbench.notebook.cells").Cells(self._namespace)
-        # Blank lines stand for the magic's own line and any above it, so that lines keep the editor's numbers.
-        start = MAGIC.match(self._running.raw_cell) if self._running else None
-        cell_id = getattr(self._running, "cell_id", None) if start else None
-        self._cells.run(magic, line, "\n" * (start[0].count("\n") if start else 1) + cell, cell_id)
+        self._cells.run(magic, line, cell, self._running)
 
     def _call(self, magic: str, function: Any, line: str, local_ns: dict[str, Any] | None, **options: Any) -> Any:
         call = _parse(magic, f"f({line}\n)").body
