@@ -144,3 +144,11 @@ def test_a_spin_that_nothing_can_end_is_refused(module):
     with pytest.raises(wb.KernelError) as error:
         rehearse(module.wait_for[1, 1], ints(0))
     assert error.value.findings[0].kind == "deadlock"
+
+
+def test_a_rehearsal_prints_only_what_the_gpu_will_not(module, capsys):
+    rehearse(module.chatty[1, 1], ints(0))
+    assert "hello" not in capsys.readouterr().out
+    with pytest.raises(wb.KernelError):
+        rehearse(module.chatty[1, 1], ints())
+    assert capsys.readouterr().out == "hello\n"

@@ -173,3 +173,14 @@ def test_a_trace_that_spends_its_budget_says_so():
     with wb.use(max_instructions=10_000):
         traced = trace(ENDLESS, 1, 1, ints(2))
     assert not traced.complete and "max_instructions=10,000" in repr(traced)
+
+
+@pytest.mark.parametrize("before", ["atomicAdd(x, 1);", "x[1] = *(volatile int*)x;"])
+def test_an_endless_loop_is_not_blamed_on_what_came_before(before):
+    source = f"""__global__ void k(int* x, unsigned n) {{
+        {before}
+        for (unsigned i = 0; i != n; i = (i + 2) % 8) x[2] ^= i >> 4; // here
+    }}"""
+    (finding,) = trace(source, 2, 1, ints(4), 5).findings
+    assert (finding.kind, set(finding.lines)) == ("deadlock", marked_lines(source))
+    assert "loops for ever" in finding.message

@@ -41,6 +41,8 @@ def build(cell: Cell, default_arch: str, instantiation: Instantiation | None = N
     program = untyped_program(parse(result.ptx), arch, result.log)
     program.cubin, program.request = result.cubin, cell.request(arch, instantiation, _FLAGS)
     program.source_name = next((f for f in program.syntax.files.values() if is_same_file(f, cell.name)), cell.name)
+    files, headers = program.syntax.files.values(), list(cell.texts.items())[1:]
+    program.headers = {file: header for header in headers for file in files if is_same_file(file, header[0])}
     lines = dict(_FIRST_LINE_OF_ENTRY.findall(result.ptx))
     for entry, kernel in program.kernels.items():
         kernel.line = int(lines.get(entry, 0))

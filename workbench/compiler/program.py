@@ -82,6 +82,7 @@ class Program:
     cubin: bytes | None = None
     request: nvrtc.Request | None = None  # that made it; None for PTX from elsewhere
     source_name: str | None = None  # as the `.file` directive has it
+    headers: dict[str, tuple[str, str]] = field(default_factory=dict)  # the user's, by `.file`: a path and its text
     warnings: str = ""
     kernels: dict[str, CompiledKernel] = field(default_factory=dict)  # by entry
     variables: dict[str, Variable] = field(default_factory=dict)  # by symbol

@@ -13,6 +13,7 @@ from ..arguments.geometry import WARP
 from ..arguments.packing import Packed
 from ..errors import FATAL_KINDS, Finding
 from ..simulator.outcome import Outcome
+from . import printing
 from .call import Call
 from .cuda.loaded import names_used
 from .simulated import Simulation
@@ -36,7 +37,9 @@ def rehearse(call: Call, stream: int | None) -> bool:
     # Each takes at most half of what is left, so that one large launch leaves something for the next.
     attempt = _Attempt(call, stream, REHEARSAL_BUDGET if always else ledger.remaining // 2)
     findings = attempt.findings()
-    if not any(finding.kind in FATAL_KINDS for finding in findings):
+    if any(finding.kind in FATAL_KINDS for finding in findings):
+        printing.show(attempt.output)  # the GPU will not get to print it
+    else:
         ledger.remaining -= attempt.spent  # refusals are free, or trying again would in the end get through
     call.report(findings, _CLOSING)
     if not findings:
@@ -81,7 +84,7 @@ class _Attempt:
         self._names = names_used(program.syntax, call.compiled.entry)
         self._variables = self._names & program.variables.keys()
         self._writable_variables = {name for name in self._variables if program.variables[name].space == "global"}
-        self.spent = COST_OF_STARTING
+        self.spent, self.output = COST_OF_STARTING, ""
 
     def findings(self) -> Sequence[Finding]:
         try:
@@ -142,7 +145,10 @@ class _Attempt:
             could_end = outcome.starved or (outcome.polled_global and self._others_could_write())
             holds = not (fatal == {"deadlock"} and could_end)
         # A GPU's heap may have been made larger than the simulator's.
-        return outcome, findings if holds and ("malloc" not in self._names or self._is_replay) else []
+        if not holds or ("malloc" in self._names and not self._is_replay):
+            return outcome, []
+        self.output = outcome.output
+        return outcome, findings
 
     def _others_could_write(self) -> bool:
         """Whether work on another stream could end a spin: it can reach device arrays and device variables."""

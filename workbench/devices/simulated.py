@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..analysis.findings.diagnosis import advise, explain
-from ..analysis.findings.listing import Declared, Listing
+from ..analysis.findings.listing import Declared, Listing, named_headers
 from ..analysis.findings.trace import Trace
 from ..arguments.arrays import ALLOCATION_ALIGNMENT, ArrayView, regions
 from ..compiler import Program, Variable
@@ -75,10 +75,9 @@ class SimulatedDevice:
             simulation = self._prepare(call)
             call.state.variables.move_to(simulation.module)
             if call.settings.collectors:  # a trace keeps the results, so they cannot be the caller's own bytes
-                outcome = simulation.run(check=True, trace=True)
+                outcome = simulation.run(check=True, trace=True, on_output=printing.show)
             else:
-                outcome = simulation.run(check=bool(call.settings.check), journal=journal)
-            printing.show(outcome.output)
+                outcome = simulation.run(check=bool(call.settings.check), journal=journal, on_output=printing.show)
             _report(simulation, outcome)
             simulation.commit(outcome)
 
@@ -87,7 +86,7 @@ class SimulatedDevice:
         with _within_memory():
             simulation = self._prepare(call)
             call.state.variables.copy_to(simulation.module, simulation.module.movable)
-            return Trace(simulation.run(check=True, trace=True), simulation.listing())
+            return Trace(simulation.run(check=True, trace=True, on_output=printing.show), simulation.listing())
 
     def _holder(self, address: int, size: int) -> Allocation:
         found = self.space.find(address)
@@ -161,7 +160,8 @@ class Simulation:
         if (key := (call.name, call.compiled.entry)) not in listings:
             variables = {symbol: _declared(variable) for symbol, variable in call.program.variables.items()}
             local_arrays = [_declared(variable) for variable in call.program.local_arrays(call.compiled.entry)]
-            listings[key] = Listing(call.name, call.state.source, variables, local_arrays)
+            source_name, headers = call.program.source_name, named_headers(call.program.headers)
+            listings[key] = Listing(call.name, call.state.source, variables, local_arrays, source_name, headers)
         return listings[key]
 
     def _host_arrays(self) -> Sequence[tuple[np.ndarray, int]]:

@@ -39,5 +39,6 @@ class Job:
     direct: bool = False  # stores go straight to memory, for good
     footprints: bool = False  # mark the bytes of each allocation that it touches
     shortcuts: Shortcut = EVERY_SHORTCUT
+    on_output: Callable[[str], None] | None = None  # given the text of printf as it comes, however the launch ends
     # Called about ten times a second, on the calling thread, with the blocks finished and the blocks in all.
     progress: Callable[[int, int], None] | None = None

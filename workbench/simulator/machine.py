@@ -35,7 +35,11 @@ def run(image: Image, job: Job) -> Outcome:
     with image.space.lock:
         simulation = _Simulation(image, job)
         try:
-            return simulation.outcome(simulation.run())
+            try:
+                status = simulation.run()
+            finally:
+                simulation.pass_on_output(is_last=True)
+            return simulation.outcome(status)
         finally:
             simulation.engine.release_all(simulation.address)
 
@@ -47,7 +51,7 @@ class _Simulation:
         self.memory = LaunchMemory(image, self.program, job, self.workspace.regions)
         self.failures: list[BaseException] = []
         self.callbacks = self.memory.callbacks(self.failures)
-        self.log = LaunchLog()
+        self.log, self.output = LaunchLog(), ""
         checks = (job.check or job.trace) and not job.tape
         self.machine = as_ctype(Machine)(
             checking=checks, watching=checks, tracing=job.trace, shortcuts=job.shortcuts,
@@ -108,10 +112,18 @@ class _Simulation:
                 return "faulted"
             if machine.status == Status.OUT_OF_MEMORY:
                 raise LaunchError("The simulator ran out of memory for this launch's registers, stacks or barriers.")
-            if job.progress and time.monotonic() > reported + PROGRESS_SECONDS:
-                job.progress(machine.grid.finished, machine.grid.block_count)
+            if time.monotonic() > reported + PROGRESS_SECONDS:
+                self.pass_on_output(is_last=False)
+                if job.progress:
+                    job.progress(machine.grid.finished, machine.grid.block_count)
                 reported = time.monotonic()
         return "finished"
+
+    def pass_on_output(self, is_last: bool) -> None:
+        text = self.log.fresh_text(is_last)
+        self.output += text
+        if text and self.job.on_output:
+            self.job.on_output(text)
 
     def outcome(self, status: Literal["finished", "faulted", "budget"]) -> Outcome:
         machine, recorder = self.machine, self.machine.recorder
@@ -121,7 +133,7 @@ class _Simulation:
         elif not machine.search.number and Shortcut.KEPT_TABLES in self.job.shortcuts:
             self.workspace.pass_on([tag for tag in self.memory.places if tag < TAG_COUNT])
         return Outcome(
-            status, self.job, self.program, self.memory, self.log.text(), machine.instructions,
+            status, self.job, self.program, self.memory, self.output, machine.instructions,
             machine.grid.finished, events, self.log.notes,
             self.tallies, self.traffic, self.accesses[: recorder.log_count], bool(recorder.log_full),
             log_limit=MOST_LOGGED_ELEMENTS,

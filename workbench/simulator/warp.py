@@ -1,5 +1,6 @@
 """A warp's registers and memory, for the ops that run in Python."""
 
+import codecs
 import ctypes
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -31,6 +32,7 @@ class LaunchLog:
     """What Python ops write down over a launch."""
 
     output: bytearray = field(default_factory=bytearray)
+    shown: int = 0  # bytes of it
     lost_lines: int = 0
     event_fields: dict[int, dict[str, Any]] = field(default_factory=dict)  # by each event's order
     notes: dict[tuple[int, str], int] = field(default_factory=dict)
@@ -39,9 +41,12 @@ class LaunchLog:
     def is_full(self) -> bool:
         return len(self.output) >= MOST_OUTPUT_BYTES
 
-    def text(self) -> str:
+    def fresh_text(self, is_last: bool) -> str:
+        """The output since this was last asked. A character that is not yet whole waits for the next time."""
+        text, length = codecs.utf_8_decode(self.output[self.shown :], "replace", is_last)
+        self.shown += length
         lost = f"\n[printf is limited to 1 MB a launch; {self.lost_lines:,} more calls were left out]\n"
-        return self.output.decode("utf-8", "replace") + (lost if self.lost_lines else "")
+        return text + lost * (is_last and self.lost_lines > 0)
 
 
 class WarpView:

@@ -14,6 +14,7 @@ from . import explanations, race_explanations
 from .explanations import Explanation
 from .listing import Listing
 from .naming import Names
+from .source_map import Line
 
 Cause = list[ev.Event]  # the one that best shows it comes first
 
@@ -57,7 +58,7 @@ def advise(outcome: Outcome, listing: Listing) -> list[str]:
     names, notes = Names(outcome, listing), []
     for (tag, text), pc in outcome.notes.items():
         array = names.array(tag, pc)
-        notes.append(f"{array.name if array else listing.kernel_name}, line {names.line(pc)}: {text}")
+        notes.append(f"{array.name if array else listing.kernel_name}, {names.at(pc)}: {text}")
     for buffer in outcome.memory.lost_stores():
         notes.append(f"The kernel wrote to {buffer.name}, which is const or read-only, so that was not copied back.")
     if outcome.stopped_watching:
@@ -72,8 +73,8 @@ def _finding(names: Names, cause: Cause) -> Finding:
     event = cause[0]
     explainer = next(function for kind, function in _EXPLAINERS.items() if isinstance(event, kind))
     kind, title, sentences, pcs = explainer(names, cause)
-    lines, array = names.lines(pcs), names.array(event.tag, event.pc)
-    message = "\n".join([*names.heading(title, lines), *(f"  {sentence}" for sentence in sentences)])
+    lines, where, rows = names.source.quote(pcs, {each.pc: each.calls for each in reversed(cause)})
+    message, array = "\n  ".join([f"{title}, {where}", *rows, *sentences]), names.array(event.tag, event.pc)
     name, index = (array.name, array.index(event.address)) if array else (None, None)
     return Finding(kind, lines, message, sum(each.count for each in cause), name, index, event.block)
 
@@ -96,9 +97,9 @@ def _is_a_mistake(names: Names, event: ev.Event) -> bool:
 
 def _went_past(names: Names, event: ev.Divergence) -> bool:
     """Whether a thread went on to the code after a barrier or collective, rather than just ending, which is allowed."""
-    line, later_line = names.parting_lines(event.pc, event.other_pc)
-    is_after = line < later_line and bool(names.constructs(event.pc) - names.constructs(event.other_pc))
-    return is_after and not names.share_a_loop(event.pc, event.other_pc) and not names.returns_early
+    line, later_line = names.source.parting_lines(event.pc, event.other_pc)
+    is_after = line < later_line and bool(names.source.constructs(event.pc) - names.source.constructs(event.other_pc))
+    return is_after and not names.source.share_a_loop(event.pc, event.other_pc) and not names.source.returns_early
 
 
 def _steers(names: Names, race: ev.Race, barrier: ev.Divergence) -> bool:
@@ -107,8 +108,8 @@ def _steers(names: Names, race: ev.Race, barrier: ev.Divergence) -> bool:
         return False
     read = race.pc if race.access == Access.READ else race.other_pc
     load, *following = (origin.instruction for origin in names.outcome.program.origins[read : read + 8])
-    around = names.constructs(barrier.pc) | names.constructs(barrier.other_pc)
-    return is_tested(load, following) and not around.isdisjoint(names.constructs(read))
+    around = names.source.constructs(barrier.pc) | names.source.constructs(barrier.other_pc)
+    return is_tested(load, following) and not around.isdisjoint(names.source.constructs(read))
 
 
 def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
@@ -139,7 +140,7 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
 def _causes(names: Names, events: list[ev.Event]) -> list[Cause]:
     """Group the events that share any clue."""
     updates = [e for e in events if isinstance(e, ev.Race) and race_explanations.update_of(names, e)]
-    updating_lines = {names.line(pc) for event in updates for pc in (event.pc, event.other_pc)}
+    updating_lines = {names.at(pc) for event in updates for pc in (event.pc, event.other_pc)}
     clues = {event: list(_clues(names, event, updating_lines)) for event in events}
     holders: dict[object, list[ev.Event]] = defaultdict(list)
     for event in events:
@@ -166,11 +167,11 @@ def _causes(names: Names, events: list[ev.Event]) -> list[Cause]:
     return [cause for cause in causes if not isinstance(cause[0], ev.WrongByteCount) or cause[0].bytes_delivered]
 
 
-def _clues(names: Names, event: ev.Event, updating_lines: set[int]) -> Iterable[object]:
-    kind, memory, line = type(event), _memory(names, event), names.line(event.pc)
+def _clues(names: Names, event: ev.Event, updating_lines: set[Line]) -> Iterable[object]:
+    kind, memory, line = type(event), _memory(names, event), names.at(event.pc)
     outcome = names.outcome
     if isinstance(event, ev.Race):
-        lines = {line, names.line(event.other_pc)}
+        lines = {line, names.at(event.other_pc)}
         yield from ((kind, memory, lines <= updating_lines, each) for each in lines)
         if outcome.program.code["channel"][event.other_pc] and outcome.had(ev.WrongByteCount):
             yield ev.WrongByteCount
@@ -179,7 +180,7 @@ def _clues(names: Names, event: ev.Event, updating_lines: set[int]) -> Iterable[
     elif isinstance(event, ev.Divergence):
         yield from (kind, (ev.Divergence, line))
         if event.other_pc and not isinstance(event, _SKIPS):
-            yield ev.Divergence, names.line(event.other_pc)
+            yield ev.Divergence, names.at(event.other_pc)
     elif isinstance(event, ev.Described):
         yield event.kind, line
     else:

@@ -87,7 +87,7 @@ def _bounds_fix(names: Names, event: ev.OutOfBounds, array: NamedArray) -> str:
     if len(array.shape) == 2 and array.is_argument and min(array.shape) > 1:
         rows, columns = array.shape
         return f"Guard the access: the index should be row * {columns} + column, with row < {rows}, column < {columns}."
-    if any(each.keyword == "if" for each in names.constructs(event.pc)):
+    if any(each.keyword == "if" for _, each in names.source.constructs(event.pc)):
         return f"Check that the `if` around it keeps this index below {array.length:,}, or pass a larger {array.name}."
     return f"Guard the access, as in `if (i < n)`, or pass a larger {array.name}."
 
@@ -97,7 +97,7 @@ def _stray_pointer(names: Names, event: ev.OutOfBounds, action: str) -> tuple[st
         problem = f"{action} an address that belongs to no array."
         return f"Out of bounds at {on(names, event)}", problem, "The index is wild, or the pointer was never set."
     known = {array.name for tag in names.outcome.memory.places if (array := names.array(tag))}
-    used = (first or second for first, second in _SUBSCRIPTED.findall(names.text(names.line(event.pc))))
+    used = (first or second for first, second in _SUBSCRIPTED.findall(names.at(event.pc).text))
     suspects = list(dict.fromkeys(name for name in used if name not in known))
     pointer = suspects[0] if len(suspects) == 1 else "the pointer"
     where = f"{counted(event.address, 'byte')} past " if event.address else ""
@@ -140,13 +140,13 @@ def uninitialized(names: Names, events: Sequence[ev.UnsetRead]) -> Explanation:
 def split_barrier(names: Names, events: Sequence[ev.Divergence]) -> Explanation:
     event = events[0]
     first, second = names.thread(event.other_thread, event.block), names.thread(event.thread)
-    line, other_line = names.parting_lines(event.other_pc, event.pc)
-    problem = f"{first} waits at the barrier on line {line}, while {second} waits at another, on line {other_line}."
+    line, other_line = names.source.parting_lines(event.other_pc, event.pc)
+    problem = f"{first} waits at the barrier on {line}, while {second} waits at another, on {other_line}."
     if line == other_line:
-        problem = f"{first} and {second} wait at the barrier on line {line}, but not in the same pass or branch."
+        problem = f"{first} and {second} wait at the barrier on {line}, but not in the same pass or branch."
     if isinstance(event, ev.SkipsBarrier):
         first, second = who(names, event), names.thread(event.other_thread)
-        problem = f"{first} waits at the barrier on line {other_line}, while {second} goes past it, on to line {line}."
+        problem = f"{first} waits at the barrier on {other_line}, while {second} goes past it, on to {line}."
     fix = "Every thread of a block must reach the same __syncthreads(). Move it out of code that depends on the thread."
     pcs = [pc for each in events for pc in (each.other_pc, each.pc)[isinstance(each, ev.SkipsBarrier) :]]
     return Explanation("barrier-divergence", "Barrier divergence", [problem, fix], pcs)
@@ -160,8 +160,8 @@ def wrong_mask(names: Names, events: Sequence[ev.WrongMask]) -> Explanation:
     if isinstance(event, ev.OutsideMask):
         problem = f"{passes}, which leaves out its own lane."
     elif isinstance(event, ev.SkipsCollective):
-        line = names.parting_lines(event.other_pc, event.pc)[0]
-        problem = f"{passes}, which names {other}, but that lane goes past this call, on to line {line}."
+        line = names.source.parting_lines(event.other_pc, event.pc)[0]
+        problem = f"{passes}, which names {other}, but that lane goes past this call, on to {line}."
     elif isinstance(event, ev.ReadsAbsentLane):
         problem = f"{passes} and keeps a value that came from {other}, which takes no part, so it is undefined."
         fix = (
@@ -169,7 +169,7 @@ def wrong_mask(names: Names, events: Sequence[ev.WrongMask]) -> Explanation:
         )
     else:
         instead = f", with the mask {event.other_mask:#010x}" if event.other_mask not in (0, event.mask) else ""
-        problem = f"{passes} and waits for {other}, which is waiting on line {names.line(event.other_pc)}{instead}."
+        problem = f"{passes} and waits for {other}, which is waiting on {names.at(event.other_pc)}{instead}."
         pcs.insert(1, event.other_pc)
     return Explanation("barrier-divergence", "Wrong mask on a warp collective", [problem, fix], pcs)
 
@@ -187,7 +187,7 @@ def partial_warp(names: Names, events: Sequence[ev.PartialWarp]) -> Explanation:
 def byte_count(names: Names, event: ev.WrongByteCount) -> str:
     array = names.array(event.tag, event.pc)
     barrier = array.element(event.address) if array else "The mbarrier"
-    told = f" (line {names.line(event.pc)})" if event.pc else ""
+    told = f" ({names.at(event.pc)})" if event.pc else ""
     return (
         f"{barrier} expects {counted(event.bytes_expected, 'byte')}{told}, but its copies bring "
         f"{event.bytes_delivered:,}. Give expect_tx the exact total of the bytes copied in that phase."
@@ -245,7 +245,7 @@ def _waiter(names: Names, event: ev.Deadlock) -> str:
         Waits.AT_COLLECTIVE: "waits for other lanes of its warp",
         Waits.ON_MBARRIER: f"waits on {watched}, which {owed if expected else 'was never initialised'}",
     }
-    return f"{who(names, event)}{others}, on line {names.line(event.pc)}, {doing[event.waits]}."
+    return f"{who(names, event)}{others}, on {names.at(event.pc)}, {doing[event.waits]}."
 
 
 _DESCRIBED_TITLES = {

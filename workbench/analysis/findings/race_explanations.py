@@ -34,9 +34,7 @@ def update_of(names: Names, event: Race) -> Instruction | None:
     if not 0 < last - first < LONGEST_UPDATE:
         return None
     load, *between, store = (origin.instruction for origin in names.outcome.program.origins[first : last + 1])
-    is_parted = (
-        names.line(first) != names.line(last) and OpKind.BARRIER in names.outcome.program.code["kind"][first:last]
-    )
+    is_parted = names.at(first) != names.at(last) and OpKind.BARRIER in names.outcome.program.code["kind"][first:last]
     return None if is_parted or load.operands[1:2] != store.operands[:1] else update_between(load, store, between)
 
 
@@ -58,7 +56,7 @@ def race(names: Names, events: Sequence[Race | WrongByteCount]) -> Explanation:
         fix = byte_count(names, counts[0]) if counts else _fix(names, event)
     pcs = [pc for each in races for pc in (each.other_pc, each.pc)]
     more = sum(each.elements for each in races) - 1
-    here = "this line" if len({names.line(pc) for pc in pcs}) == 1 else "these lines"
+    here = "this line" if len({names.at(pc) for pc in pcs}) == 1 else "these lines"
     extent = f"{counted(more, 'more element')} race{'s' * (more == 1)} on {here}. " if more > 0 else ""
     return Explanation("race", f"Race on {on(names, event)}", [problem, extent + fix], pcs)
 
@@ -70,7 +68,7 @@ def _does(names: Names, pc: int, access: Access, other_pc: int) -> str:
         verb = "initialises it" if access == Access.WRITE else "uses it"
     elif op["channel"]:
         verb = f"starts {'a wgmma' if op['channel'] == Channel.WGMMA else 'a copy'} that {verb}"
-    return verb if names.line(pc) == names.line(other_pc) else f"{verb} on line {names.line(pc)}"
+    return verb if names.at(pc) == names.at(other_pc) else f"{verb} on {names.at(pc)}"
 
 
 def _atomic_fix(names: Names, event: Race, update: Instruction) -> str:
@@ -93,8 +91,8 @@ def _fix(names: Names, event: Race) -> str:
         return _asynchronous_fix((earlier["channel"], event.other_access), (later["channel"], event.access))
     aliases = [other for place in program.shared if place.is_dynamic and (other := names.array(place.tag))]
     for other in aliases if array and array.place.is_dynamic else ():
-        if array and other.name != array.name and names.mentions(event.other_pc, other.name):
-            if not names.mentions(event.other_pc, array.name):
+        if array and other.name != array.name and names.source.mentions(event.other_pc, other.name):
+            if not names.source.mentions(event.other_pc, array.name):
                 return (
                     f"{other.name} and {array.name} are the same memory: every extern __shared__ array starts at one "
                     "address. Declare one, and point the other past its end."
@@ -109,9 +107,9 @@ def _fix(names: Names, event: Race) -> str:
         return "A flag that one thread waits for must be volatile or atomic, with __threadfence() on both sides."
     if _hands_off(names, event):
         return (
-            f"A flag or an atomic publishes nothing by itself. Put __threadfence() between line "
-            f"{names.line(event.other_pc)} and the signal, and again between seeing the signal and line "
-            f"{names.line(event.pc)}."
+            f"A flag or an atomic publishes nothing by itself. Put __threadfence() between "
+            f"{names.at(event.other_pc)} and the signal, and again between seeing the signal and "
+            f"{names.at(event.pc)}."
         )
     if event.apart == Apart.BLOCKS:
         if Access.ATOMIC in accesses:
@@ -121,14 +119,14 @@ def _fix(names: Names, event: Race) -> str:
         if accesses == {Access.WRITE}:
             return "They write different values, and either may win. Give each its own element, or use an atomic."
         return "__syncthreads() does not reach across blocks. Write to a separate array, or use two launches."
-    if accesses == {Access.WRITE} and names.line(event.pc) == names.line(event.other_pc):
+    if accesses == {Access.WRITE} and names.at(event.pc) == names.at(event.other_pc):
         return "They write different values, and either may win. Give each its own element, or let one thread write."
-    first, last = sorted((names.line(event.pc), names.line(event.other_pc)))
-    if any(first < names.line(pc) < last for pc in np.flatnonzero(program.code["kind"] == OpKind.BARRIER).tolist()):
-        if names.share_a_loop(event.pc, event.other_pc):
+    first, last = sorted((names.at(event.pc), names.at(event.other_pc)))
+    if any(first < names.at(pc) < last for pc in np.flatnonzero(program.code["kind"] == OpKind.BARRIER).tolist()):
+        if names.source.share_a_loop(event.pc, event.other_pc):
             return "One pass of the loop runs into the next. Put another __syncthreads() at the end of the loop's body."
-        if len(set(names.parting_lines(event.pc, event.other_pc)) - {first, last}) == 2:
-            return f"One call runs into the next. Put another __syncthreads() after line {last}."
+        if len(set(names.source.parting_lines(event.pc, event.other_pc)) - {first, last}) == 2:
+            return f"One call runs into the next. Put another __syncthreads() after {last}."
         return "The __syncthreads() between them does not part them. Check that every thread reaches it."
     barrier, lockstep = "__syncthreads()", ""
     if event.apart == Apart.LANES:
@@ -160,8 +158,8 @@ def _asynchronous_fix(*sides: tuple[Channel, Access]) -> str:
 def _waits_for_it(names: Names, event: Race) -> bool:
     """Whether the read is the test of a loop that the write is no part of."""
     read, write = (event.pc, event.other_pc) if event.access == Access.READ else (event.other_pc, event.pc)
-    is_test = names.text(names.line(read)).lstrip("} \t").startswith("while")
-    return is_test and Access.READ in (event.access, event.other_access) and not names.share_a_loop(read, write)
+    is_test = names.at(read).text.lstrip("} \t").startswith("while")
+    return is_test and Access.READ in (event.access, event.other_access) and not names.source.share_a_loop(read, write)
 
 
 def _hands_off(names: Names, event: Race) -> bool:

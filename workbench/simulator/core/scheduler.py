@@ -92,6 +92,9 @@ def review_round(m: Machine, block: Block) -> None:
         block.changes_seen, block.idle_rounds, block.waiting_rounds, block.stuck = m.changes, 0, 0, 0
         return
     block.idle_rounds += 1
+    if block.idle_rounds == SAMPLED_ROUNDS:  # a thread that is still polling will do so again before it counts as stuck
+        for index in range(m.grid.warp_count):
+            block.warps[index].polled_pc = 0
     block.waiting_rounds = 0 if was_busy else block.waiting_rounds + 1
     block.stuck |= block.waiting_rounds >= PATIENT_ROUNDS
     if not (block.idle_rounds % SAMPLED_ROUNDS) and not block.stuck:

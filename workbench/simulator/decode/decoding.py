@@ -110,6 +110,7 @@ class _Decoder:
         parameters = pack(self.kernel.parameters, Space.PARAMETER)
         out.emit(OpKind.EXIT)  # so that no real op has the position 0
         callees: dict[str, tuple[int, ...]] = {}
+        extents: dict[str, range] = {}
         registers: dict[int, dict[str, int]] = {}
         symbols: dict[int, dict[str, Place]] = {}
         for name, frame in self.frames.items():
@@ -123,6 +124,7 @@ class _Decoder:
                 trimmer.trim()
             else:
                 self.function(function, frame)
+            extents[name] = range(first_op, len(out.ops))
             saved = frame.planes if _may_recurse(self.graph, name) else range(0)
             callees[name] = (first_op, saved.start, frame.first_predicate, saved.stop, frame.size)
             self.frame_size = max(self.frame_size, frame.size + 4 * len(saved))
@@ -134,7 +136,7 @@ class _Decoder:
         absent = (0,) * len(Callee.__annotations__)
         table = [absent if each.is_entry else callees.get(each.name, absent) for each in module.functions.values()]
         return DecodedKernel(
-            self.link(operands), operands, out.origins, out.python_ops, registers, symbols,
+            self.link(operands), operands, out.origins, out.python_ops, registers, symbols, extents,
             entry=callees[self.kernel.name][0], callees=np.array(table, as_dtype(Callee)),
             plane_count=self.plane_count + len(out.presets), presets=out.presets,
             frame_size=round_up(self.frame_size, 16), parameters=list(parameters.values()),

@@ -44,6 +44,7 @@ class DecodedKernel:
     python_ops: dict[int, Callable[["WarpView"], None]]
     register_planes: dict[int, dict[str, int]]  # for each Python op, the first plane of each register
     symbols: dict[int, dict[str, Place]]  # and the variables that it can name
+    functions: dict[str, range]  # the ops of each, by its name
     entry: int
     callees: np.ndarray  # of core.state.Callee
     plane_count: int
@@ -53,6 +54,9 @@ class DecodedKernel:
     shared: list[Place]
     local: list[Place]
     last_presets: tuple[object, np.ndarray] = (None, np.zeros(0))  # a launch's shape and parameters, and its planes
+
+    def function_at(self, pc: int) -> range:
+        return next((ops for ops in reversed(self.functions.values()) if pc in ops), range(0))
 
     @cached_property
     def has_block_atomics(self) -> bool:
