@@ -13,6 +13,7 @@ from workbench.devices.cuda.discovery import why_no_gpu
 SECTIONS = [
     ("Waiting", "startup.py", None),
     ("The simulator, on one core", "simulator.py", None),
+    ("The simulator's shortcuts", "shortcuts.py", None),
     ("A repeated launch on CuPy arrays (target 2x RawKernel)", "launch_overhead.py", why_no_gpu()),
     ("Growth", "growth.py", None if sys.platform == "linux" else "it needs Linux"),
 ]

@@ -1,0 +1,106 @@
+"""Seeded random kernels do the same with every shortcut, with any one missing, and in plain mode, which has none.
+
+python tests/simulator/test_plain_mode.py 2000     # as many kernels as you like
+"""
+
+import random
+import sys
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+
+import workbench as wb
+from workbench.simulator import events, machine
+from workbench.simulator.core.codes import EVERY_SHORTCUT, PLAIN, Shortcut
+
+KERNELS = 40
+# A cell remembers three readers, and BROADCASTS chooses others. So it may show a race by another pair of accesses.
+EXACT = EVERY_SHORTCUT & ~Shortcut.BROADCASTS
+HEAD = """(int* a, int* b, int* out) {
+    __shared__ int4 tile[256];
+    [[maybe_unused]] int t = threadIdx.x, i = blockIdx.x * blockDim.x + t, *s = (int*)tile; unsigned v = i;
+    _Pragma("unroll 1") for (int j = t; j < 256; j += blockDim.x) tile[j] = {i, j, t, 1};
+    __syncthreads();
+"""
+INDICES = ["#", "#", "#", "# ^ 1", "# ^ 32", "# + 32", "# / 8", "# % 8", "# * 2 % 64", "v % 64", "5", "size_t(#)"]
+STRAY_INDICES = ["# - 1", "# + 1000"]
+ORDERINGS = ["__syncthreads();", "__syncthreads();", "__syncwarp();", "__syncwarp();", "__threadfence();"]
+GUARDS = ["", "", "", "", "if (t < 32)", "if (t % 3)", '_Pragma("unroll 1") for (int j = 0; j < 3; ++j)']
+
+
+def statement(rng, arrays):
+    array = rng.choice(arrays)
+    index = rng.choice(STRAY_INDICES if rng.random() < 0.02 else INDICES).replace("#", "t" if array == "s" else "i")
+    type_name = rng.choice(["int", "int", "int", "char", "short", "int2", "int4"])
+    place, guard = f"(({type_name}*){array})[{index}]", rng.choice(GUARDS)
+    load = f"{guard} v = 3 * v + {place};"
+    store = f"{guard} {place} = v;"
+    if type_name in ("int2", "int4"):
+        load = f"{guard} {{ auto w = {place}; v = 3 * v + w.x + w.y; }}"
+        store = f"{guard} {place} = {{int(v), t}};"
+    atomic = f"{guard} v += atomicAdd({array} + ({index}), 1);"
+    return rng.choices([load, store, atomic, rng.choice(ORDERINGS)], [10, 4, 1, 6])[0]
+
+
+def source_of(seed):
+    rng = random.Random(seed)
+    arrays = rng.choice(["s", "ab", "abs"])
+    body = "\n".join(statement(rng, arrays) for _ in range(rng.randint(3, 10)))
+    return f"__global__ void k{seed}{HEAD}{body}\nout[i] = v; }}\n"
+
+
+def behaviour(launch, start, **options):
+    """The bytes that a launch leaves, its length, and its events."""
+    data, run, seen = np.zeros((3, 2048), np.int32)[:, start : start + 1024], machine.run, []
+    data[:] = np.arange(1024)
+
+    def run_with_options(image, job):
+        seen.append(run(image, replace(job, **options)))
+        return seen[0]
+
+    with mock.patch.object(machine, "run", run_with_options), wb.use(backend="cpu"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", wb.KernelWarning)
+        with suppress(wb.KernelError):
+            launch(*data)
+    found = {summary(event) for event in seen[0].events}
+    return data.tobytes(), seen[0].warp_instructions, found
+
+
+def summary(event):
+    if isinstance(event, events.Race):
+        return "race", event.tag, event.pc, event.other_pc, event.apart
+    return type(event).__name__, event.tag, event.pc, event.block, event.thread
+
+
+def troubled(behaviour):
+    """What went wrong on which arrays."""
+    return {each[:2] for each in behaviour[2]}
+
+
+def compare(seeds):
+    """The kinds of event in each kernel."""
+    module = wb.compile("".join(map(source_of, seeds)), arch="sm_90")
+    for seed in seeds:
+        launch, start = module[f"k{seed}"][1 + seed % 2, (64, 96, 48)[seed % 3]], 4 * (seed % 5 == 0)
+        plain = behaviour(launch, start, shortcuts=PLAIN)
+        quick = behaviour(launch, start)
+        assert quick[:2] == plain[:2] and troubled(quick) == troubled(plain), source_of(seed)
+        for shortcuts in (EXACT, EXACT & ~list(Shortcut)[seed % len(Shortcut)]):
+            assert behaviour(launch, start, shortcuts=shortcuts) == plain, (shortcuts, source_of(seed))
+        kinds = {each[0] for each in plain[2]}
+        if "OutOfBounds" not in kinds:  # which a trace would go on past
+            assert behaviour(launch, start, trace=True) == quick, source_of(seed)
+        yield kinds
+
+
+def test_shortcuts_change_nothing():
+    kinds = list(compare(range(KERNELS)))
+    assert set() in kinds and {"race"} in kinds and any("OutOfBounds" in each for each in kinds)
+
+
+if __name__ == "__main__":
+    for first in range(0, int(sys.argv[1]), KERNELS):
+        print(first, sum(map(bool, compare(range(first, first + KERNELS)))), "with events", flush=True)
