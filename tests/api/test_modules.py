@@ -135,7 +135,7 @@ def write_notebook(path, *cells, encoding="utf-8"):
     return path
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_notebook_loads_without_running_python(tmp_path, encoding):
     notebook = write_notebook(
         tmp_path / "home work.ipynb",

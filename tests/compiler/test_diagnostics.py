@@ -45,6 +45,7 @@ def test_the_caret_is_under_the_mistake(lead):
         ("", "float* p = x;", "would allow writes to const data"),
         ("__device__ void put(float* p) {}", "put(x);", "would allow writes to const data"),
         ("__device__ const __half* h;", "if (i) h[i] = __float2half(1);", "h is declared const"),
+        ("", "y[i] = __shfl_xor(i, 1);", "__shfl_xor_sync(0xffffffff"),
         ("", "y[threadidx.x] = 1;", "Did you mean threadIdx?"),
         ("", "__shared__ float t[i];", "extern __shared__"),
         ("", "y[i] = x[i] – 1;", "typographic"),

@@ -37,11 +37,32 @@ def test_valid_programs_compile(name, kernel):
         "KERNEL_PARAMS params() { return {}; }",
         "Device open_device() { return {}; }",
         "".join(f"typedef Unknown{n} Alias{n}; const Alias{n} value{n}{{}}, more{n}(1);\n" for n in range(12)),
+        "const std::string y = name();",
+        "#define ONE(n) int f##n() { return rand(); }\n#define BOTH ONE(1) ONE(2)\nBOTH",
+        "#if !defined(__NVCC__) || !defined(__GNUC__)\n#error needs nvcc\n#endif",
         "struct S { __device__ S(int) {} S(); };\nS::S() { std::cout << 1; }",
     ],
 )
 def test_host_declarations_of_any_shape_are_passed_over(host):
     assert list(compile_cuda(f"{host}\n{KERNEL}int main() {{}}").declarations) == ["k"]
+
+
+def test_what_nvcc_allows_in_device_code():
+    unit = compile_cuda("""
+        const float a = 1.5f, b = a * a;
+        const double c = 2 * b;
+        struct V { __device__ ~V(); };
+        V::~V() {}
+        __global__ void k(float* y) { register float x = c; V v; *y = x; }""")
+    assert str(0x40900000) in unit.program.ptx or "0f40900000" in unit.program.ptx  # 4.5
+
+
+def test_a_broken_specialisation_never_gives_way_to_its_template():
+    with pytest.raises(CompileError, match="line 2: .*oops"):
+        compile_cuda("""template <class T> struct N { enum { value = 1 }; };
+            template <class T> struct N<T*> { enum { value = oops }; };
+            __global__ void k(int* y) { *y = N<int*>::value; }
+            int main() {}""")
 
 
 def test_a_type_that_a_kernel_needs_is_not_passed_over():

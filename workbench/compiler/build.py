@@ -60,9 +60,7 @@ def _stubs(cell: Cell, ptx: str) -> list[str]:
 def _compile(cell: Cell, arch: str, instantiation: Instantiation | None) -> nvrtc.Result:
     if instantiation:
         return nvrtc.run(cell.request(arch, instantiation, _FLAGS))
-    result = _compile_with_copies(cell, arch)
-    while not result.ok and cell.give_up_host_code(_diagnostics(cell, result, errors=True)):
-        result = _compile_with_copies(cell, arch)
+    result = _compile_device_code(cell, arch)
     if result.ok or COPY_OF not in result.log:
         return result
     # A template that needs another architecture is no mistake: only its instantiations have to be compiled for that.
@@ -70,6 +68,19 @@ def _compile(cell: Cell, arch: str, instantiation: Instantiation | None) -> nvrt
     newest = result if arch_number(arch) >= 90 else _compile_with_copies(cell, "sm_90a")
     has_mistake = any(error.file in cell.texts for error in _diagnostics(cell, newest, errors=True))
     return newest if has_mistake and not cell.missing else plain
+
+
+def _compile_device_code(cell: Cell, arch: str) -> nvrtc.Result:
+    result = _compile_with_copies(cell, arch)
+    while not result.ok and cell.adapt(_diagnostics(cell, result, errors=True)):
+        result = _compile_with_copies(cell, arch)
+    trial, before = result, set(cell.host.on_trial)
+    while not trial.ok and cell.host.is_program:
+        if not cell.host.put_on_trial(filter(None, map(cell.item_at, _diagnostics(cell, trial, errors=True)))):
+            cell.host.on_trial = before
+            return result
+        trial = _compile_with_copies(cell, arch)
+    return trial
 
 
 def _compile_with_copies(cell: Cell, arch: str) -> nvrtc.Result:

@@ -40,6 +40,8 @@ class Cell:
         self.kernels = [(file, *found) for file in self.sources.files for found in self.host.kernels(file)]
         self.texts = {file.name: file.outline.text for file in self.sources.files}
         self.uses_cute = any(name.startswith(("cute/", "cutlass/")) for name in self.sources.included)
+        self._as_nvcc = False
+        self._constexpr: set[Item] = set()  # constants that are declared `const`
 
     @property
     def missing(self) -> list[str]:
@@ -58,14 +60,16 @@ class Cell:
         for file in self.sources.files:
             removals = [*blank(self.host.removed(file)), *(file.missing.values() if self.missing else ())]
             additions = [*extra.insertions.get(file, ()), *(edits or {}).get(file, ())]
-            prepared[file.name] = apply(file.outline.text, [*file.edits, *removals, *additions])
+            prepared[file.name] = apply(
+                file.outline.text, [*file.edits, *removals, *self._promotions(file), *additions]
+            )
         text = f"{prepared.pop(self.name)}\n\n{extra.ending}\n"
         words = [*self.device_words(), *words_of(f"{extra.expression} {extra.ending}")]
         early = {name: text for name, text in self.options.macros.items() if _LIBRARY_MACRO.match(name)}
         late = "".join(f"#define {name} {text}\n" for name, text in self.options.macros.items() if name not in early)
         declared = self._declared_names()
         prepared[_PRELUDE] = (
-            platform_macros(self.texts.values()) + prelude(words, declared, self.sources.included) + late
+            platform_macros(self.texts.values(), self._as_nvcc) + prelude(words, declared, self.sources.included) + late
         )
         has_standard = any(flag.startswith("-std=") for flag in self.options.flags)
         options = (
@@ -114,15 +118,35 @@ class Cell:
             start, end = start + diagnostic.column, start + diagnostic.column + 1
         return next((i for i in file.outline.items if i.tokens[0].start < end and i.tokens[-1].end > start), None)
 
-    def give_up_host_code(self, errors: Sequence[Diagnostic]) -> bool:
-        """Pass over the declarations and libraries at fault, if no device code needs them. Says if there were any."""
+    def adapt(self, errors: Sequence[Diagnostic]) -> bool:
+        """Remove a cause of these errors that nvcc would not have met. Says whether there was one."""
+        if not self._as_nvcc and any(e.file in self.texts and e.message.startswith("#error") for e in errors):
+            self._as_nvcc = True
+            return True
+        return self._give_up_host_code(errors) or self._fold_constants(errors)
+
+    def _give_up_host_code(self, errors: Sequence[Diagnostic]) -> bool:
         if not self.host.is_program and not any(name.isidentifier() for name in self.sources.included):  # <vector>
             return False
-        if errors and errors[0].file not in (None, *self.texts) and self.host.is_program:
-            if self.sources.give_up_library(str(errors[0].file)):
-                return True
-        at_fault = {self.item_at(error) for error in errors}
-        return any([
-            self.host.give_up(file, (item for item in file.outline.items if item in at_fault))
-            for file in self.sources.files
-        ])  # fmt: skip
+        culprit = errors[0].file if errors else None
+        if self.host.is_program and culprit and culprit not in self.texts and self.sources.give_up_library(culprit):
+            return True
+        at_fault = set(filter(None, map(self.item_at, errors)))
+        given_up = [self.host.give_up(file, at_fault.intersection(file.outline.items)) for file in self.sources.files]
+        return any(given_up)
+
+    def _fold_constants(self, errors: Sequence[Diagnostic]) -> bool:
+        """nvcc works out a `const float` that is made of others. NVRTC does only if those are constexpr."""
+        unfolded = (self.item_at(error) for error in errors if error.message.startswith("dynamic initialization"))
+        names = {token.text for item in unfolded if item for token in item.tokens[len(item.head) :]}
+        names |= {token.text for name in names & self.sources.macros.keys() for token in self.sources.macros[name].body}
+        names &= self.host.plain_constants
+        found = {item for file in self.sources.files for item in file.outline.items if item.declared_names & names}
+        found -= self._constexpr
+        self._constexpr |= found
+        return bool(found)
+
+    def _promotions(self, file: SourceFile) -> list[Edit]:
+        heads = (item.head for item in self._constexpr.intersection(file.outline.items))
+        plain = (head for head in heads if not {"constexpr", "*"}.intersection(texts(head)))
+        return [Edit(token.start, token.end, "constexpr") for head in plain for token in head if token.text == "const"]

@@ -128,6 +128,8 @@ class Hints:
                 )
         if re.fullmatch(r"cuda[A-Z]\w+", name) and re.search(rf"{name}\s*\(", self._line(diagnostic)):
             return _NO_DEVICE_RUNTIME
+        if re.fullmatch(r"__(shfl(_up|_down|_xor)?|ballot|any|all)", name):
+            return f"Since sm_70, this takes the mask of the lanes that take part: {name}_sync(0xffffffff, ...)."
         if _HOST_LIBRARY.fullmatch(name):
             instead = " Use printf." if name in ("cout", "cerr", "endl", "puts", "fprintf") else ""
             return f"{name} belongs to host code, and a kernel cannot use it or call host functions.{instead}"

@@ -4,11 +4,11 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import CompileError
-from .source.files import working_folder
 
 # Long names, without their dashes, and the short ones that stand for them here.
 _SHORT = {
@@ -53,7 +53,8 @@ def parse_options(
             macro, equals, text = value.partition("=")
             parsed.macros[macro] = text if equals else "1"
         elif name == "I":
-            parsed.folders.append((working_folder() / os.path.expanduser(value)).absolute())
+            with suppress(FileNotFoundError):  # the working folder has been deleted
+                parsed.folders.append(Path(os.path.expanduser(value)).absolute())
         elif name == "include":
             parsed.pre_includes.append(value)
         elif name == "arch":

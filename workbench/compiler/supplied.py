@@ -1,5 +1,6 @@
 """What NVRTC lacks of the usual headers. Only what a cell names is supplied, so a plain kernel pays for nothing."""
 
+import platform
 import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
@@ -16,6 +17,7 @@ _ALIASES = {
     "math.h": "cmath",
     "stdlib.h": "cstdlib stddef.h cstddef sys/types.h",
 }
+_LINUX_MACROS = ("__linux__", "__linux", "__gnu_linux__", "__unix__", "__unix")
 _BUILT_IN = "stdio.h cstdio assert.h cassert string.h cstring stdbool.h time.h ctime"
 
 # Includes that are passed over: host libraries, and headers whose device parts NVRTC or `prelude` supplies.
@@ -99,10 +101,13 @@ def headers_for(words: Collection[str]) -> dict[str, str]:
     return headers
 
 
-def platform_macros(sources: Iterable[str]) -> str:
-    """nvcc has these from its host compiler. Libraries do well without, so they are defined only on request."""
-    names = {name for source in sources for name in re.findall(r"\b__(?:gnu_linux|linux|unix)(?:__)?\b", source)}
-    return "".join(f"#define {name} 1\n" for name in sorted(names) if sys.platform == "linux")
+def platform_macros(sources: Iterable[str], as_nvcc: bool) -> str:
+    """Those of nvcc's that the sources ask about. NVRTC passes for nvcc only if it must, since libraries ask too."""
+    macros = dict.fromkeys(_LINUX_MACROS if sys.platform == "linux" else (), 1)
+    if as_nvcc:
+        macros |= {"__NVCC__": 1, "__GNUC__": 11, f"__{platform.machine()}__": 1}
+    text = "".join(sources)
+    return "".join(f"#define {name} {value}\n" for name, value in macros.items() if name in text)
 
 
 def is_passed_over(header: str) -> bool:

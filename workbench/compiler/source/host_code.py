@@ -1,11 +1,11 @@
 """Tells host code from device code. NVRTC compiles only the second, so the first is blanked out where it stands.
 
 Unmarked functions and variables are plainly host code. For the rest, such as types, constants and what macros make,
-the compiler is the judge: whatever does not compile, and no device code needs, is host code too.
+the compiler is the judge: whatever does not compile, and device code compiles without, is host code too.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 
@@ -38,6 +38,7 @@ class HostCode:
         parts = _with_members(made for item in items for made in self._made_by(item))
         self.is_program = any(part.kind == "function" and part.body and self._is_host(part, False) for part in parts)
         self.items: dict[SourceFile, list[Item]] = {file: list(self._host_items(file)) for file in files}
+        self.on_trial: set[Item] = set()  # left out, to see whether device code compiles without them
 
     @property
     def plain_constants(self) -> set[str]:
@@ -60,6 +61,19 @@ class HostCode:
         self.items[file] += found
         return bool(found)
 
+    def put_on_trial(self, items: Iterable[Item]) -> bool:
+        """Device code may only seem to need a type or constant, because a name of its own is the same."""
+        names = Counter(name for file in self._files for item in file.outline.items for name in item.declared_names)
+        found = {
+            item
+            for item in items
+            if item.kind in ("type", "variable") and item not in self._marked and item not in self.on_trial
+            # Nothing may take its place unnoticed, as a template would for its specialisation.
+            if all(names[name] == 1 for name in item.declared_names) and item.template != []
+        }
+        self.on_trial |= found
+        return bool(found)
+
     def device_templates(self, file: SourceFile) -> list[Item]:
         """Its function templates that are kernels; and the rest, unless they may be there for host code."""
         templates = [item for item in file.outline.items if item.kind == "function" and item.template and item.body]
@@ -69,7 +83,8 @@ class HostCode:
         ]
 
     def removed(self, file: SourceFile) -> set[Token]:
-        return {token for item in self.items[file] for token in item.tokens}
+        on_trial = self.on_trial.intersection(file.outline.items)
+        return {token for item in (*self.items[file], *on_trial) for token in item.tokens}
 
     def _spellings(self, marks: set[str]) -> set[str]:
         """These marks, and the macros that lead to one."""

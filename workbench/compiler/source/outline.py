@@ -60,7 +60,7 @@ class Item:
     @property
     def before_name(self) -> list[str]:
         """The words of the head up to the name, without what stands in brackets."""
-        words = [self.head[first].text for first, _ in outermost(self.head) if self.head[first].text != "<"]
+        words = [self.head[first].text for first, _ in outermost(self.head) if self.head[first].text not in ("<", "~")]
         return words[: len(words) - 1 - words[::-1].index(self.name)] if self.name in words else []
 
     @property
@@ -154,10 +154,20 @@ def _macro_call(tokens: list[Token], index: int, macros: Mapping[str, Macro], sc
     following = texts(tokens[last + 1 : last + 2])
     if name in macros:
         body = texts(macros[name].body)
-        whole = body[-1:] in (["}"], [";"]) or (called and (following == [";"] or (body and body[0] in macros)))
+        whole = _ends_declaration(name, macros) or (called and (following == [";"] or (body and body[0] in macros)))
     else:
         whole = called and name.isupper() and following not in (["{"], [":"]) and len(name) > 3
     return Item("other", tokens[index : last + 1], scope, name) if whole and following != ["{"] else None
+
+
+def _ends_declaration(name: str, macros: Mapping[str, Macro]) -> bool:
+    """Whether a macro ends in `}` or `;`, or in the call of another that does."""
+    seen, body = set(), list[Token]()
+    while name in macros and name not in seen:
+        seen.add(name)
+        body = macros[name].body
+        name = next((body[a].text for a, _ in reversed(list(outermost(body))) if body[a].text != "("), "")
+    return texts(body[-1:]) in (["}"], [";"])
 
 
 def _declaration(tokens: list[Token], start: int, macros: Mapping[str, Macro], scope: tuple[str, ...]) -> Item:
