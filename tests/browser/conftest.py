@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from .jupyter_lab import find_chromium, open_lab
+from .jupyter_lab import FIRST_CELL, find_chromium, open_lab
 
 
 @pytest.fixture(scope="package")  # no longer, since Playwright keeps an event loop running in this thread
@@ -13,7 +13,7 @@ def shared_lab(tmp_path_factory):
         reason = "the browser tests need Chromium on the PATH (apt-get install chromium)"
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     with open_lab(tmp_path_factory.mktemp("lab")) as lab:
-        lab.run("import numpy as np\nimport workbench as wb\n%load_ext workbench")
+        lab.run(FIRST_CELL)
         yield lab
 
 

@@ -16,12 +16,9 @@ import workbench
 
 PACKAGE = Path(workbench.__file__).parent
 TIMEOUT_S = 180  # every wait is on a condition; this only bounds a failure on a loaded machine
-SETTINGS = {
-    "@jupyter-widgets/jupyterlab-manager/plugin": {"saveState": True},
-    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
-    "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
-}
+# Lab has its default settings, as under `make lab`, except that it does not offer to fetch news.
+SETTINGS = {"@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False}}
+FIRST_CELL = "import numpy as np\nimport workbench as wb\n%load_ext workbench"
 NOTEBOOK = "window.jupyterapp.shell.currentWidget"
 
 expect.set_options(timeout=1000 * TIMEOUT_S / 3)
@@ -102,10 +99,33 @@ class Lab:
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
         )
 
+    def wait_for_error(self, text):
+        if not any(text in error for error in self.errors):
+            self.page.wait_for_event("console", lambda message: text in message.text)
+
     def reload(self):
         self.command("docmanager:save")
         self.page.reload()
         self._wait_for_kernel()
+
+    def reopen(self):
+        """Come back on another day: the notebook was saved, and its kernel is gone."""
+        self.command("docmanager:save")
+        self.page.evaluate(f"{NOTEBOOK}.sessionContext.restartKernel()")
+        self.page.reload()
+        self._wait_for_kernel()
+
+    @contextmanager
+    def narrow(self):
+        """A window of 800 pixels, with the file browser open."""
+        size = self.page.viewport_size
+        self.page.set_viewport_size({"width": 800, "height": 900})
+        self.command("filebrowser:activate")
+        try:
+            yield
+        finally:
+            self.page.set_viewport_size(size)
+            self.page.evaluate("window.jupyterapp.shell.collapseLeft()")
 
     def command(self, name, **arguments):
         self.page.evaluate(
@@ -126,7 +146,7 @@ class Lab:
         """Run a cell that ends in a picture."""
         self.run(source)
         picture = LivePicture(self.page)
-        expect(picture.root).to_have_attribute("data-scenes", "1")
+        picture.wait_for_layout()
         return picture
 
     def set_theme(self, theme):
@@ -141,6 +161,15 @@ class LivePicture:
         self.page = page
         self.root = page.locator(".wb-picture")
         self.tooltip = page.locator(".wb-tooltip")
+
+    def wait_for_layout(self):
+        self.page.wait_for_function(
+            """() => {
+                const root = document.querySelector(".wb-picture");
+                const spare = Math.min(root?.clientWidth - 14, 920) - root?.dataset.width;
+                return spare >= 0 && spare < 20;
+            }"""
+        )
 
     def part(self, name):
         return self.root.locator(f".wb-{name}")

@@ -88,7 +88,7 @@ def test_thread_map_with_an_index(lab):
 
 def test_schedule(lab):
     picture = lab.show('wb.Schedule(i=8, j=8).bind({"i": "threadIdx.x", "j": "threadIdx.y"})')
-    expect(picture.grid(0).hover(3, 5)).to_contain_text("block 0, warp 1, lane 11")
+    expect(picture.grid(0).hover(3, 5)).to_contain_text("thread (3, 5) of block 0, warp 1, lane 11")
     picture.grid(0).expect_lit(32)
     picture.button("lane").click()
     expect(picture.part("legends")).to_contain_text("lane")
@@ -112,10 +112,7 @@ def test_large_comparison_zooms_together_hovers_alone_and_saves_small(lab):
 
     lab.command("docmanager:save")
     notebook = json.loads(lab.path.read_text(encoding="utf-8"))
-    output = notebook["cells"][0]["outputs"][-1]["data"]
-    states = notebook["metadata"]["widgets"]["application/vnd.jupyter.widget-state+json"]["state"]
-    state = states[output["application/vnd.jupyter.widget-view+json"]["model_id"]]
-    assert "image/png" in output and len(json.dumps([output, state], indent=1)) < 300_000
+    assert "image/png" in notebook["cells"][0]["outputs"][-1]["data"] and lab.path.stat().st_size < 150_000
 
 
 def test_a_picture_is_still_live_after_reloading_the_page(lab):
@@ -185,7 +182,7 @@ def test_canvases_follow_the_theme(lab):
     assert grid.colour(3, 3) == "#eceff2"
 
 
-def test_cuda_cells_are_highlighted_as_cpp(lab):
+def test_cuda_cells_are_highlighted_as_cpp_and_numbered(lab):
     def colour_of(text):
         token = lab.page.locator(".jp-Cell .cm-line span").get_by_text(text, exact=True).first
         expect(token).to_be_visible()
@@ -195,6 +192,7 @@ def test_cuda_cells_are_highlighted_as_cpp(lab):
     keyword, comment = colour_of("return"), colour_of("# remark")
     lab.type("%%cuda\nstruct S {}; // it's C++\nstatic int f() { return 1; }")
     assert colour_of("struct") == keyword and colour_of("// it's C++") == comment
+    expect(lab.page.locator(".jp-Cell .cm-lineNumbers")).to_contain_text("123")
     lab.type("def f(): pass # Python again")
     assert colour_of("def") == keyword and colour_of("# Python again") == comment
 

@@ -17,6 +17,7 @@ __global__ void clash(int* out) {
     // <script>window.injected = 1</script> <img src=x onerror="window.injected = 1"> $x$
     out[threadIdx.x < 2 ? 9000 : threadIdx.x] = threadIdx.x;
 }
+__global__ void beyond(int* out) { out[blockIdx.x * 256 + threadIdx.x] = 1; }
 """
 FLIP = "flip[2, (16, 16)].trace(np.zeros((32, 16), np.float32), np.arange(512, dtype=np.float32).reshape(32, 16))"
 PALETTE = category_palette()
@@ -96,11 +97,33 @@ def test_a_finding_jumps_to_its_element_and_source_stays_text(lab):
     expect(tooltip).to_contain_text("the last by thread 1 of block 0")
 
 
+def test_a_finding_brings_its_element_and_block_into_view_every_time(lab):
+    with lab.narrow():
+        picture = lab.show("%trace beyond[40, 256](np.zeros(10000, np.int32))")
+        out, finding = picture.grid("out"), picture.part("note").filter(has_text="out[10000]")
+        for _ in range(2):
+            out.click(3, 3, "overview")
+            picture.click(finding)
+            expect(out.node.locator(".wb-detail")).to_be_in_viewport(ratio=1)
+            expect(out.hover(*divmod(9999, 128))).to_contain_text("out[9999]")
+            expect(picture.grid("Threads").node).to_contain_text("Threads of block 39")
+        expect(picture.grid("Line").hover(0, 16)).to_contain_text("out of bounds")
+
+
 def test_one_array(lab):
     picture = lab.show(f"{FLIP}.show('tile')")
     expect(picture.grid("out").node).to_have_count(0)
     picture.slide("block", 2)
     expect(picture.grid("tile").hover(0, 1)).to_contain_text("written by thread (1, 0) of block 1")
+
+
+def test_a_line_keeps_the_focus_when_it_is_redrawn(lab):
+    picture = lab.show(FLIP)
+    for selected in (1, 0):
+        with picture.rebuilding():
+            (line_with(picture, "tile[y][x] =") if selected else lab.page.keyboard).press("Enter")
+        expect(picture.part("selected")).to_have_count(selected)
+        expect(line_with(picture, "tile[y][x] =")).to_be_focused()
 
 
 def test_source_stays_beside_the_arrays_in_a_narrow_window(lab):

@@ -38,7 +38,7 @@ from workbench.views.model import (
     Tiling,
     literal,
 )
-from workbench.views.scene import compose, row_name
+from workbench.views.scene import compose
 from workbench.views.templates import label_lines, short_number
 
 AWKWARD = r"<script>$x$ $\nonsense{$"
@@ -182,9 +182,11 @@ def test_the_widgets_code_leaves_room_for_two_payloads():
 )
 def test_any_shape_fits_the_notebook_in_cells_that_can_be_pointed_at(shape):
     values = np.arange(np.prod(shape)).reshape(shape)
-    for count in (1, 3):
-        scene = scene_of(*[grid_of(values, focus=max(0, values.size - 1))] * count)
-        assert sum(panel.width for panel in scene.grids) + geometry.GAP * (count - 1) <= geometry.WIDTH
+    for count, width in [(1, geometry.WIDTH), (3, geometry.WIDTH), (3, 380)]:
+        scene = compose(Picture("", [[grid_of(values, focus=max(0, values.size - 1))] * count]), width)
+        assert len(scene.grids) == count
+        for row in scene.rows:
+            assert sum(panel.width for panel in row) + geometry.GAP * (len(row) - 1) <= width
         for panel in scene.grids:
             detail, (top, left) = panel.frames.detail, panel.corner
             assert min(detail.width / detail.cols, detail.height / detail.rows) >= geometry.SMALLEST_CELL
@@ -202,6 +204,18 @@ def test_an_overview_loses_no_lone_mark_error_or_access():
     assert panel.marks.merged.size < lone.size // 10
     for layer in (panel.marks, panel.lit, *(colouring.layer for colouring in panel.colourings.values())):
         assert np.count_nonzero(layer.merged == layer.cells[333, 777]) == 1
+
+
+def test_the_zooms_outline_leaves_a_small_tile_in_a_corner_visible():
+    heat = np.zeros((1024, 1024))
+    heat[-10:, -10:] = 1
+    grid = Grid("", heat.shape, {"": Scale(heat, "", ramp="heat")}, {"v": heat}, "{v}.000", focus=heat.size - 1)
+    figure = Shown(Picture("", [[grid] * 3])).figure()
+    overview = figure.axes[0].images[0]
+    _, right, bottom, _ = overview.get_extent()
+    x, y = figure.axes[0].transData.transform((right - 1, bottom - 1))
+    pixels = np.asarray(Image.open(io.BytesIO(figure._repr_png_())).convert("RGB"))
+    assert pixels[int(len(pixels) - y), int(x)].tolist() == overview.get_array()[-1, -1].tolist()
 
 
 def test_scales_cope_with_extremes():
@@ -226,11 +240,11 @@ def test_inner_tiles_start_afresh_in_each_outer_tile():
 
 def test_labels_fill_in_fields_and_drop_masked_lines():
     values = np.ma.masked_equal(np.arange(24).reshape(2, 3, 4), 5)
-    grid = grid_of(values, start=10)
+    grid = grid_of(values, origin=(10, 0, 0))
     fields = scene_of(grid).grids[0].fields
     assert label_lines("{{{index}}}\n{v}", fields, grid, 17) == ["{[11][1][1]}", "17"]
     assert label_lines("{row},{col}\n{v}", fields, grid, 5) == ["1,1"]
-    assert row_name(grid, 4) == "11,1"
+    assert grid.row_name(4) == "11,1"
     with pytest.raises(KeyError, match="no field 'typo'"):
         scene_of(grid_of(values, hover="{typo}"))
 

@@ -47,7 +47,8 @@ def threads(grid: Any, block: Any, index: str | None = None, shape: Any = None, 
         return map_threads(geometry.grid, geometry.block, None)
     extents = None if shape is None else checked_extents(shape, "threads: shape")
     if index is None:
-        index = _natural_index(extents or ())
+        implied = Indexing(_natural_index(extents or ()), extents, is_implied=True)
+        return map_threads(geometry.grid, geometry.block, implied)
     if not isinstance(index, str) or not index.strip():
         example = "blockIdx.x * blockDim.x + threadIdx.x"
         raise ArgumentError(f'threads: index is a CUDA expression in a string, such as "{example}".')

@@ -1,5 +1,7 @@
 """The picture of a comparison: actual, expected and error, with the wrong elements marked."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..analysis.comparing.closeness import distance, float_info, widen
@@ -7,6 +9,7 @@ from ..analysis.comparing.comparison import Comparison
 from ..analysis.comparing.writers import Writers
 from .cropping import MOST_CELLS, Crop
 from .model import Grid, Mark, Note, Picture, Scale
+from .templates import who_fields
 
 _MOST_MARKED = 32
 
@@ -30,16 +33,16 @@ def picture(comparison: Comparison) -> Picture | None:
     actual, expected, wrong = actual[window], expected[window], wrong[window]
     error = distance(actual, expected)
     fields = {"actual": _printable(actual), "expected": _printable(expected), "error": error.astype(np.float32)}
-    fields |= crop.fields
-    hover = crop.index + ": actual {actual}, expected {expected}, error {error}"
+    hover = "{index}: actual {actual}, expected {expected}, error {error}"
     # Marks keep a few wrong elements from being overlooked, but many would hide the map of errors.
     few = np.count_nonzero(wrong) <= _MOST_MARKED
     marks = [Mark(wrong, "wrong", "cross") if few else Mark(np.isinf(error), "wrong: NaN or infinity", "cross")]
     shown = error if comparison else np.ma.masked_array(error, ~wrong)
     writers = comparison._writers
     if writers and writers.last.shape == comparison._differences[path].wrong.shape != ():
-        fields |= _writer_fields(writers, window)
-        hover += "\nwritten by thread {thread} of block {block}, on line {line}"
+        who, writer_fields = _writer_fields(writers, window)
+        fields |= writer_fields
+        hover += f"\nwritten by {who}, on line {{line}}"
         if writers.saw_everything:
             marks.append(Mark(wrong & (writers.last[window] < 0), "wrong, and never written", "ring"))
     focus = int(np.argmax(wrong))
@@ -53,9 +56,10 @@ def picture(comparison: Comparison) -> Picture | None:
         marks=[mark for mark in marks if mark.where.any()],
         focus=focus,
     )
+    grids = [*_value_grids(actual, expected, path, fields, hover, focus), errors]
     return Picture(
         comparison._verdict(),
-        [[*_value_grids(actual, expected, path, fields, hover, focus), errors]],
+        [[replace(grid, origin=crop.origin) for grid in grids]],
         notes,
         help="Hover an element for its values.",
     )
@@ -96,9 +100,10 @@ def _printable(values: np.ndarray) -> np.ndarray:
     return values.astype(np.float32) if float_info(values.dtype) and values.itemsize < 4 else values
 
 
-def _writer_fields(writers: Writers, window: tuple[slice, ...]) -> dict[str, np.ndarray]:
+def _writer_fields(writers: Writers, window: tuple[slice, ...]) -> tuple[str, dict[str, np.ndarray]]:
     last = writers.last[window]
-    return {
-        name: np.ma.masked_array(np.append(writers.writes[name], 0)[last], last < 0)
-        for name in ("thread", "block", "line")
-    }
+    block, thread, line = (
+        np.ma.masked_array(np.append(writers.writes[name], 0)[last], last < 0) for name in ("block", "thread", "line")
+    )
+    who, fields = who_fields("", block, thread, writers.trace.grid, writers.trace.block)
+    return who, fields | {"line": line}

@@ -38,10 +38,5 @@ class Crop:
         return np.ix_(*(np.arange(part.start, part.stop) for part in self.slices))
 
     @property
-    def fields(self) -> dict[str, np.ndarray]:
-        return {} if self.is_whole else {f"axis{axis}": values for axis, values in enumerate(self.coordinates)}
-
-    @property
-    def index(self) -> str:
-        """A template, over `fields`, for a cell's index in the whole array."""
-        return "".join(f"[{{{name}}}]" for name in self.fields) or "{index}"
+    def origin(self) -> tuple[int, ...]:
+        return tuple(part.start for part in self.slices)

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from IPython import get_ipython
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -34,7 +35,7 @@ def mimebundle(
         scene = compose(picture)
         limit = max(PAYLOAD_BYTES - len(text.encode()) // 2, PAYLOAD_BYTES // 4)  # a long text form leaves less room
         bundle["image/png"] = png = small_png(draw_scene(scene), limit)
-        if wanted(WIDGET_VIEW):
+        if wanted(WIDGET_VIEW) and not _is_unattended():
             from .widget import PictureWidget
 
             widget = PictureWidget(scene, png, limit)
@@ -42,6 +43,12 @@ def mimebundle(
             _, metadata = widget._repr_mimebundle_() or ({}, {})  # on Colab, which shows no widget without it
     bundle = {mime_type: data for mime_type, data in bundle.items() if wanted(mime_type)}
     return (bundle, metadata) if metadata else bundle
+
+
+def _is_unattended() -> bool:
+    """Whether a program such as nbconvert runs the cell. It exports a widget in place of the PNG: blank offline."""
+    request = getattr(get_ipython(), "parent_header", {})
+    return request.get("content", {}).get("allow_stdin") is False
 
 
 def small_png(figure: Figure, limit: int) -> bytes:

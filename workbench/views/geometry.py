@@ -12,6 +12,7 @@ MAX_HEIGHT = 530
 ROOMY_CELL = 30
 SMALLEST_CELL = 6  # that can still be pointed at
 ZOOM_CELL = 11
+NARROWEST_PANEL = 210
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,19 @@ def largest_alike(need: Need, others: list[Need | None]) -> Need:
     alike = [other for other in others if other and (other.rows, other.cols) == (need.rows, need.cols)]
     width, height = max(other.label_width for other in alike), max(other.label_height for other in alike)
     return replace(need, label_width=width, label_height=height)
+
+
+def break_row(wanted: list[int], width: int) -> list[list[int]]:
+    """Group a row's panels, by number, so that each gets the width that it wants or at least NARROWEST_PANEL."""
+    runs: list[list[int]] = []
+    left = 0
+    for at, least in enumerate(min(each, NARROWEST_PANEL) for each in wanted):
+        if least > left:
+            runs.append([])
+            left = width
+        runs[-1].append(at)
+        left -= least + GAP
+    return runs
 
 
 def share_width(wanted: list[int], width: int) -> list[int]:
@@ -133,17 +147,18 @@ def _overview(need: Need, width: int, height: int) -> Frame:
 
 
 def fit_table(table: list[list[Need | None]], width: int) -> list[list[Frames | None]] | None:
-    """One cell size for a table of grids, dropping labels if need be. None if the cells would be too small."""
+    """One cell size for a table of grids, without labels if even WIDTH has no room for them. None if it won't do."""
     needs = [need for row in table for need in row if need]
     columns = [[row[i] for row in table if i < len(row)] for i in range(max(map(len, table)))]
     cols = sum(max((need.cols for need in column if need), default=0) for column in columns)
     rows = sum(max((need.rows for need in row if need), default=0) for row in table)
     margin = max(need.margin for need in needs)
-    most = (width - len(columns) * (margin + GAP)) // cols, 2 * MAX_HEIGHT // rows
-    if min(most) < SMALLEST_CELL - 2:
-        return None
     shared = Need(rows, cols, max(n.label_width for n in needs), max(n.label_height for n in needs), margin)
-    labelled = most[0] >= shared.label_width and most[1] >= shared.label_height
+    widest, at_best = ((each - len(columns) * (margin + GAP)) // cols for each in (width, WIDTH))
+    most = widest, 2 * MAX_HEIGHT // rows
+    labelled = at_best >= shared.label_width and most[1] >= shared.label_height
+    if min(most) < SMALLEST_CELL - 2 or (labelled and widest < shared.label_width):
+        return None
     cell = _cell(shared, *most) if labelled else (min(most), min(most))
     return [[_whole(Need(n.rows, n.cols, 0, 0, margin), cell) if n else None for n in row] for row in table]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .colours import MARK_COLOURS, ink, rgb
 from .geometry import CHARACTER, GAP, LINE, TICKS_HEIGHT, Frame, tick_step
-from .scene import GridScene, Layer, row_name
+from .scene import GridScene, Layer
 from .sheet import ACCENT, EMPTY, INK, MUTED, PAPER, Segment, Sheet
 from .templates import label_lines
 
@@ -129,7 +129,8 @@ class _View:
         if right <= left or bottom <= top:
             return None
         least = SMALLEST_OUTLINE if self.merged else 0
-        width, height = max(right - left, least), max(bottom - top, least)
+        gap = weight + 2 if halo and self.merged else 0  # on the edge of such small cells, it would cover several
+        width, height = max(right - left, least) + gap, max(bottom - top, least) + gap
         place = (left + right - width) / 2, (top + bottom - height) / 2, width, height
         if halo:
             self.sheet.rectangle(*place, edge=PAPER, weight=weight + 2)
@@ -155,14 +156,13 @@ class _View:
 
     def _ticks(self) -> None:
         grid, frame = self.scene.grid, self.frame
-        widest = max(map(len, grid.column_names or [str(self.col + frame.cols - 1)]))
+        widest = max(map(len, grid.column_names or [grid.column_name(self.col + frame.cols - 1)]))
         step = tick_step(self.cell_width, widest * CHARACTER + (14 if self.merged else 6))
         for col in range(self.col + -self.col % step, self.col + frame.cols, step):
-            name = grid.column_names[col] if grid.column_names else str(col)
-            self.sheet.label(self._x(col + 0.5), self.y - 8, name, MUTED)
+            self.sheet.label(self._x(col + 0.5), self.y - 8, grid.column_name(col), MUTED)
         step = tick_step(self.cell_height, 2 * LINE if self.merged else LINE + 2)
         for row in range(self.row + -self.row % step, self.row + frame.rows, step):
-            name = row_name(grid, row)
+            name = grid.row_name(row)
             self.sheet.label(self.x - 5 - len(name) * CHARACTER / 2, self._y(row + 0.5), name, MUTED)
 
     def _label(self, row: int, col: int) -> list[str]:

@@ -19,7 +19,7 @@ def offsets_picture(layouts: Layouts) -> Picture:
     high = max(int(table.offsets.max()) for table in tables)
     notes = []
     for number, table in enumerate(tables, 1):
-        prefix = {1: "", 2: ("Left. ", "Right. ")[number > 1]}.get(len(tables), f"{number}. ")
+        prefix = {1: "", 2: ("First. ", "Second. ")[number > 1]}.get(len(tables), f"{number}. ")
         notes.append(Note(prefix + (table.conflicts() if layouts._color == "bank" else table.summary())))
     return Picture(
         "Layout" if len(tables) == 1 else "Layouts",

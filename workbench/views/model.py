@@ -30,6 +30,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, Literal
 
 import numpy as np
@@ -136,6 +137,7 @@ class Grid:
     boxes: Sequence[Box] = ()
     lit: np.ndarray | None = None  # where false, cells are faded
     focus: int = 0  # the flat cell that the zoom starts on; grids of one shape then move together
+    reveal: bool = False  # after a rebuild, bring the focus into view, wherever the zoom and the page were
     click: str | None = None  # a click on a cell rebuilds, with this name set to [title, flat cell]
     x_label: str = ""
     y_label: str = ""
@@ -144,7 +146,9 @@ class Grid:
     wrap: int | None = None
     zoom_for_labels: bool = True  # if false, cells too small for their labels go without, and there is no zoom
     compact: bool = False  # a minor panel: keep it short
-    start: int = 0  # if this is a slice of a larger array, where it starts along the first axis
+    origin: tuple[
+        int, ...
+    ] = ()  # if this is a part of a larger array, the index there of its first cell, on every axis
 
     @property
     def size(self) -> int:
@@ -160,8 +164,20 @@ class Grid:
         return max(1, -(-self.size // columns)), columns
 
     def index(self, cell: int) -> list[int]:
-        first, *others = map(int, np.unravel_index(cell, self.shape or (1,)))
-        return [self.start + first, *others]
+        place = np.unravel_index(cell, self.shape or (1,))
+        return [int(at) + start for at, start in zip_longest(place, self.origin, fillvalue=0)]
+
+    def row_name(self, row: int) -> str:
+        if self.row_names:
+            return self.row_names[row]
+        if len(self.shape) < 2 or not self.size:
+            return str((self.origin[0] if self.origin else 0) + row * self.plane[1])
+        return ",".join(map(str, self.index(row * self.plane[1])[:-1]))
+
+    def column_name(self, col: int) -> str:
+        if self.column_names:
+            return self.column_names[col]
+        return str(col + (self.origin[-1] if len(self.origin) > 1 else 0))
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from .templates import BUILT_IN_FIELDS, field_names, label_lines
 
 OVERVIEW_PIXELS = 2  # an overview merges cells until each is this wide
 RULE_WEIGHTS = (2.0, 1.0, 0.5)
-SIDE_WIDTH = 450
+SIDE_WIDTH, NARROWEST_SIDE = 450, 320  # with less room than that, the side goes above the rows
 SIDE_HEIGHT, BESIDE_HEIGHT, COMPACT_HEIGHT = 420, 260, 192  # the most for a grid in the side, beside it, or compact
 
 
@@ -75,6 +75,7 @@ PanelScene = GridScene | Placed
 @dataclass(frozen=True)
 class Scene:
     picture: Picture
+    width: int
     side: list[PanelScene]
     rows: list[list[PanelScene | None]]
     aligned: bool
@@ -92,22 +93,21 @@ class Scene:
         return {**self.picture.state, **chosen}
 
 
-def compose(picture: Picture) -> Scene:
-    folder = _Folder()
-    side_width = SIDE_WIDTH if picture.side else 0
-    width = geometry.WIDTH - (side_width + geometry.GAP if picture.side else 0)
-    side = [
-        placed for panel in picture.side for placed in _place_row([panel], side_width, folder, SIDE_HEIGHT) if placed
-    ]
-    table = _place_table(picture.rows, width, folder) if picture.aligned else None
+def compose(picture: Picture, width: int = geometry.WIDTH) -> Scene:
+    folder, side_width, rows_width = _Folder(), width, width
+    if picture.side and (half := (width - geometry.GAP) // 2) >= NARROWEST_SIDE:
+        side_width = min(SIDE_WIDTH, half)
+        rows_width = width - side_width - geometry.GAP
+    side = [row[0] for panel in picture.side for row in _place_rows([panel], side_width, folder, SIDE_HEIGHT) if row[0]]
+    table = _place_table(picture.rows, rows_width, folder) if picture.aligned else None
     height = BESIDE_HEIGHT if picture.side else geometry.MAX_HEIGHT
-    rows = table or [_place_row(row, width, folder, height) for row in picture.rows]
+    rows = table or [placed for row in picture.rows for placed in _place_rows(row, rows_width, folder, height)]
 
     grids = _grids(side, *rows)
     fills = list(dict.fromkeys(name for grid in grids for name in grid.colourings)) or [""]
     legends = {fill: merge_legends(_legends(grids, fill)) for fill in fills}
     fill = picture.fill if picture.fill in fills else fills[0]
-    return Scene(picture, side, rows, bool(table), fill, legends)
+    return Scene(picture, width, side, rows, bool(table), fill, legends)
 
 
 def _grids(*rows: Sequence[PanelScene | None]) -> list[GridScene]:
@@ -157,18 +157,23 @@ class _Folder:
         return spread(data, False)
 
 
-def _place_row(
-    row: Sequence[Panel | None], width: int, folder: _Folder, height: int = geometry.MAX_HEIGHT
-) -> list[PanelScene | None]:
+def _place_rows(row: Sequence[Panel | None], width: int, folder: _Folder, height: int) -> list[list[PanelScene | None]]:
+    """One row of the picture, broken into several if its panels would be too narrow."""
     panels = [_bytes_as_grid(panel) if isinstance(panel, Bytes) else panel for panel in row if panel]
     needs = [_need(panel, folder) if isinstance(panel, Grid) else None for panel in panels]
     needs = [geometry.largest_alike(need, needs) if need else None for need in needs]
     wanted = [max(need.natural_width, _title_width(p)) if need else width for p, need in zip(panels, needs)]
+
+    def place(at: int, share: int) -> PanelScene:
+        panel, need = panels[at], needs[at]
+        if isinstance(panel, Grid) and need:
+            frames = geometry.fit(need, share, COMPACT_HEIGHT if panel.compact else height)
+            return _grid_scene(panel, frames, share, folder)
+        return Placed(panel, share)  # type: ignore[arg-type]
+
     return [
-        _grid_scene(panel, geometry.fit(need, share, COMPACT_HEIGHT if panel.compact else height), share, folder)
-        if isinstance(panel, Grid) and need
-        else Placed(panel, share)  # type: ignore[arg-type]
-        for panel, need, share in zip(panels, needs, geometry.share_width(wanted, width))
+        list(map(place, run, geometry.share_width([wanted[at] for at in run], width)))
+        for run in geometry.break_row(wanted, width)
     ]
 
 
@@ -210,7 +215,7 @@ def _need(grid: Grid, folder: _Folder) -> Need:
         characters = max(characters, len("-0.012"))  # a fraction that the sample missed
     label_width = math.ceil(characters * geometry.CHARACTER) + 4 if characters else 0
     label_height = max(map(len, labels)) * geometry.LINE + 4 if characters else 0
-    tick = max(map(len, grid.row_names or [row_name(grid, rows - 1)]))
+    tick = max(map(len, grid.row_names or [grid.row_name(rows - 1)]))
     margin = math.ceil(max(tick, 2) * geometry.CHARACTER) + 7
     return Need(rows, cols, label_width, label_height, margin, grid.zoom_for_labels)
 
@@ -223,14 +228,6 @@ def _widest_cells(grid: Grid, fields: list[np.ndarray]) -> set[int]:
         if sizes.dtype.kind in "iuf":
             cells |= {int(sizes.argmin()), int(sizes.argmax())}
     return {cell for cell in cells if 0 <= cell < grid.size}
-
-
-def row_name(grid: Grid, row: int) -> str:
-    if grid.row_names:
-        return grid.row_names[row]
-    if len(grid.shape) < 2 or not grid.size:
-        return str(grid.start + row * grid.plane[1])
-    return ",".join(map(str, grid.index(row * grid.plane[1])[:-1]))
 
 
 def _grid_scene(grid: Grid, frames: Frames, share: int, folder: _Folder) -> GridScene:

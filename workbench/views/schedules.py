@@ -9,6 +9,7 @@ from ..analysis.layouts.schedule import Schedule
 from ..analysis.phrases import by
 from .cropping import Crop
 from .model import Categories, Code, Grid, Line, Note, Picture, Tiling
+from .templates import who_fields
 
 
 def picture(schedule: Schedule) -> Picture:
@@ -36,13 +37,14 @@ def picture(schedule: Schedule) -> Picture:
         f"{loop.name} = {{step{place}}}" + f" ({loop.binding})" * bool(loop.binding) for place, loop in enumerate(loops)
     ]
     names = [loop.name for loop in spatial]
+    who, who_is = who_fields("", block, thread, schedule.grid, schedule.block)
     grid = Grid(
         f"Who computes each element of the {by(shape)} output",
         drawn,
         {name: Categories(values, name) for name, values in owners.items()},
-        {**owners, **fields, "key": block * 32 + owners["warp"]},
+        {**owners, **who_is, **fields, "key": block * 32 + owners["warp"]},
         label={name: f"{{{name}}}" for name in owners},
-        hover="\n".join(["out{index}: block {block}, warp {warp}, lane {lane}", *hover]),
+        hover="\n".join([f"out{{index}}: {who}, warp {{warp}}, lane {{lane}}", *hover]),
         key="key",
         tilings=_block_lines(nest),
         y_label=", ".join(names[:-1]),

@@ -1,10 +1,12 @@
 """Fill in a grid's labels. `static/cells.js` does the same in the browser."""
 
+import math
 import re
 from collections.abc import Mapping
 
 import numpy as np
 
+from ..analysis.phrases import significant
 from .model import Grid
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
@@ -13,6 +15,24 @@ BUILT_IN_FIELDS = ("row", "col", "cell", "index")
 
 def field_names(template: str) -> list[str]:
     return [name for name in _PLACEHOLDER.findall(template) if name]
+
+
+def coordinate_fields(name: str, linear: np.ndarray, extents: tuple[int, ...]) -> tuple[str, dict[str, np.ndarray]]:
+    """A template such as "({thread0}, {thread1})" and its fields, for threads or blocks as CUDA numbers them."""
+    used = significant(extents)
+    if len(used) == 1:
+        return f"{{{name}}}", {name: linear}
+    fields = {f"{name}{axis}": linear // math.prod(used[:axis]) % extent for axis, extent in enumerate(used)}
+    return "(" + ", ".join(f"{{{field}}}" for field in fields) + ")", fields
+
+
+def who_fields(
+    prefix: str, blocks: np.ndarray, threads: np.ndarray, grid: tuple[int, ...], block: tuple[int, ...]
+) -> tuple[str, dict[str, np.ndarray]]:
+    """A template that names threads as messages do, "thread (3, 1) of block 2", and its fields."""
+    thread_name, thread_fields = coordinate_fields(f"{prefix}thread", threads, block)
+    block_name, block_fields = coordinate_fields(f"{prefix}block", blocks, grid)
+    return f"thread {thread_name} of block {block_name}", thread_fields | block_fields
 
 
 def short_number(value: float) -> str:

@@ -12,6 +12,7 @@ from ..api.indexing import map_threads
 from ..arguments.geometry import configure
 from .cropping import Crop
 from .model import Categories, Grid, Mark, Note, Picture, Slider, Tiling, Tone, literal
+from .templates import who_fields
 
 _MOST_THREADS_DRAWN = 1 << 16
 
@@ -19,14 +20,15 @@ _MOST_THREADS_DRAWN = 1 << 16
 def picture(threads: ThreadMap, axes: int = 1) -> Picture:
     """`axes` is how many sliders the grid and the block have. It stays put when one slides down to 1."""
     grid, block, indexing = threads._grid, threads._block, threads._indexing
-    axes = max(axes, _rank(threads))
+    named = re.findall(r"\.\s*([xyz])\b", indexing.expression) if indexing else []
+    axes = max(axes, _rank(threads), *("xyz".index(axis) + 1 for axis in named))
     drawn = _blocks_drawn(grid, block)
     panels, notes = [_thread_grid(threads, drawn)], []
     if indexing:
         crop = Crop.around(int(np.argmax(threads.hits != 1)), threads._shape)
         panels.append(_element_grid(threads, indexing, crop))
         tone: Tone = "warning" if threads._problems() else "good"
-        notes = [Note(f"index = {indexing.expression}"), *(Note(text, tone) for text in threads._verdicts())]
+        notes = [Note(str(indexing)), *(Note(text, tone) for text in threads._verdicts())]
         notes += crop.notes
     if drawn != grid:
         notes.append(Note(f"The threads of only the first {by(significant(drawn))} blocks are drawn."))
@@ -95,27 +97,30 @@ def _folded(values: np.ndarray, width: int) -> np.ndarray:
 
 def _thread_grid(threads: ThreadMap, drawn: Dim3) -> Grid:
     block, thread, tilings = _arrange(threads._grid, threads._block, drawn)
-    fields = _identity(threads, block, thread)
-    hover, marks, outside = [_who(threads)], [], np.zeros(block.shape, bool)
+    who, fields = _identity(threads, block, thread)
+    hover, marks, outside = [who], [], np.zeros(block.shape, bool)
     if threads._indexing:
         place = np.ma.filled(block, 0), np.ma.filled(thread, 0)
         outside = threads._outside[place] & ~np.ma.getmaskarray(block)
         fields["flat"] = np.ma.masked_array(threads._indices[place], np.ma.getmaskarray(block))
         fields["key"] = np.where(outside, -1, np.ma.filled(fields["flat"], -1))
-        hover.append(_filled_in(threads._indexing.expression, threads) + " = {flat}")
         marks = [Mark(outside, "outside the array", "slash")] if outside.any() else []
     else:
         fields["key"] = np.ma.filled(block * 32 + fields["warp"], -1)
+    has_index = bool(threads._indexing and not threads._indexing.is_implied)
+    if threads._indexing and has_index:
+        hover.append(_filled_in(threads._indexing.expression, threads) + " = {flat}")
+    else:
         for axis, size in zip("xyz"[: len(threads._shape)], threads._block):
-            fields[axis] = fields[f"blockIdx_{axis}"] * size + fields[f"threadIdx_{axis}"]
+            fields[axis] = fields.get(f"blockIdx_{axis}", 0) * size + fields.get(f"threadIdx_{axis}", 0 * thread)
             formula = f"blockIdx.{axis} * blockDim.{axis} + threadIdx.{axis}"
             hover.append(f"{formula} = {_filled_in(formula, threads)} = {{{axis}}}")
     return Grid(
-        "Threads, each with its index" if threads._indexing else "Threads, each with its number in its block",
+        "Threads, each with its index" if has_index else "Threads, each with its number in its block",
         block.shape,
         _fills(fields, outside),
         fields,
-        label="{flat}" if threads._indexing else "{thread}",
+        label="{flat}" if has_index else "{thread}",
         hover="\n".join(hover),
         key="key",
         marks=marks,
@@ -129,18 +134,18 @@ def _element_grid(threads: ThreadMap, indexing: Indexing, crop: Crop) -> Grid:
     flat = np.asarray(np.ravel_multi_index(crop.coordinates, threads._shape))
     landers = np.flatnonzero(~threads._outside).astype(np.int32)
     elements = threads._indices.ravel()[landers]
-    fields = {"flat": flat, "hits": np.ma.masked_array(hits, hits < 2), **crop.fields}
-    hover = [f"element {crop.index}", "{hits} threads land here; the first and the last:"]
+    fields = {"flat": flat, "hits": np.ma.masked_array(hits, hits < 2)}
+    hover = ["element {index}", "{hits} threads land here; the first and the last:"]
     for prefix, pick, start, least in (("", np.minimum, landers.max(initial=0), 1), ("last_", np.maximum, 0, 2)):
         if hits.max() >= least or not prefix:
             chosen = np.full(threads.hits.size, start, np.int32)
             pick.at(chosen, elements, landers)
             block, thread = np.divmod(np.ma.masked_array(chosen[flat], hits < least), math.prod(threads._block))
-            fields |= {prefix + name: values for name, values in _identity(threads, block, thread).items()}
-            arithmetic = _filled_in(indexing.expression, threads, prefix)
+            who, identity = _identity(threads, block, thread, prefix)
             # An expression of constants alone has no field of its own to hide its line on a missed element.
-            fields[f"{prefix}result"] = np.ma.masked_array(flat, hits < least)
-            hover += [_who(threads, prefix), f"{arithmetic} = {{{prefix}result}}"]
+            fields |= identity | {f"{prefix}result": np.ma.masked_array(flat, hits < least)}
+            arithmetic = f"{_filled_in(indexing.expression, threads, prefix)} = {{{prefix}result}}"
+            hover += [who] if indexing.is_implied else [who, arithmetic]
     marks = [Mark(hits == 0, "missed", "cross"), Mark(hits > 1, "hit more than once", "ring")]
     return Grid(
         f"The array of {by(threads._shape) if hits.ndim > 1 else counted(threads.hits.size, 'element')},"
@@ -153,15 +158,21 @@ def _element_grid(threads: ThreadMap, indexing: Indexing, crop: Crop) -> Grid:
         key="flat",
         marks=[mark for mark in marks if mark.where.any()],
         focus=int(np.argmax(hits != 1)),
+        origin=crop.origin,
     )
 
 
-def _identity(threads: ThreadMap, block: np.ndarray, thread: np.ndarray) -> dict[str, np.ndarray]:
+def _identity(
+    threads: ThreadMap, block: np.ndarray, thread: np.ndarray, prefix: str = ""
+) -> tuple[str, dict[str, np.ndarray]]:
+    """A template that names each thread, and the fields for it and for the thread's arithmetic."""
     fields = {"block": block, "thread": thread, "warp": thread // 32, "lane": thread % 32}
+    who, named = who_fields(prefix, block, thread, threads._grid, threads._block)
     for name, linear, sizes in (("blockIdx", block, threads._grid), ("threadIdx", thread, threads._block)):
         for axis, size in zip("xyz"[: _rank(threads)], sizes):
             linear, fields[f"{name}_{axis}"] = linear // size, linear % size
-    return fields
+    template = f"{who}: warp {{{prefix}warp}}, lane {{{prefix}lane}}"
+    return template, named | {prefix + name: values for name, values in fields.items()}
 
 
 def _rank(threads: ThreadMap) -> int:
@@ -171,16 +182,6 @@ def _rank(threads: ThreadMap) -> int:
 def _fills(fields: dict[str, np.ndarray], faulty: np.ndarray) -> dict[str, Categories]:
     """Cells with a problem are left blank, so that their marks stand out."""
     return {name: Categories(np.ma.masked_array(fields[name], faulty), name) for name in ("block", "warp", "lane")}
-
-
-def _who(threads: ThreadMap, prefix: str = "") -> str:
-    block, thread = (
-        ", ".join(f"{{{prefix}{name}_{axis}}}" for axis in "xyz"[: _rank(threads)])
-        for name in ("blockIdx", "threadIdx")
-    )
-    if _rank(threads) > 1:
-        block, thread = f"({block})", f"({thread})"
-    return f"thread {thread} of block {block}: warp {{{prefix}warp}}, lane {{{prefix}lane}}"
 
 
 def _filled_in(expression: str, threads: ThreadMap, prefix: str = "") -> str:

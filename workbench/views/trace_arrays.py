@@ -9,7 +9,8 @@ import numpy as np
 
 from ..analysis.phrases import position
 from .model import Box, Categories, Details, Grid, Mark, Scale, literal
-from .trace_log import WARP, ArrayLog, Filter, coordinate_fields
+from .templates import who_fields
+from .trace_log import WARP, ArrayLog, Filter
 
 USES = ("read", "written", "read and written", "copied from (TMA or cp.async)", "copied to (TMA or cp.async)")
 VERBS = ("read", "written", "read by a copy (TMA or cp.async) issued", "written by a copy (TMA or cp.async) issued")
@@ -55,6 +56,8 @@ def array_grid(log: ArrayLog, chosen: Filter, shared_block: int, outlined: int |
         lit, rest = touches.row >= 0, _touches(log, everything, first, size)
         touches = Touches(*(np.where(lit, new, old) for new, old in zip(vars(touches).values(), vars(rest).values())))
         everything = np.concatenate([kept, everything[~lit[log["index"][everything] - first]]])
+        if outlined is not None:  # list all its accesses: a race has two sides
+            everything = np.union1d(everything, np.flatnonzero(in_context & (log["index"] == outlined)))
 
     fills, fields = _colourings(log, touches)
     grid = Grid(
@@ -70,7 +73,7 @@ def array_grid(log: ArrayLog, chosen: Filter, shared_block: int, outlined: int |
         focus=focus - first,
         click="element",
         zoom_for_labels=False,
-        start=first // math.prod(shape[1:]),
+        origin=(first // math.prod(shape[1:]), *[0] * (len(shape) - 1)),
     )
     hover = literal(log.name) + "{index}" + (" ends as {value}" if "value" in grid.fields else "")
     boxes = [] if outlined is None else [Box(*divmod(outlined - first, grid.plane[1]), strong=True)]
@@ -158,10 +161,9 @@ def _details(log: ArrayLog, rows: np.ndarray, first: int) -> Details:
 
 def _who(log: ArrayLog, rows: np.ndarray, prefix: str, fields: dict[str, np.ndarray]) -> str:
     """The template that names the threads of some rows. Its fields are added to `fields`."""
-    thread, thread_fields = coordinate_fields(f"{prefix}_thread", log["thread"][rows], log.trace.block)
-    block, block_fields = coordinate_fields(f"{prefix}_block", log["block"][rows], log.trace.grid)
-    fields |= thread_fields | block_fields
+    who, named = who_fields(f"{prefix}_", log["block"][rows], log["thread"][rows], log.trace.grid, log.trace.block)
+    fields |= named
     if not log["phase"].any():
-        return f"thread {thread} of block {block}"
+        return who
     fields[f"{prefix}_phase"] = log["phase"][rows]
-    return f"thread {thread} of block {block}, phase {{{prefix}_phase}}"
+    return f"{who}, phase {{{prefix}_phase}}"

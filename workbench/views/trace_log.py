@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..analysis.phrases import position, significant
+from ..analysis.phrases import position
 
 if TYPE_CHECKING:
     from ..analysis.findings.trace import Trace
@@ -102,12 +102,3 @@ class TraceLog:
 
     def who(self, block: int, thread: int) -> str:
         return f"thread {position(thread, self.trace.block)} of block {position(block, self.trace.grid)}"
-
-
-def coordinate_fields(name: str, linear: np.ndarray, extents: tuple[int, ...]) -> tuple[str, dict[str, np.ndarray]]:
-    """A template such as "({thread0}, {thread1})" and its fields, for threads or blocks as CUDA numbers them."""
-    used = significant(extents)
-    if len(used) == 1:
-        return f"{{{name}}}", {name: linear}
-    fields = {f"{name}{axis}": linear // math.prod(used[:axis]) % extent for axis, extent in enumerate(used)}
-    return "(" + ", ".join(f"{{{field}}}" for field in fields) + ")", fields

@@ -15,8 +15,9 @@ from ..display import Displayable
 from ..errors import ArgumentError
 from .model import Box, Button, Categories, Choice, Grid, Note, Picture, Scale, Slider
 from .requests import Request, has_lanes
+from .templates import coordinate_fields
 from .trace_arrays import array_grid, lane_scale
-from .trace_log import WARP, ArrayLog, Filter, TraceLog, coordinate_fields
+from .trace_log import WARP, ArrayLog, Filter, TraceLog
 from .trace_source import source_panel, waste
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ class Selection:
     filter: Filter
     element: tuple[str, int] | None = None  # an array's name and a flat index
     request: int | None = None
+    reveal: bool = False  # bring the element into view
 
 
 def _rebuild(
@@ -128,15 +130,14 @@ def _select_element(log: TraceLog, chosen: Filter, name: str, index: int) -> Sel
 def _select_finding(log: TraceLog, number: int) -> Selection:
     finding = log.trace.findings[number]
     array = log.arrays.get(finding.array or "")
+    chosen = Filter(finding.block)
     if array is None or finding.index is None:
         logged = log.distinct("line", Filter())
-        return Selection(Filter(line=next((line for line in finding.lines if line in logged), None)))
+        return Selection(replace(chosen, line=next((line for line in finding.lines if line in logged), None)))
     index = array.nearest(finding.index)
-    block = finding.block if array.space == "shared" and finding.block in log.blocks else None
-    rows = np.flatnonzero(
-        (array["index"] == index) & np.isin(array["line"], finding.lines) & Filter(block).keeps(array)
-    )
-    return Selection(Filter(block), (array.name, index), int(array["request"][rows[0]]) if len(rows) else None)
+    rows = np.flatnonzero(np.isin(array["line"], finding.lines) & chosen.keeps(array))
+    nearest = rows[np.argmin(abs(array["index"][rows] - index))] if len(rows) else None
+    return Selection(chosen, (array.name, index), None if nearest is None else int(array["request"][nearest]), True)
 
 
 def _draw(log: TraceLog, selection: Selection, direction: str) -> Picture:
@@ -146,9 +147,9 @@ def _draw(log: TraceLog, selection: Selection, direction: str) -> Picture:
     grids = {}
     for name, array in log.arrays.items():
         index = selection.element[1] if selection.element and selection.element[0] == name else None
-        grids[name] = array_grid(array, chosen, block, index)
+        grids[name] = replace(array_grid(array, chosen, block, index), reveal=selection.reveal and index is not None)
     _share_counts(grids)
-    if request and not grids[request.log.name].start:
+    if request and not grids[request.log.name].origin[0]:
         grids[request.log.name] = replace(grids[request.log.name], key="cell")
 
     source = source_panel(trace, log.distinct("line", Filter()), log.distinct("line", Filter(copy=True)), chosen.line)
@@ -166,7 +167,7 @@ def _draw(log: TraceLog, selection: Selection, direction: str) -> Picture:
         state={
             "line": chosen.line,
             "followed": chosen.thread,
-            "starts": {name: grid.start * math.prod(grid.shape[1:]) for name, grid in grids.items() if grid.start},
+            "starts": {name: grid.origin[0] * math.prod(grid.shape[1:]) for name, grid in grids.items()},
             "block": ALL if chosen.block is None else chosen.block,
         },
         rebuild=partial(_rebuild, log),
@@ -285,7 +286,7 @@ def _controls(
     chosen = selection.filter
     controls: list[Slider | Choice | Button] = [Choice("direction", "accesses", list(DIRECTIONS), direction)]
     for name, label, value in (("block", "block", chosen.block), ("phase", "barrier phase", chosen.phase)):
-        options = log.distinct(name, Filter())[:MAX_STEPS]
+        options = sorted({*log.distinct(name, Filter())[:MAX_STEPS], *([] if value is None else [value])})
         if len(options) > 1:
             controls.append(Slider(name, label, [ALL, *options], ALL if value is None else value, play=name == "phase"))
     if request:

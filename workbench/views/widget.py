@@ -45,7 +45,7 @@ class PictureWidget(anywidget.AnyWidget):
         packed = pack(scene) if cell_count(scene) <= MAX_INLINE_CELLS else None
         inline = packed is not None and len(packed) <= limit
         super().__init__(**({"packed": packed} if inline else {"poster": png}))
-        self._scene = None if inline and scene.picture.rebuild is None else scene
+        self._scene: Scene | None = scene
         self.on_msg(PictureWidget._answer)
         self._live.append(self)
         self._forget_old_pictures()
@@ -61,15 +61,17 @@ class PictureWidget(anywidget.AnyWidget):
             cells += cell_count(widget._scene) if widget._scene else 0
 
     def _answer(self, request: dict[str, Any], _buffers: Any) -> None:
-        """Reply with the scene, rebuilt first if the request brings `values`."""
+        """Reply with the scene, rebuilt first if the request brings `values`, and laid out for its `width`."""
         reply = {"id": request.get("id")}
         if self._scene is None:
             self.send({**reply, "error": EXPIRED})
             return
         try:
-            rebuild = self._scene.picture.rebuild
-            if "values" in request and rebuild:
-                self._scene = compose(rebuild(**request["values"]))
+            picture, width = self._scene.picture, request.get("width", self._scene.width)
+            if "values" in request and picture.rebuild:
+                picture = picture.rebuild(**request["values"])
+            if picture is not self._scene.picture or width != self._scene.width:
+                self._scene = compose(picture, width)
             self.send(reply, [pack(self._scene, request.get("centres"))])
         except Exception as error:  # it belongs in the picture: a widget's traceback goes to a log that nobody reads
             self.send({**reply, "error": str(error) or type(error).__name__})

@@ -31,6 +31,7 @@ def pack(scene: Scene, centres: Mapping[str, int] | None = None) -> bytes:
     description = {
         "title": picture.title,
         "help": picture.help,
+        "width": scene.width,
         "notes": [asdict(note) for note in picture.notes],
         "controls": [_control(control) for control in picture.controls],
         "values": scene.values,
@@ -77,7 +78,9 @@ class _Packer:
         if not isinstance(scene, GridScene):
             return {"kind": type(scene.panel).__name__, "width": scene.width, **asdict(scene.panel)}
         grid, window = scene.grid, self._window(scene)
-        plain = "title shape start size plane hover key focus click x_label y_label column_names row_names".split()
+        plain = (
+            "title shape origin size plane hover key focus reveal click x_label y_label column_names row_names".split()
+        )
         return {
             "kind": "Grid",
             **{name: getattr(grid, name) for name in plain},

@@ -183,4 +183,5 @@ def test_a_huge_array_is_drawn_around_its_first_mismatch():
     errors = wb.compare(actual, expected)._picture().rows[0][2]
     (row,), (column,) = np.nonzero(errors.marks[0].where)
     assert errors.size <= 1 << 20
-    assert (errors.fields["axis0"][row, 0], errors.fields["axis1"][0, column]) == (1400, 1900)
+    assert (errors.row_name(row), errors.column_name(column)) == ("1400", "1900")
+    assert errors.index(errors.focus) == [1400, 1900]

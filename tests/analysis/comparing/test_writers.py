@@ -30,8 +30,9 @@ def test_the_last_writer_is_named(twice):
     y = trace.arrays["y"]
     for actual, expected in ((y, 2 * X), (y.copy(), 2 * X), (y.T[2:], 2 * X.T[2:])):
         assert wb.compare(actual, expected, trace=trace).hint == CULPRIT
-    fields = wb.compare(y, 2 * X, trace=trace)._picture().rows[0][2].fields
-    assert (fields["line"][5, 3], fields["line"][0, 0], fields["thread"][5, 3]) == (5, 4, 11)
+    errors = wb.compare(y, 2 * X, trace=trace)._picture().rows[0][2]
+    hover = errors.hover.splitlines()[-1].format(**{name: values[5, 3] for name, values in errors.fields.items()})
+    assert hover == "written by thread (3, 1) of block (0, 1), on line 5" and hover in CULPRIT
 
 
 def test_elements_that_nobody_wrote(twice):

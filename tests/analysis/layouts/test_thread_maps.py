@@ -86,6 +86,25 @@ def test_a_shape_alone_is_covered_x_first():
     assert "Outside the array: 44 threads" in repr(threads)
 
 
+def test_a_shape_alone_has_a_slider_for_each_axis_and_shows_no_expression():
+    threads = wb.threads(1, 32, shape=(10, 13))
+    picture = threads._picture()
+    assert [slider.name for slider in picture.controls] == ["grid.x", "grid.y", "block.x", "block.y"]
+    assert repr(threads).splitlines()[1] == "Thread (x, y) of the whole grid takes element [y, x]."
+    assert "thread 13 of block 0 (element [0, 13])" in repr(threads)
+    assert hover(picture.rows[0][0], 0, 20)[1:] == [
+        "blockIdx.x * blockDim.x + threadIdx.x = 0 * 32 + 20 = 20",
+        "blockIdx.y * blockDim.y + threadIdx.y = 0 * 1 + 0 = 0",
+    ]
+    assert "exactly one" in picture.rebuild(**{"block.x": 13, "block.y": 10}).notes[1].text
+
+
+def test_hover_and_text_number_threads_alike():
+    threads = wb.threads((2, 2), 4, shape=(2, 7))
+    assert "thread 3 of block (1, 0)" in repr(threads)
+    assert hover(threads._picture().rows[0][0], 0, 7)[0].startswith("thread 3 of block (1, 0):")
+
+
 def test_sliders_run_the_index_again():
     picture = wb.threads(3, 64, index=LINEAR, shape=256)._picture()
     assert [(slider.name, slider.value) for slider in picture.controls] == [("grid.x", 3), ("block.x", 64)]

@@ -20,6 +20,14 @@ class Indexing:
     expression: str
     shape: tuple[int, ...] | None = None  # None: just long enough for the largest index
     constants: Mapping[str, int] = field(default_factory=dict)
+    is_implied: bool = False  # by a shape alone, so the user has never seen the expression
+
+    def __str__(self) -> str:
+        if not self.is_implied:
+            return f"index = {self.expression}"
+        axes = "xyz"[: len(self.shape or ())]
+        thread = f"({', '.join(axes)})" if len(axes) > 1 else axes
+        return f"Thread {thread} of the whole grid takes element [{', '.join(reversed(axes))}]."
 
 
 class ThreadMap(Displayable):
@@ -77,12 +85,20 @@ class ThreadMap(Displayable):
             thread = int(np.argmax(self._outside))
             problems.append(
                 f"Outside the array: {counted(outside, 'thread')}, starting with {self._thread_name(thread)}"
-                f" (index {self._indices.flat[thread]}). A kernel must guard against that."
+                f" ({self._target(thread)}). A kernel must guard against that."
             )
         return problems
 
     def _verdicts(self) -> list[str]:
         return self._problems() or [f"Each of the {by(self._shape)} elements gets exactly one thread."]
+
+    def _target(self, linear: int) -> str:
+        """Where a thread lands, in the terms that the user gave."""
+        if not (self._indexing and self._indexing.is_implied):
+            return f"index {self._indices.flat[linear]}"
+        place = np.unravel_index(linear, self._block + self._grid, order="F")
+        whole = [place[3 + axis] * self._block[axis] + place[axis] for axis in range(len(self._shape))]
+        return f"element {[int(at) for at in reversed(whole)]}"
 
     def _thread_name(self, linear: int) -> str:
         block, thread = divmod(linear, math.prod(self._block))
@@ -91,4 +107,4 @@ class ThreadMap(Displayable):
     def __repr__(self) -> str:
         if self._indexing is None:
             return self._headline()
-        return "\n".join([self._headline(), f"index = {self._indexing.expression}", *self._verdicts()])
+        return "\n".join([self._headline(), str(self._indexing), *self._verdicts()])

@@ -49,7 +49,7 @@ export function unravel(flat, shape) {
   return index;
 }
 
-const indexOf = (grid, cell) => unravel(cell, grid.shape).map((at, axis) => (axis ? at : at + grid.start));
+const indexOf = (grid, cell) => unravel(cell, grid.shape).map((at, axis) => at + (grid.origin[axis] ?? 0));
 
 // Where a cell is in the grid's arrays, or -1 if a very large grid has not sent that part.
 export function slot(grid, row, col) {
@@ -121,5 +121,7 @@ export function cellsWithKey(grid, key, limit) {
 export function rowName(grid, row) {
   if (grid.row_names.length) return grid.row_names[row];
   const first = row * grid.plane[1];
-  return grid.shape.length < 2 || !grid.size ? String(grid.start + first) : indexOf(grid, first).slice(0, -1).join(",");
+  return grid.shape.length < 2 || !grid.size ? String((grid.origin[0] ?? 0) + first) : indexOf(grid, first).slice(0, -1).join(",");
 }
+
+export const columnName = (grid, col) => grid.column_names[col] ?? String(col + (grid.origin.slice(1).at(-1) ?? 0));

@@ -1,5 +1,5 @@
 // Sliders, choices and buttons. Each is updated in place, so that a rebuild does not interrupt a drag.
-import { element } from "./dom.js";
+import { element, focusable } from "./dom.js";
 
 const MAX_BUTTONS = 7; // more options than this become a menu
 const PLAY_STEP_MS = 700;
@@ -53,10 +53,12 @@ class ChoiceControl {
     let chooser;
     if (options.length > MAX_BUTTONS) {
       chooser = element("select", "", ...options.map((option) => new Option(option, option, false, option === value)));
-      Object.assign(chooser, { ariaLabel: label, onchange: () => choose(chooser.value) });
+      Object.assign(focusable(chooser, name), { ariaLabel: label, onchange: () => choose(chooser.value) });
     } else {
-      const button = (option) =>
-        Object.assign(element("button", "", option), { ariaPressed: option === value, onclick: () => choose(option) });
+      const button = (option) => {
+        const node = focusable(element("button", "", option), `${name} ${option}`);
+        return Object.assign(node, { ariaPressed: option === value, onclick: () => choose(option) });
+      };
       chooser = element("span", "options", ...options.map(button));
     }
     this.node.replaceChildren(element("span", "label", label), chooser);

@@ -14,14 +14,39 @@ export function styled(node, style) {
 
 export const hasModifier = (event) => event.shiftKey || event.ctrlKey || event.metaKey || event.altKey;
 
-// Make an element act as a button, for the keyboard too.
-export function clickable(node, action) {
-  node.classList.add("wb-clickable");
+// Let an element take the focus. After a redraw, the element of the same name gets it back.
+export function focusable(node, name) {
   node.tabIndex = 0;
-  node.setAttribute("role", "button");
-  node.onclick = () => getSelection().isCollapsed && action();
-  node.onkeydown = (event) => event.key === "Enter" && !hasModifier(event) && action();
+  node.dataset.focus = name;
   return node;
+}
+
+export function keepingFocus(root, redraw) {
+  const old = root.getRootNode().activeElement;
+  const hadFocus = root.contains(old);
+  redraw();
+  if (!hadFocus) return;
+  const heir = [...root.querySelectorAll("[data-focus]")].find((node) => node.dataset.focus === old.dataset.focus);
+  (old.isConnected ? old : (heir ?? root)).focus({ preventScroll: true });
+}
+
+// Act on some keys, by name, and keep them from the notebook. It gets all the others, and these with a modifier.
+export function onKeys(node, actions) {
+  node.addEventListener("keydown", (event) => {
+    if (!Object.hasOwn(actions, event.key) || hasModifier(event)) return;
+    event.preventDefault();
+    event.stopPropagation();
+    actions[event.key]();
+  });
+}
+
+// Make an element act as a button, for the keyboard too. Selecting its text is no click.
+export function clickable(node, name, action) {
+  node.classList.add("wb-clickable");
+  node.setAttribute("role", "button");
+  node.addEventListener("click", () => (getSelection().isCollapsed || !node.contains(getSelection().focusNode)) && action());
+  onKeys(node, { Enter: action, " ": action });
+  return focusable(node, name);
 }
 
 export const channels = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
@@ -49,7 +74,7 @@ export class Tooltip {
     this.node.textContent = text;
     document.body.append(this.node);
     const { offsetWidth: width, offsetHeight: height } = this.node;
-    const left = Math.max(4, Math.min(event.clientX + 14, innerWidth - width - 8));
+    const left = Math.max(4, Math.min(event.clientX + 14, document.documentElement.clientWidth - width - 8));
     const top = event.clientY + 18 + height < innerHeight ? event.clientY + 18 : Math.max(4, event.clientY - height - 12);
     styled(this.node, { left: `${left}px`, top: `${top}px` });
   }

@@ -1,6 +1,6 @@
 // A grid panel: its frames, and what the pointer and the keyboard do to them.
 import { cellsWithKey, flatCell, hoverText, keyAt, slot } from "./cells.js";
-import { element, styled } from "./dom.js";
+import { element, focusable, onKeys, styled } from "./dom.js";
 import { Painter } from "./painter.js";
 
 const MAX_HIGHLIGHTS = 4096;
@@ -34,17 +34,16 @@ export class GridPanel {
 
   enableZoom() {
     const { node } = this.overview;
-    node.tabIndex = 0;
+    focusable(node, this.grid.title);
     node.onpointerdown = (event) => {
       node.setPointerCapture(event.pointerId);
       this.picture.zoomTo(this, ...this.overview.cellAt(event));
     };
-    node.onkeydown = (event) => {
-      if (!ARROWS[event.key]) return;
-      event.preventDefault();
-      const [[row, col], [down, right], { rows, cols }] = [this.centre, ARROWS[event.key], this.grid.detail];
+    const move = ([down, right]) => () => {
+      const [[row, col], { rows, cols }] = [this.centre, this.grid.detail];
       this.picture.zoomTo(this, row + down * Math.ceil(rows / 2), col + right * Math.ceil(cols / 2));
     };
+    onKeys(node, Object.fromEntries(Object.entries(ARROWS).map(([key, step]) => [key, move(step)])));
   }
 
   get centre() {
@@ -58,6 +57,7 @@ export class GridPanel {
   }
 
   centreOn(row, col) {
+    this.moved = true;
     const { rows, cols } = this.grid.detail;
     this.detail.row = clamp(row - (rows >> 1), 0, this.grid.plane[0] - rows);
     this.detail.col = clamp(col - (cols >> 1), 0, this.grid.plane[1] - cols);
@@ -65,7 +65,7 @@ export class GridPanel {
 
   // After a rebuild, leave the zoom where the user had put it, unless the picture has a new focus.
   continueFrom(old) {
-    if (old?.shapeName === this.shapeName && old.grid.focus === this.grid.focus) this.centreOn(...old.centre);
+    if (old?.moved && old.shapeName === this.shapeName && old.grid.focus === this.grid.focus) this.centreOn(...old.centre);
   }
 
   cellUnder(painter, event) {

@@ -1,5 +1,5 @@
 // Draw one frame of a grid, the overview or the detail, on a canvas. grid_figures.py does the same for figures.
-import { cellText, flatCell, lowerBound, rowName, slot } from "./cells.js";
+import { cellText, columnName, flatCell, lowerBound, rowName, slot } from "./cells.js";
 import { channels, element, inkOn, styled } from "./dom.js";
 
 const CHARACTER = 6.1, LINE = 11, TICKS_HEIGHT = 14, BORDER = 5;
@@ -156,9 +156,11 @@ export class Painter {
     return [(left + right - width) / 2, (top + bottom - height) / 2, width, height];
   }
 
+  // One with a halo goes round the cells of an overview: on their edge, it would cover several.
   outline(pen, places, colour, weight, halo) {
+    const gap = halo && this.merged ? weight / 2 + 1 : 0;
     pen.beginPath();
-    for (const place of places) if (place) pen.rect(...place);
+    for (const [x, y, width, height] of places.filter(Boolean)) pen.rect(x - gap, y - gap, width + 2 * gap, height + 2 * gap);
     if (halo) Object.assign(pen, { strokeStyle: this.theme.paper, lineWidth: weight + 2 }).stroke();
     Object.assign(pen, { strokeStyle: colour, lineWidth: weight }).stroke();
   }
@@ -186,11 +188,11 @@ export class Painter {
 
   drawTicks() {
     const { grid, frame, theme } = this;
-    const names = grid.column_names.length ? grid.column_names : [String(this.col + frame.cols - 1)];
+    const names = grid.column_names.length ? grid.column_names : [columnName(grid, this.col + frame.cols - 1)];
     const widest = names.reduce((most, name) => Math.max(most, name.length), 0);
     let step = tickStep(this.cellWidth, widest * CHARACTER + (this.merged ? 14 : 6));
     for (let col = Math.ceil(this.col / step) * step; col < this.col + frame.cols; col += step) {
-      this.write(grid.column_names[col] ?? col, this.x(col + 0.5), TICKS_HEIGHT - 8, theme.muted);
+      this.write(columnName(grid, col), this.x(col + 0.5), TICKS_HEIGHT - 8, theme.muted);
     }
     step = tickStep(this.cellHeight, this.merged ? 2 * LINE : LINE + 2);
     for (let row = Math.ceil(this.row / step) * step; row < this.row + frame.rows; row += step) {

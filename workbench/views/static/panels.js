@@ -14,7 +14,7 @@ export function codePanel(code, picture) {
     const row = element("div", `line ${tone} ${selected ? "selected" : ""}`, ...parts);
     row.dataset.line = number;
     picture.tooltip.attach(row, hover);
-    return sets ? clickable(row, () => picture.change(sets)) : row;
+    return sets ? clickable(row, `line ${number}`, () => picture.change(sets)) : row;
   });
   return panel("code", code, element("div", "listing", ...rows));
 }
@@ -22,28 +22,29 @@ export function codePanel(code, picture) {
 export function barsPanel(chart, picture) {
   const longest = Math.max(...chart.bars.map((bar) => bar.value + bar.spread), chart.reference?.[1] ?? 0) || 1;
   const share = (value) => `${(100 * value) / longest}%`;
-  const marker = (...text) => styled(element("span", "reference", ...text), { left: share(chart.reference[1]) });
-  const row = (label, ...parts) => element("div", "bar-row", element("span", "", label), element("div", "track", ...parts));
+  const row = (label, text, ...parts) =>
+    element("div", "bar-row", element("span", "", label), element("div", "track", ...parts), element("span", "bar-text", text));
   const rows = chart.bars.map(({ label, value, spread, text, hover, strong }) => {
     const low = Math.max(0, value - spread);
     const bar = row(
       label,
-      chart.reference && marker(),
+      text,
+      chart.reference && styled(element("span", "reference"), { left: share(chart.reference[1]) }),
       styled(element("span", strong ? "bar strong" : "bar"), { width: share(value) }),
       styled(element("span", "whisker"), { left: share(low), width: share(value + spread - low) }),
-      styled(element("span", "bar-text", text), { left: "100%" }),
     );
     return picture.tooltip.attach(bar, hover || `${label}: ${text || value}`);
   });
-  if (chart.reference) rows.unshift(row("", marker(element("span", "axes", chart.reference[0]))));
-  const body = element("div", "chart", ...rows, row("", element("span", "axes", chart.axis)));
-  body.style.paddingRight = `${Math.max(0, ...chart.bars.map((bar) => bar.text.length)) + 2}ch`;
-  return panel("bars", chart, body);
+  if (chart.reference) {
+    const [name, at] = [chart.reference[0], share(chart.reference[1])]; // the name spans its line, inside the track
+    rows.unshift(row("", "", styled(element("span", "axes", name), { left: at, translate: `-${at}` })));
+  }
+  return panel("bars", chart, element("div", "chart", ...rows, row("", "", element("span", "axes", chart.axis))));
 }
 
 export function noteElement({ text, tone, sets }, picture) {
   const note = element("div", `note ${tone} ${text.includes("\n") ? "fixed" : ""}`, text);
-  return sets ? clickable(note, () => picture.change(sets)) : note;
+  return sets ? clickable(note, text, () => picture.change(sets)) : note;
 }
 
 const chip = (classes, { colour }, text) => styled(element("span", classes, text), { background: colour });

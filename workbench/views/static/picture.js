@@ -1,34 +1,38 @@
 // The widget: lay out a scene, and keep its panels in step.
 import { flatCell } from "./cells.js";
 import { Controls } from "./controls.js";
-import { element, hasModifier, readTheme, styled, Tooltip } from "./dom.js";
+import { element, hasModifier, keepingFocus, readTheme, styled, Tooltip } from "./dom.js";
 import { GridPanel } from "./grid.js";
 import { barsPanel, codePanel, legendElement, noteElement } from "./panels.js";
 import { Channel, unpack } from "./wire.js";
 
 const WAITING = "Waiting for the kernel. If it has been restarted, run this cell again.";
 const OWN_KEYS = /^(Arrow.*|Home|End|Enter| )$/;
+const [NARROWEST, WIDEST, WIDTH_STEP, PADDING] = [240, 920, 20, 14];
 const ZOOM_HELP = "Click or drag in an overview to move its zoom.";
 
 class LivePicture {
   constructor(model, host) {
     Object.assign(this, { grids: [], tooltip: new Tooltip(), controls: new Controls(this), centres: {}, changes: {} });
+    this.width = WIDEST;
     for (const part of ["title", "notes", "status", "body", "legends", "help"]) this[part] = element("div", part);
     const parts = [this.title, this.notes, this.controls.node, this.body, this.legends, this.status, this.help];
-    this.root = element("div", "picture", ...parts);
+    this.root = Object.assign(element("div", "picture", ...parts), { tabIndex: -1 });
     host.append(styled(element("div", "host", this.root), { color: "var(--jp-content-font-color1, inherit)" }));
 
-    // JupyterLab would take these keys for moving between cells. Shift+Enter still reaches it.
-    this.root.onkeydown = (event) => OWN_KEYS.test(event.key) && !hasModifier(event) && event.stopPropagation();
+    // JupyterLab would take these keys for moving between cells.
+    this.root.addEventListener("keydown", (event) => {
+      if (event.target !== this.root && OWN_KEYS.test(event.key) && !hasModifier(event)) event.stopPropagation();
+    });
 
     this.channel = new Channel(model, {
-      onScene: (scene) => this.show(scene),
+      onScene: (scene, request) => keepingFocus(this.root, () => this.show(scene, request)),
       onError: (message) => this.fail(message),
       onSlow: () => this.report(WAITING, "plain"),
     });
     // The theme can be read only once the picture is in the page, and changes with the page's attributes and styles.
     const refresh = () => this.refreshTheme();
-    this.observers = [new ResizeObserver(refresh), new MutationObserver(refresh)];
+    this.observers = [new ResizeObserver(() => this.resized()), new MutationObserver(refresh)];
     this.observers[0].observe(this.root);
     for (const node of [document.body, document.documentElement]) this.observers[1].observe(node, { attributes: true });
     this.root.addEventListener("transitionend", refresh);
@@ -36,14 +40,29 @@ class LivePicture {
   }
 
   async start(packed, poster) {
-    if (packed?.byteLength) return this.show(await unpack(packed));
-    this.channel.ask({});
+    if (packed?.byteLength) return this.show(await unpack(packed), {});
+    this.needsScene = true;
     if (!poster?.byteLength) return;
     this.posterUrl = URL.createObjectURL(new Blob([poster], { type: "image/png" }));
     this.body.append(Object.assign(element("img", "poster"), { src: this.posterUrl }));
   }
 
-  show(scene) {
+  // Python lays the picture out for the width that there is. Until it has, panels wrap as they are.
+  resized() {
+    if (!this.root.clientWidth) return;
+    this.refreshTheme();
+    const room = Math.floor((this.root.clientWidth - PADDING) / WIDTH_STEP) * WIDTH_STEP;
+    const width = Math.max(NARROWEST, Math.min(room, WIDEST));
+    const table = this.body.querySelector(".wb-table");
+    table?.classList.remove("wb-stacked");
+    table?.classList.toggle("wb-stacked", table.scrollWidth > table.clientWidth);
+    if (width === this.width && !this.needsScene) return;
+    this.width = width;
+    this.channel.ask({ width, centres: this.centres, ...(this.needsScene && { urgent: true }) });
+    this.needsScene = false;
+  }
+
+  show(scene, request) {
     const old = new Map(this.grids.map((panel) => [panel.grid.title, panel]));
     const scrolled = this.body.querySelector(".wb-listing")?.scrollTop;
     const keepFill = this.scene?.fill === scene.fill && this.fill in scene.legends;
@@ -55,11 +74,15 @@ class LivePicture {
     const side = scene.side.length && element("div", "side", ...scene.side.map((panel) => this.panel(panel)));
     this.body.replaceChildren(...[side, this.rows(scene)].filter(Boolean));
     this.scrollSource(scrolled);
-    for (const panel of this.grids) panel.continueFrom(old.get(panel.grid.title));
+    const revealed = request.values ? this.grids.find((panel) => panel.grid.reveal) : null;
+    for (const panel of this.grids) if (panel !== revealed) panel.continueFrom(old.get(panel.grid.title));
     this.help.textContent = `${scene.help} ${this.grids.some((panel) => panel.overview) ? ZOOM_HELP : ""}`.trim();
     this.report("", "plain");
     this.tooltip.hide();
     this.draw();
+    revealed?.detail.node.scrollIntoView({ block: "nearest", inline: "nearest" });
+    for (const panel of this.grids) if (!panel.loaded) this.zoomTo(panel, ...panel.centre);
+    this.root.dataset.width = scene.width;
     this.root.dataset.scenes = Number(this.root.dataset.scenes ?? 0) + 1;
   }
 
@@ -90,7 +113,8 @@ class LivePicture {
     const fills = Object.keys(this.scene.legends);
     const choose = (fill) => Object.assign(this, { fill }).draw();
     const switcher = { kind: "Choice", name: "fill", label: "colour by", options: fills, value: this.fill, choose };
-    this.controls.update([...(fills.length > 1 ? [switcher] : []), ...this.scene.controls], !this.channel.busy);
+    const controls = [...(fills.length > 1 ? [switcher] : []), ...this.scene.controls];
+    keepingFocus(this.root, () => this.controls.update(controls, !this.channel.busy));
     this.legends.replaceChildren(...this.scene.legends[this.fill].map(legendElement));
     for (const panel of this.grids) panel.draw();
   }
@@ -112,13 +136,13 @@ class LivePicture {
     for (const panel of this.grids) if (panel.shapeName === source.shapeName) panel.reveal([row, col]);
     if (source.loaded) return;
     this.centres[source.shapeName] = flatCell(source.grid, ...source.centre);
-    this.channel.ask({ centres: this.centres });
+    this.channel.ask({ width: this.width, centres: this.centres, urgent: true });
   }
 
   change(values) {
     Object.assign(this.changes, values);
     this.centres = {};
-    this.channel.ask({ values: { ...this.scene.values, ...this.changes } });
+    this.channel.ask({ width: this.width, values: { ...this.scene.values, ...this.changes }, urgent: true });
   }
 
   fail(message) {

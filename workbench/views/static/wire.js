@@ -20,14 +20,14 @@ export class Channel {
   constructor(model, { onScene, onError, onSlow }) {
     Object.assign(this, { model, onSlow });
     this.listener = async (reply, buffers) => {
-      if (reply.id !== this.awaited) return;
+      if (reply.id !== this.awaited?.id) return;
       const scene = reply.error ? null : await unpack(buffers[0]);
-      const next = this.next;
+      const [request, next] = [this.awaited, this.next];
       clearTimeout(this.timer);
-      this.awaited = this.next = undefined;
+      this.awaited = this.next = this.timer = undefined;
       if (next) this.ask(next);
-      if (scene) onScene(scene);
-      else onError(reply.error);
+      if (scene) onScene(scene, request);
+      else if (request.urgent) onError(reply.error);
     };
     model.on("msg:custom", this.listener);
   }
@@ -36,17 +36,18 @@ export class Channel {
     return this.awaited !== undefined;
   }
 
+  // The reader hears of a delay or an error only if the request is `urgent`.
   ask(request) {
+    if (request.urgent) this.timer ??= setTimeout(this.onSlow, PATIENCE_MS);
     if (this.busy) {
       this.next = { ...this.next, ...request };
       return;
     }
-    this.awaited = Math.random().toString(36);
-    this.timer = setTimeout(this.onSlow, PATIENCE_MS);
+    this.awaited = { ...request, id: Math.random().toString(36) };
     try {
-      this.model.send({ ...request, id: this.awaited });
+      this.model.send(this.awaited);
     } catch {
-      this.onSlow(); // a saved widget has no kernel to send to
+      // A saved widget has no kernel to send to, so no reply comes.
     }
   }
 
