@@ -53,3 +53,18 @@ def backend(request):
 def on_cpu():
     with wb.use(backend="cpu"):
         yield
+
+
+@pytest.fixture
+def attach(monkeypatch):
+    """`attach("Tesla T4")` puts a fake GPU in the place of any real one, for the rest of the test."""
+    import fake_cuda
+
+    def attach(name="Tesla T4", version=(13, 0)):
+        gpu = fake_cuda.FakeGpu(name, version)
+        gpu.install(monkeypatch)
+        return gpu
+
+    with wb.use(backend="auto"):
+        yield attach
+    fake_cuda.forget_the_gpu()

@@ -17,8 +17,8 @@ from .errors import (
 __all__ = [
     "ArgumentError", "Comparison", "CompileError", "Finding", "Kernel", "KernelError", "KernelWarning", "Launch",
     "LaunchError", "Module", "Schedule", "Timing", "Timings", "Trace", "Unsupported", "WorkbenchError", "active_gpu",
-    "assert_close", "compare", "compile", "layout", "load", "tensor_map", "threads", "tiles", "time", "tracing", "tune",
-    "use",
+    "assert_close", "compare", "compile", "layout", "load", "pointer", "tensor_map", "threads", "tiles",
+    "time", "tracing", "tune", "use",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that `%load_ext workbench` is instant.
@@ -38,6 +38,7 @@ _HOMES = {
     "layout": "analysis.layouts.layout",
     "load": "api.loading",
     "load_ipython_extension": "notebook.magics",
+    "pointer": "arguments.pointers",
     "tensor_map": "arguments.tensor_maps",
     "threads": "api.indexing",
     "tiles": "analysis.layouts.tiles",

@@ -98,6 +98,48 @@ def test_arrays_of_two_libraries_wait_for_both_streams(module, cupy, torch):
         assert y[0] == 6
 
 
+def test_a_jax_array_is_read_once_it_is_computed(module, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    if jax.default_backend() != "gpu":
+        pytest.skip("needs JAX built for CUDA")
+
+    @jax.jit
+    def slow(a, value):
+        for _ in range(10):
+            a = jax.numpy.tanh(a @ a)
+        return a[0] * 0 + value
+
+    a = jax.numpy.ones((4096, 4096))
+    for value, settings in enumerate([{}, {}, {"check": False}, {"backend": "cpu"}] * 2, start=1):
+        y = np.zeros(1, np.float32)
+        with wb.use(**settings):
+            module.saxpy[1, 1](1, slow(a, float(value)), y, 1)
+        assert y[0] == value
+
+
+@pytest.mark.parametrize("interface", [{}, {"stream": None}, {"stream": None, "version": 2}], ids=str)
+def test_a_foreign_array_is_read_once_it_is_computed(module, cupy, interface):
+    """It names its stream; or is on the default one, as Numba's are; or is too old to say."""
+    x, y = cupy.zeros(1, "f4"), cupy.zeros(1, "f4")
+    producer = cupy.cuda.Stream.null if interface == {"stream": None} else cupy.cuda.Stream(non_blocking=True)
+    with wb.use(check=False):
+        module.saxpy[1, 1](0, x, y, 1)  # loading a kernel may wait for the GPU
+        cupy.cuda.Device().synchronize()
+        with producer:
+            foreign = type("Foreign", (), {"__cuda_array_interface__": x.__cuda_array_interface__ | interface})()
+            module.dawdle[1, 1](x, 10**8)
+        with cupy.cuda.Stream(non_blocking=True):
+            module.saxpy[1, 1](5, foreign, y, 1)
+            assert y[0] == 5
+
+
+def test_a_list_of_device_arrays(module, cupy, torch):
+    rows = [cupy.zeros(1, "f4"), torch.zeros(1, device="cuda"), np.zeros(1, np.float32)]
+    module.follow[1, 3](rows)
+    assert [float(row[0]) for row in rows] == [7] * 3
+
+
 def test_graph_capture(module, cupy):
     y = cupy.zeros(8, "f4")
     with cupy.cuda.Stream() as stream:

@@ -178,7 +178,7 @@ def test_what_was_written_is_remembered_between_launches(image):
 def test_a_journal_undoes_a_commit(image):
     a = np.arange(32, dtype=np.int32)
     pointers, buffers = [Pointer(0, 0, 0), Pointer(1, 0, 1)], [Buffer("from", a, const=True), Buffer("to", a)]
-    with pytest.raises(KeyboardInterrupt), Journal(image.space) as journal:
+    with pytest.raises(KeyboardInterrupt), Journal() as journal:
         run(image, Job("copy", (1, 1, 1), (32, 1, 1), 0, [b"", b""], pointers, buffers, journal=journal)).commit()
         assert a[0] == 1
         raise KeyboardInterrupt

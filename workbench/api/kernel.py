@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _CUPY_FORM = ("grid", "block", "args", "shared_mem", "stream")
 _MOST_PLANS = 256
+_LIST_REMEDY = "Pass a NumPy array, or for a list of arrays give the type with .specialize(...)."
 
 
 @dataclass(slots=True)
@@ -188,7 +189,7 @@ class Kernel:
             return self._build.resolve(self._name, self._template_arguments, arguments)
         except CompileError as error:
             if lists := [name for name, value in zip(names, values) if isinstance(value, list)]:
-                raise CompileError(f"{error}\n{lists[0]} is a list, which has no dtype. Pass a NumPy array.") from None
+                raise CompileError(f"{error}\n{lists[0]} is a list, which has no dtype. {_LIST_REMEDY}") from None
             raise
 
     def _parameter_names(self, args: Sequence[Any]) -> list[str]:
@@ -278,6 +279,7 @@ class Launch:
             call.fast_path = plan
         with Progress(call.name) as call.progress:
             device.launch(call)
+        call.packed.hand_back()
 
     def _whole_call(self, args: Sequence[Any], by_name: Mapping[str, Any]) -> Call:
         if self._plan.blocks is not None:

@@ -9,14 +9,27 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from ..errors import ArgumentError
 
 ALLOCATION_ALIGNMENT = 256
+_MOST_RESERVED = 256 << 20  # bytes: a view of a larger allocation gets no room for the rest of it
 
 # How each library spells a remedy; other libraries get NumPy's.
 _CONTIGUOUS = {"numpy": "np.ascontiguousarray({})", "cupy": "cupy.ascontiguousarray({})", "torch": "{}.contiguous()"}
 _CONVERTED = {"numpy": "{}.astype(np.{})", "torch": "{}.to(torch.{})", "ml_dtypes": "{}.astype(ml_dtypes.{})"}
+
+
+@dataclass(frozen=True, eq=False)
+class ElementPointer:
+    """What `wb.pointer` returns."""
+
+    array: Any
+    index: int
+
+    def __repr__(self) -> str:
+        return f"Pointer to element {self.index:,} of an array of shape {tuple(np.shape(self.array))}"
 
 
 @dataclass(slots=True)
@@ -34,6 +47,9 @@ class ArrayView:
     device: int | None = None  # the GPU that holds it, where its library says
     stream: int | None = None  # the stream that its library is working on
     hides_stream: bool = False  # its library may be working on any stream, before a launch and after
+    displacement: int = 0  # bytes past its start that the kernel's pointer points at
+    whole: tuple[int, int] | None = None  # the start and stop of the allocation that it is a view of
+    owner: Any = None  # of that allocation, for a host array
 
     @property
     def nbytes(self) -> int:
@@ -46,19 +62,22 @@ class ArrayView:
 
 
 @dataclass
-class Region:
-    """A stretch of memory that holds one array, or several that overlap."""
+class Stretch:
+    """A stretch of memory that holds one array, or several that overlap or are views of one."""
 
     start: int
     stop: int
     misalignment: int
-    members: list[int]  # positions in the sequence given to `regions`
+    members: list[int]  # positions in the sequence given to `stretches`
 
 
 def view_of(value: Any, name: str = "the array") -> ArrayView | None:
     """Describe `value`, or return None if it is no array. Raises ArgumentError if no kernel could point to it."""
     if isinstance(value, np.ndarray):
         return _numpy_view(value, np.asarray(value), name)
+    if isinstance(value, ElementPointer) and (view := view_of(value.array, name)):
+        view.displacement = value.index * view.dtype.itemsize
+        return view
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         return _torch_view(torch, value, name)
     if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
@@ -70,17 +89,23 @@ def view_of(value: Any, name: str = "the array") -> ArrayView | None:
     return None
 
 
-def regions(views: Sequence[ArrayView], on_host: bool) -> list[Region]:
-    """Group the host arrays among `views`, or the device arrays, so that those which overlap are copied as one."""
-    chosen = [position for position, view in enumerate(views) if (view.host is not None) == on_host]
-    found: list[Region] = []
-    for position in sorted(chosen, key=lambda position: views[position].address):
-        view = views[position]
-        if not found or view.address >= found[-1].stop:
-            found.append(Region(view.address, view.address, view.misalignment, []))
-        found[-1].stop = max(found[-1].stop, view.address + view.nbytes)
-        found[-1].members.append(position)
+def stretches(views: Sequence[ArrayView], on_host: bool) -> list[Stretch]:
+    """Group the host arrays among `views`, or the device arrays, so that copies of them lie as far apart as they do."""
+    found: list[Stretch] = []
+    for start, stop, position in sorted((*_reach(view), position) for position, view in enumerate(views)):
+        if ((view := views[position]).host is not None) == on_host:
+            if not found or start >= found[-1].stop:
+                misalignment = (view.misalignment - (view.address - start)) % ALLOCATION_ALIGNMENT
+                found.append(Stretch(start, stop, misalignment, []))
+            found[-1].stop = max(found[-1].stop, stop)
+            found[-1].members.append(position)
     return found
+
+
+def _reach(view: ArrayView) -> tuple[int, int]:
+    own = view.address, view.address + view.nbytes
+    start, stop = view.whole or own
+    return own if stop - start > _MOST_RESERVED else (min(start, own[0]), max(stop, own[1]))
 
 
 def _numpy_view(source: Any, array: np.ndarray, name: str) -> ArrayView:
@@ -88,26 +113,32 @@ def _numpy_view(source: Any, array: np.ndarray, name: str) -> ArrayView:
         raise _not_contiguous(name, "numpy")
     if array.dtype.hasobject:
         raise ArgumentError(f"{name} holds Python objects, which a kernel cannot read. Give it a numeric dtype.")
-    address = _address(array)
-    misalignment = (address - _allocation_start(array)) % ALLOCATION_ALIGNMENT
-    return ArrayView(source, "numpy", address, array.shape, array.dtype, misalignment, not array.flags.writeable, array)
+    owner, address = _owner_of(array), array.ctypes.data
+    if owner is array:
+        whole = address, address + array.nbytes
+    else:
+        whole = byte_bounds(owner) if isinstance(owner, np.ndarray) else _bounds_of_storage(owner)
+    misalignment, read_only = (address - whole[0]) % ALLOCATION_ALIGNMENT, not array.flags.writeable
+    return ArrayView(
+        source, "numpy", address, array.shape, array.dtype, misalignment, read_only, array, whole=whole, owner=owner
+    )
 
 
-def _address(array: np.ndarray) -> int:
-    return array.ctypes.data
-
-
-def _allocation_start(array: np.ndarray) -> int:
-    """The address of the allocation that `array` is a view of."""
+def _owner_of(array: np.ndarray) -> Any:
+    """The outermost array that `array` is a view of, or the storage of a PyTorch tensor."""
     outermost = array
-    owner: Any = array.base
-    while owner is not None:
-        if isinstance(owner, np.ndarray):
-            outermost = owner
-        elif hasattr(owner, "untyped_storage"):
-            return owner.untyped_storage().data_ptr()
-        owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
-    return _address(outermost)
+    base: Any = array.base
+    while base is not None:
+        if isinstance(base, np.ndarray):
+            outermost = base
+        elif hasattr(base, "untyped_storage"):
+            return base.untyped_storage()
+        base = base.obj if isinstance(base, memoryview) else getattr(base, "base", None)
+    return outermost
+
+
+def _bounds_of_storage(storage: Any) -> tuple[int, int]:
+    return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
 
 
 def _torch_view(torch: Any, source: Any, name: str) -> ArrayView:
@@ -123,25 +154,33 @@ def _torch_view(torch: Any, source: Any, name: str) -> ArrayView:
         dtype = np.dtype(getattr(ml_dtypes, dtype_name, dtype_name))
     except TypeError:
         raise ArgumentError(f"{name} is {tensor.dtype}, which has no C type. Pass {name}.view(torch.uint8).") from None
-    shape, address = tuple(tensor.shape), tensor.data_ptr()
+    shape, address, storage = tuple(tensor.shape), tensor.data_ptr(), tensor.untyped_storage()
+    whole = _bounds_of_storage(storage) if address else None
     if tensor.is_cuda:
         device = tensor.device.index
         stream = torch.cuda.current_stream(device).cuda_stream
         misalignment = address % ALLOCATION_ALIGNMENT
-        return ArrayView(source, "torch", address, shape, dtype, misalignment, device=device, stream=stream)
+        return ArrayView(
+            source, "torch", address, shape, dtype, misalignment, device=device, stream=stream, whole=whole
+        )
     flat = tensor.as_strided((tensor.numel(),), (1,))
     host = flat.view(torch.uint8).numpy().view(dtype).reshape(shape)
     misalignment = tensor.storage_offset() * dtype.itemsize % ALLOCATION_ALIGNMENT
-    return ArrayView(source, "torch", _address(host), shape, dtype, misalignment, host=host)
+    return ArrayView(
+        source, "torch", host.ctypes.data, shape, dtype, misalignment, host=host, whole=whole, owner=storage
+    )
 
 
 def _cupy_view(cupy: Any, array: Any, name: str) -> ArrayView:
     if not array.flags.c_contiguous:
         raise _not_contiguous(name, "cupy")
-    address, device = array.data.ptr, array.data.device_id
+    address, device, memory = array.data.ptr, array.data.device_id, array.data.mem
+    whole = memory.ptr, memory.ptr + memory.size
     stream = cupy.cuda.get_current_stream(device).ptr
     misalignment = address % ALLOCATION_ALIGNMENT
-    return ArrayView(array, "cupy", address, array.shape, array.dtype, misalignment, device=device, stream=stream)
+    return ArrayView(
+        array, "cupy", address, array.shape, array.dtype, misalignment, device=device, stream=stream, whole=whole
+    )
 
 
 def _interface_view(source: Any, interface: dict[str, Any], name: str) -> ArrayView:

@@ -10,7 +10,8 @@ from ..compiler import Argument, CompiledKernel, Declaration
 from ..errors import ArgumentError
 from . import foreign
 from .arrays import view_of
-from .packing import Packed, python_name
+from .packing import Packed
+from .structs import python_name
 
 
 def in_order(

@@ -1,26 +1,35 @@
 """Python values as the bytes of a kernel's parameters, at the compiler's offsets."""
 
-import dataclasses
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from keyword import iskeyword
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..c_types import TENSOR_MAP_BYTES, Array, CType, Field, Opaque, Pointer, Scalar, Struct, dtype_of, shape_of
+from ..c_types import TENSOR_MAP_BYTES, Array, CType, Opaque, Pointer, Scalar, Struct, Void, dtype_of, shape_of
 from ..errors import ArgumentError
 from . import foreign
 from .arrays import ArrayView, view_of
 from .pointees import check_pointee, is_const
 from .scalars import describe, scalar_bytes
+from .structs import hand_back, match_fields
 from .tensor_maps import TensorMap
+
+_TENSOR_MAP = Opaque(name="CUtensorMap", size=TENSOR_MAP_BYTES, is_array=True)
+
+
+class Table(NamedTuple):
+    """What a pointer was given that is no array: a list, a dict or a tensor map. It travels as a small host array."""
+
+    type: CType
+    value: Any
+    packed: bytes  # with zeros for the references in it
 
 
 @dataclass(slots=True)
 class Reference:
-    """A place in a parameter that is to hold an array's address, or a tensor map over it."""
+    """A place in a parameter, or in a table, that is to hold an array's address or a tensor map over it."""
 
     name: str
     parameter: int
@@ -28,11 +37,13 @@ class Reference:
     view: ArrayView
     const: bool
     tensor_map: TensorMap | None = None
+    table: Table | None = None  # what the array was made from
+    inside: int | None = None  # the position of the reference whose table the place is in
 
 
 @dataclass
 class Packed:
-    """The bytes of each parameter, with zeros where a back end is to fill in the references."""
+    """The bytes of each parameter, with zeros where a device is to fill in the references."""
 
     parameters: list[bytearray] = field(default_factory=list)
     references: list[Reference] = field(default_factory=list)
@@ -47,6 +58,18 @@ class Packed:
         self.parameters.append(bytearray(ctype.size))
         self.values.append(value)
         self._put(name, ctype, value, 0)
+
+    def fill(self, reference: Reference, data: bytes) -> None:
+        """Put an address or a tensor map in its place."""
+        inside = reference.inside
+        holder = self.parameters[reference.parameter] if inside is None else self.references[inside].view.source
+        holder[reference.offset : reference.offset + len(data)] = data
+
+    def hand_back(self) -> None:
+        """After a launch, give each dict the numbers that the kernel changed in its struct."""
+        for each in self.references:
+            if each.table and not each.const:
+                hand_back(*each.table, bytes(each.view.source))
 
     def _put(self, name: str, ctype: CType, value: Any, offset: int) -> None:
         if isinstance(value, TensorMap):
@@ -75,6 +98,11 @@ class Packed:
     def _put_pointer(self, name: str, ctype: Pointer, value: Any, offset: int) -> None:
         if value is None:
             return
+        if isinstance(value, dict) and isinstance(ctype.target, Struct):
+            return self._put_table(name, ctype.target, value, offset, ctype.target.const)
+        if isinstance(value, list | tuple) and _takes_list(ctype.target, value):
+            items = Array(name=str(ctype), size=len(value) * ctype.target.size, element=ctype.target, length=len(value))
+            return self._put_table(name, items, list(value), offset, ctype.target.const)
         view = view_of(value, name)
         if view is None:
             raise ArgumentError(f"{name} is `{ctype}`, but it was given {describe(value)}. {_pointer_remedy(value)}")
@@ -87,21 +115,38 @@ class Packed:
             )
         self.references.append(Reference(name, len(self.parameters) - 1, offset, view, const))
 
+    def _put_table(self, name: str, ctype: CType, value: Any, offset: int, const: bool) -> None:
+        """Pack `value` as a `ctype` in memory of its own, and point to that."""
+        inner = Packed()
+        inner.add(name, ctype, value)
+        (data,), parameter, position = inner.parameters, len(self.parameters) - 1, len(self.references)
+        view = view_of(np.frombuffer(data, dtype_of(shape_of(ctype)[1])))
+        assert view is not None
+        view.source = data
+        # What a tensor map describes has the parameter's name, as it does when the map is passed by value.
+        own_name, table = f"map of {name}" if isinstance(value, TensorMap) else name, Table(ctype, value, bytes(data))
+        self.references.append(Reference(own_name, parameter, offset, view, const, table=table))
+        for each in inner.references:
+            inside = position if each.inside is None else position + 1 + each.inside
+            self.references.append(replace(each, parameter=parameter, inside=inside))
+
     def _put_tensor_map(self, name: str, ctype: CType, tensor_map: TensorMap, offset: int) -> None:
+        if holder := _map_pointed_to(ctype):
+            return self._put_table(name, holder, tensor_map, offset, const=True)
         if isinstance(ctype, Struct) and ctype.tensor_map_offset is not None:
             _check_box(name, ctype, tensor_map)
             offset += ctype.tensor_map_offset
         elif not isinstance(ctype, Opaque | Struct | Array) or not _could_hold_tensor_map(ctype):
             raise ArgumentError(
-                f"{name} is `{ctype}`, but it was given a tensor map. Pass the array itself, or take the map by "
-                f"value: `const __grid_constant__ CUtensorMap {name}`."
+                f"{name} is `{ctype}`, but it was given a tensor map. Pass the array itself, or declare "
+                f"`const __grid_constant__ CUtensorMap {name}`."
             )
         view = tensor_map._memory()
         self.references.append(Reference(name, len(self.parameters) - 1, offset, view, view.read_only, tensor_map))
 
     def _put_struct(self, name: str, ctype: Struct, value: Any, offset: int) -> None:
         from_numpy = hasattr(value, "dtype")
-        for member, part in _match_fields(name, ctype, value):
+        for member, part in match_fields(name, ctype, value):
             path, start = f"{name}.{member.name}", offset + member.offset
             if member.bits and isinstance(member.type, Scalar):
                 self._put_bits(scalar_bytes(path, member.type, part, member.bits[1]), start, *member.bits)
@@ -137,11 +182,6 @@ class Packed:
             self._put(f"{name}[{index}]", ctype.element, part, offset + index * ctype.element.size)
 
 
-def python_name(name: str) -> str:
-    """How a C name is spelled as a Python keyword argument."""
-    return f"{name}_" if iskeyword(name) else name
-
-
 def _raw_bytes(ctype: CType, value: Any) -> bytes | None:
     if isinstance(value, np.ndarray) and value.size == 1 and not isinstance(ctype, Pointer | Array):
         if isinstance(ctype, Opaque) and not ctype.is_array:
@@ -156,6 +196,21 @@ def _pointer_remedy(value: Any) -> str:
     if isinstance(value, int) and value >= 1 << 32:
         return "Pass the array or tensor itself, not its address."
     return "Pass an array, or None for a null pointer. Are the arguments in the kernel's order?"
+
+
+def _takes_list(target: CType, items: Sequence[Any]) -> bool:
+    """A list is for pointers, or for structs that are given as dicts or tensor maps. Numbers need an array."""
+    are_structs = isinstance(target, Struct) and all(isinstance(item, dict | TensorMap) for item in items)
+    return are_structs or isinstance(target, Pointer)
+
+
+def _map_pointed_to(ctype: CType) -> CType | None:
+    """The type of the tensor map that a `ctype` could point to. Foreign PTX may not say that it is a pointer."""
+    target = ctype.target if isinstance(ctype, Pointer) else None
+    if isinstance(target, Struct) and target.tensor_map_offset is not None:
+        return target
+    is_unknown = isinstance(target, Void) or (isinstance(ctype, Opaque) and ctype.size == 8 and not ctype.is_array)
+    return _TENSOR_MAP if is_unknown else None
 
 
 def _could_hold_tensor_map(ctype: CType) -> bool:
@@ -199,65 +254,3 @@ def _converted(array: np.ndarray, element: CType) -> np.ndarray | None:
         converted = array.astype(wanted)
     fits = converted == array if wanted.kind in "biu" else np.isfinite(converted)
     return converted if fits.all() else None
-
-
-def _match_fields(name: str, ctype: Struct, value: Any) -> list[tuple[Field, Any]]:
-    """Pair the fields of a struct with the parts of `value`."""
-    fields = {member.name: member for member in ctype.fields}
-    needed = [member for member in ctype.fields if not isinstance(member.type, Struct) or member.type.fields]
-    listing = ", ".join(member.name for member in needed)
-    is_map = ctype.tensor_map_offset is not None
-    parts = None if is_map and isinstance(value, np.ndarray) and not value.dtype.names else _parts(value, fields)
-    if parts is None:
-        if is_map:
-            remedy = "Pass wb.tensor_map(array, box)"
-        else:
-            remedy = f"Pass a dict, tuple, dataclass or structured scalar of its fields: {listing}"
-        raise ArgumentError(f"{name} is `{ctype}`, passed by value, but it was given {describe(value)}. {remedy}.")
-    if isinstance(parts, list):
-        members = ctype.fields if len(parts) == len(ctype.fields) else needed
-        if len(parts) != (1 if ctype.is_union else len(members)):
-            wanted = "one value" if ctype.is_union else f"{len(members)} values ({listing})"
-            raise ArgumentError(f"{name} is `{ctype}`, which takes {wanted}, but it was given {len(parts)}.")
-        return list(zip(members, parts))
-    fields |= {python_name(key): member for key, member in fields.items()}
-    if unknown := [key for key in parts if key not in fields]:
-        raise ArgumentError(f"{name} is `{ctype}`, which has no field {unknown[0]!r}. Its fields are {listing}.")
-    pairs = [(fields[key], part) for key, part in parts.items()]
-    if missing := [member.name for member in needed if not any(_overlap(member, given) for given, _ in pairs)]:
-        raise ArgumentError(f"{name} is `{ctype}`, and no value was given for {name}.{missing[0]}. Give {listing}.")
-    return pairs
-
-
-def _parts(value: Any, fields: Mapping[str, Field]) -> dict[str, Any] | list[Any] | None:
-    """The parts of `value`: by name if it uses the struct's names, else in order."""
-    if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
-        value = value.flat[0]
-    if isinstance(value, Mapping):
-        return dict(value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {member.name: getattr(value, member.name) for member in dataclasses.fields(value)}
-    if isinstance(value, np.void):
-        named = {key: value[key] for key in value.dtype.names or () if key in fields or not _is_padding(value[key])}
-    elif isinstance(value, tuple) and hasattr(value, "_asdict"):
-        named = value._asdict()
-    elif isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0):
-        return list(value)
-    else:
-        return [value.real, value.imag] if isinstance(value, complex | np.complexfloating) else None
-    return named if named.keys() & fields.keys() else list(named.values())
-
-
-def _is_padding(part: Any) -> bool:
-    return isinstance(part, np.void) and part.dtype.names is None
-
-
-def _overlap(a: Field, b: Field) -> bool:
-    """Whether two fields share bits, as the members of a union do."""
-    (a_start, a_stop), (b_start, b_stop) = _bit_range(a), _bit_range(b)
-    return a is b or (a_start < b_stop and b_start < a_stop)
-
-
-def _bit_range(member: Field) -> tuple[int, int]:
-    first, width = member.bits or (0, 8 * member.type.size)
-    return 8 * member.offset + first, 8 * member.offset + first + width

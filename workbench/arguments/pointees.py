@@ -132,7 +132,7 @@ def _field_list(dtype: np.dtype) -> list[tuple[object, ...]]:
 def _complaint(name: str, element: CType, view: ArrayView, const: bool) -> str:
     dtype, variable = view.dtype, name.rpartition(".")[2]
     if isinstance(element, Pointer):
-        return f"the array is {dtype}. Pass a uint64 array of device addresses, or one flat array with offsets."
+        return f"the array is {dtype}. Pass a list of arrays, such as list({variable}) for the rows of a matrix."
     if isinstance(element, Struct) and dtype.names:
         wanted = dtype_of(element)
         if dtype.itemsize != element.size:

@@ -10,7 +10,7 @@ import numpy as np
 from ..display import Displayable
 from ..errors import ArgumentError
 from ..simulator.tma_descriptors import CHUNK, Descriptor
-from .arrays import ArrayView, view_of
+from .arrays import ArrayView, ElementPointer, view_of
 
 SWIZZLES = (0, 32, 64, 128)
 _MOST_AXES, _LONGEST_AXIS, _LONGEST_STRIDE = 5, 2**32, 2**40 - 1
@@ -65,7 +65,7 @@ def tensor_map(array: Any, box: int | Sequence[int], swizzle: int = 0) -> Tensor
         view = view_of(array, "array")
     except ArgumentError as error:
         raise ArgumentError(f"tensor_map: {error}") from None
-    if view is None:
+    if view is None or isinstance(array, ElementPointer):
         raise ArgumentError(f"tensor_map: the first argument must be an array, not {type(array).__name__}.")
     if not view.dtype.isnative:
         raise ArgumentError("tensor_map: the array is big-endian. Pass array.astype(array.dtype.newbyteorder()).")

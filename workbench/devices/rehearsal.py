@@ -12,9 +12,11 @@ from ..analysis.findings.diagnosis import advise, explain
 from ..arguments.geometry import WARP
 from ..arguments.packing import Packed
 from ..errors import FATAL_KINDS, Finding
+from ..simulator.events import BadAccess
 from ..simulator.outcome import Outcome
 from . import printing
 from .call import Call
+from .cuda import host_copies
 from .cuda.loaded import names_used
 from .simulated import Simulation
 from .state import COST_OF_STARTING, REHEARSAL_BUDGET, Ledger
@@ -30,7 +32,7 @@ def rehearse(call: Call, stream: int | None) -> bool:
     """Raise or warn as a simulated launch would. Returns whether launches like this one may now skip this step."""
     always = call.settings.check == "always"
     ledger = Ledger() if always else call.ledger
-    sizes = tuple((view.shape, view.misalignment) for view in call.packed.views)
+    sizes = tuple((view.shape, view.misalignment, view.displacement) for view in call.packed.views)
     fingerprint = (call.geometry, sizes, _references(call), b"".join(call.packed.parameters))
     if ledger.is_spent or fingerprint in ledger.cleared:
         return True
@@ -52,7 +54,10 @@ def replayer(call: Call) -> Callable[[], Sequence[Finding]]:
     if any(each.tensor_map and each.view.host is None for each in call.packed.references):
         return tuple
     name, geometry, state, compiled = call.name, call.geometry, weakref.ref(call.state), weakref.ref(call.compiled)
-    references = [replace(each, view=replace(each.view, source=None)) for each in call.packed.references]
+    references = [
+        each if each.view.host is not None else replace(each, view=replace(each.view, source=None))
+        for each in call.packed.references
+    ]
     packed = Packed(call.packed.parameters, references)
 
     def replay() -> Sequence[Finding]:
@@ -69,9 +74,9 @@ def replayer(call: Call) -> Callable[[], Sequence[Finding]]:
 
 
 def _references(call: Call) -> Hashable:
-    """Which pointers are null, and which boxes the tensor maps have."""
+    """Which pointers are null, what the tables hold, and which boxes the tensor maps have."""
     return tuple(
-        (each.name, each.tensor_map and (tuple(each.tensor_map.box), each.tensor_map.swizzle))
+        (each.name, each.table and each.table.packed, each.tensor_map and each.tensor_map.descriptor)
         for each in call.packed.references
     )
 
@@ -129,6 +134,8 @@ class _Attempt:
             self.spent += cap
             return None, []
         self.spent += outcome.warp_instructions + (simulation.fetched_bytes - fetched) // _BYTES_PER_INSTRUCTION
+        if outcome.saw_unknown_pointer and blocks is None and (stale := self._stale_pointer(outcome, simulation)):
+            return outcome, [stale]
         if (outcome.saw_unknown_pointer or outcome.gpu_may_differ) and not self._is_replay:
             return outcome, []
         listing = simulation.listing()
@@ -149,6 +156,21 @@ class _Attempt:
             return outcome, []
         self.output = outcome.output
         return outcome, findings
+
+    def _stale_pointer(self, outcome: Outcome, simulation: Simulation) -> Finding | None:
+        """An address that the simulator does not know may be that of a host array in an earlier launch."""
+        event = next(each for each in outcome.events if isinstance(each, BadAccess))
+        if (name := host_copies.absent_array(event.address, self._call.packed.views)) is None:
+            return None
+        finding = next(each for each in explain(outcome, simulation.listing()) if each.kind == "out-of-bounds")
+        heading, *rest = finding.message.splitlines()
+        lines = [
+            f"Stale pointer to {name}, {heading.rpartition(', ')[2]}",
+            *(line for line in rest if " | " in line),
+            f"  The pointer is from an earlier launch, and this launch was not given {name}.",
+            "  Such a pointer works only in launches that are passed the same array. Pass it again, or keep an index.",
+        ]
+        return replace(finding, message="\n".join(lines))
 
     def _others_could_write(self) -> bool:
         """Whether work on another stream could end a spin: it can reach device arrays and device variables."""

@@ -11,7 +11,8 @@ import numpy as np
 from ..analysis.findings.diagnosis import advise, explain
 from ..analysis.findings.listing import Declared, Listing, named_headers
 from ..analysis.findings.trace import Trace
-from ..arguments.arrays import ALLOCATION_ALIGNMENT, ArrayView, regions
+from ..arguments.arrays import ALLOCATION_ALIGNMENT, ArrayView, stretches
+from ..arguments.packing import Reference
 from ..compiler import Program, Variable
 from ..compiler.program import Resources
 from ..errors import FATAL_KINDS, ArgumentError, KernelError, LaunchError
@@ -26,6 +27,8 @@ from .cuda import transfers
 from .facts import SIMULATED
 from .occupancy import check_fit
 from .variables import LoadedModule
+
+_MOST_KEPT_BYTES = 128 << 20
 
 
 class SimulatedProgram(LoadedModule):
@@ -54,6 +57,7 @@ class SimulatedDevice:
 
     def __init__(self, space: AddressSpace) -> None:
         self.space = space
+        self._last_copies: list[np.ndarray] = []
 
     def load(self, program: Program) -> SimulatedProgram:
         return SimulatedProgram(program, self.space)
@@ -70,8 +74,9 @@ class SimulatedDevice:
 
     def launch(self, call: Call) -> None:
         """Run a call for real, leaving a trace with each `wb.tracing` block that is open."""
-        with _within_memory(), Journal(self.space) as journal:
+        with _within_memory(), self.space.lock, Journal() as journal:
             call.undo.append(journal.undo)
+            self._last_copies = []
             simulation = self._prepare(call)
             call.state.variables.move_to(simulation.module)
             if call.settings.collectors:  # a trace keeps the results, so they cannot be the caller's own bytes
@@ -79,7 +84,10 @@ class SimulatedDevice:
             else:
                 outcome = simulation.run(check=bool(call.settings.check), journal=journal, on_output=printing.show)
             _report(simulation, outcome)
-            simulation.commit(outcome)
+            simulation.commit(outcome, journal)
+            # Freeing these takes a while, and a Ctrl-C in that while would find nothing left to restore from.
+            if sum(each.nbytes for each in journal.copies) <= _MOST_KEPT_BYTES:
+                self._last_copies = journal.copies
 
     def trace(self, call: Call) -> Trace:
         """Run a call on copies, and keep all that it does."""
@@ -123,14 +131,11 @@ class Simulation:
         self.module = call.state.loaded(call.program, device)
         self.fetched_bytes = 0
         self.most_fetched_bytes = math.inf  # past this, a run raises MemoryError
-        self._parameters = [bytearray(parameter) for parameter in call.packed.parameters]
         self._lazy, self._stand_in = lazy, stand_in
-        self._data = self._host_arrays()
         for reference in call.packed.references:
             if reference.tensor_map:
-                descriptor = reference.tensor_map.descriptor.encode()
-                start = reference.offset
-                self._parameters[reference.parameter][start : start + len(descriptor)] = descriptor
+                call.packed.fill(reference, reference.tensor_map.descriptor.encode())
+        self._data = self._host_arrays()
 
     def run(self, **options: Any) -> Outcome:
         """The simulator's outcome. `options` are fields of a Job, which override the call's own."""
@@ -139,21 +144,26 @@ class Simulation:
         call, cap = self.call, self.call.settings.max_instructions
         options = {"blocks": call.blocks, "max_instructions": cap, "progress": call.progress} | options
         references = call.packed.references
-        pointers = [Pointer(each.parameter, each.offset, index) for index, each in enumerate(references)]
+        pointers = [
+            Pointer(each.parameter, each.offset, index, each.view.displacement, each.inside)
+            for index, each in enumerate(references)
+        ]
         buffers = [
-            Buffer(each.name, data, misalignment, each.const, self._fetcher(each.view, data))
+            Buffer(each.name, data, misalignment, each.const, self._fetcher(each, data))
             for each, (data, misalignment) in zip(references, self._data)
         ]
-        parameters = [bytes(parameter) for parameter in self._parameters]
+        parameters = [bytes(parameter) for parameter in call.packed.parameters]
         job = Job(call.compiled.entry, *call.geometry, parameters, pointers, buffers, **options)
         return run(self.module.image, job)
 
-    def commit(self, outcome: Outcome) -> None:
+    def commit(self, outcome: Outcome, journal: Journal | None = None) -> None:
         """Write the results to the user's arrays."""
-        outcome.commit()
+        outcome.commit(journal)
         for reference, (data, _) in zip(self.call.packed.references, self._data):
             if reference.view.host is None and not reference.const:
-                transfers.store(reference.view, data, self.call.stream)
+                store = partial(transfers.store, reference.view, data, self.call.stream)
+                self.call.undo.append(store)  # by then the journal has restored `data`
+                store()
 
     def listing(self) -> Listing:
         call, listings = self.call, self.module.listings
@@ -165,25 +175,29 @@ class Simulation:
         return listings[key]
 
     def _host_arrays(self) -> Sequence[tuple[np.ndarray, int]]:
-        """The data and misalignment of each reference. Arrays that overlap agree on where a boundary is."""
-        views = self.call.packed.views
+        """The data and misalignment of each reference. Views of one array agree on where a boundary is."""
+        references, views = self.call.packed.references, self.call.packed.views
         found: dict[int, tuple[np.ndarray, int]] = {}
         for on_host in (True, False):
-            for region in regions(views, on_host):
-                is_mirrored = self._lazy or not on_host
-                mirror = np.empty(region.stop - region.start if is_mirrored else 0, np.uint8)
-                for member in region.members:
+            for stretch in stretches(views, on_host):
+                is_mirrored = self._is_lazy(references[stretch.members[0]]) or not on_host
+                mirror = np.empty(stretch.stop - stretch.start if is_mirrored else 0, np.uint8)
+                for member in stretch.members:
                     view = views[member]
-                    start, data = view.address - region.start, view.host
+                    start, data = view.address - stretch.start, view.host
                     if data is None or is_mirrored:
                         data = mirror[start : start + view.nbytes].view(view.dtype).reshape(view.shape)
                         if not self._lazy:
                             self._fetch(view, data, 0, view.nbytes)
-                    found[member] = data, (region.misalignment + start) % ALLOCATION_ALIGNMENT
+                    found[member] = data, (stretch.misalignment + start) % ALLOCATION_ALIGNMENT
         return [found[position] for position in range(len(views))]
 
-    def _fetcher(self, view: ArrayView, data: np.ndarray) -> Callable[[int, int], None] | None:
-        return partial(self._fetch, view, data) if self._lazy else None
+    def _is_lazy(self, reference: Reference) -> bool:
+        """A table is never copied: it is the launch's own, and has addresses written into it."""
+        return self._lazy and reference.table is None
+
+    def _fetcher(self, reference: Reference, data: np.ndarray) -> Callable[[int, int], None] | None:
+        return partial(self._fetch, reference.view, data) if self._is_lazy(reference) else None
 
     def _fetch(self, view: ArrayView, data: np.ndarray, start: int, stop: int) -> None:
         stop = min(stop, view.nbytes)

@@ -15,6 +15,8 @@ import numpy as np
 
 from ..api import settings
 from ..api.kernel import Kernel, Launch
+from ..arguments.arrays import ElementPointer
+from ..arguments.tensor_maps import TensorMap
 from ..devices.call import Call
 from ..devices.cuda import discovery, faults, streams
 from ..devices.cuda.staging import Staged
@@ -217,6 +219,11 @@ def _only_gpu_work() -> Iterator[None]:
         if device is SIMULATOR:
             raise WorkbenchError(f"wb.time: {call.name} runs in the simulator here, {_NOT_GPU_TIME}. {_COUNT_INSTEAD}")
         for reference in call.packed.references:
+            if reference.table:
+                raise ArgumentError(
+                    f"wb.time: {reference.name} is copied to the GPU for each launch of {call.name}, and that would be "
+                    "timed. Time the launch itself: wb.time(kernel[grid, block], *args)."
+                )
             if reference.view.host is not None:
                 raise ArgumentError(
                     f"wb.time: the function gives {call.name} a host array for {reference.name}, so its transfer would "
@@ -240,6 +247,8 @@ def _uploaded(value: Any, copies: dict[int, Any]) -> Any:
         return type(value)(_uploaded(item, copies) for item in value)
     if type(value) is dict:
         return {key: _uploaded(item, copies) for key, item in value.items()}
+    if isinstance(value, ElementPointer):
+        return replace(value, array=_uploaded(value.array, copies))
     if id(value) not in copies:
         if isinstance(value, np.ndarray):
             copies[id(value)] = import_module("cupy").asarray(value)
@@ -249,10 +258,10 @@ def _uploaded(value: Any, copies: dict[int, Any]) -> Any:
 
 
 def _leaves(value: Any) -> list[Any]:
-    """The arrays in `value`, through containers and tensor maps."""
+    """The arrays in `value`, through containers, pointers and tensor maps."""
     if isinstance(value, tuple | list | dict):
         return [leaf for item in (value.values() if isinstance(value, dict) else value) for leaf in _leaves(item)]
-    if hasattr(value, "descriptor"):
+    if isinstance(value, TensorMap | ElementPointer):
         return [value.array]
     return [value] if getattr(value, "shape", None) is not None and not isinstance(value, np.generic) else []
 

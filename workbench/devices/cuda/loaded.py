@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ...compiler import Program
-from ...compiler.options import arch_number
 from ...compiler.program import Resources
 from ...errors import CompileError
 from ...ptx import syntax
@@ -57,7 +56,7 @@ class LoadedProgram(LoadedModule):
         cuda = discovery.cuda()
         self._module = cuda.function.Module()
         try:
-            self._module.load(_image_for(program, discovery.card(device).arch))
+            self._module.load(program.image_for(discovery.card(device).arch))
         except cuda.driver.CUDADriverError as error:
             if faults.is_fault(error):
                 raise
@@ -104,14 +103,6 @@ class LoadedProgram(LoadedModule):
                 transfers.copy(target, source, size, stream)
                 return streams.wait(stream)
             transfers.copy_after_all(target, source, size)
-
-
-def _image_for(program: Program, arch: str) -> bytes:
-    """Machine code runs only within its own generation of GPUs. For a later one, the driver compiles the PTX."""
-    is_same_generation = arch_number(program.arch) // 10 == arch_number(arch) // 10
-    if program.cubin and is_same_generation:
-        return program.cubin
-    return program.ptx.encode("ascii", "replace")  # the driver refuses anything else, even in a comment
 
 
 @cache

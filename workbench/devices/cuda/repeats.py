@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arguments.packing import python_name
+from ...arguments.arrays import ElementPointer
+from ...arguments.structs import python_name
 from ...c_types import Array, CType, Pointer, Scalar
 from ..call import Call, Settings
 from . import discovery, faults
@@ -72,7 +73,7 @@ def _pattern_of(call: Call, staged: Staged) -> Pattern | None:
 
 def _format(ctype: CType, value: Any) -> str:
     if isinstance(ctype, Pointer):
-        return "" if isinstance(ctype.target, Array) or isinstance(value, np.void) else "Q"
+        return "" if isinstance(ctype.target, Array) or isinstance(value, np.void | ElementPointer) else "Q"
     if not isinstance(ctype, Scalar) or not isinstance(value, int | float | np.integer | np.floating | np.bool_):
         return ""
     if ctype.dtype_name == "bool":

@@ -6,12 +6,12 @@ from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
-from ...arguments.arrays import regions
+from ...arguments.arrays import stretches
 from ...errors import ArgumentError, Finding
 from ..call import Call
 from ..occupancy import check_fit
 from ..printing import device_output
-from . import discovery, faults, streams, transfers
+from . import discovery, faults, host_copies, streams, transfers
 from .loaded import LoadedFunction, LoadedProgram
 from .tensor_map_driver import encode_tiled
 
@@ -49,8 +49,9 @@ class Staged:
             if self.function.uses_variables:  # moving them waits for the whole GPU
                 call.state.variables.move_to(module)
             self.function.allow_shared(call.geometry.shared_bytes)
-            self._addresses = self._upload()
-            self._parameters, self._table = self._fill_parameters()
+            self._addresses = self._place()
+            self._parameters, self._table = self._fill()
+            self._upload()
         references = zip(call.packed.references, self._addresses)
         self.outputs = [(address, each.view.nbytes) for each, address in references if not each.const]
 
@@ -109,33 +110,36 @@ class Staged:
         for other in self._other_streams:
             streams.order(self.stream, other)
 
-    def _upload(self) -> list[int]:
-        """Copy the host arrays to the GPU, and return the device address of every reference."""
-        views = self._call.packed.views
+    def _place(self) -> list[int]:
+        """Find room for the host arrays, and return the device address of every reference."""
+        references, views = self._call.packed.references, self._call.packed.views
         addresses = [view.address for view in views]
-        for region in regions(views, on_host=True):
-            size = region.stop - region.start
-            self._allocations.append(discovery.cuda().alloc(region.misalignment + max(size, 1)))
-            start = self._allocations[-1].ptr + region.misalignment
-            for member in region.members:
-                addresses[member] = start + views[member].address - region.start
-            pool_stream = discovery.cuda().get_current_stream().ptr
-            if pool_stream != self.stream:
-                streams.order(pool_stream, self.stream)  # CuPy's pool hands out memory that its stream may still use
-            transfers.copy(start, region.start, size, self.stream)
+        for stretch in stretches(views, on_host=True):
+            first = references[stretch.members[0]]
+            self._allocations.append(room := host_copies.room_for(stretch, first.name, first.view.owner))
+            for member in stretch.members:
+                addresses[member] = room.ptr + stretch.misalignment + views[member].address - stretch.start
         return addresses
 
-    def _fill_parameters(self) -> tuple[list[Any], Any]:
+    def _fill(self) -> tuple[list[Any], Any]:
         """The bytes of each parameter, and the table of their addresses that the driver takes."""
         packed = self._call.packed
-        parameters: list[Any] = [(ctypes.c_char * len(data)).from_buffer_copy(data) for data in packed.parameters]
         for reference, address in zip(packed.references, self._addresses):
-            data = address.to_bytes(8, "little")
+            view = reference.view
             if tensor_map := reference.tensor_map:
-                view = reference.view
                 data = encode_tiled(address, view.dtype, view.shape, tensor_map.box, tensor_map.swizzle)
-            parameters[reference.parameter][reference.offset : reference.offset + len(data)] = data
+            else:
+                data = (address + view.displacement).to_bytes(8, "little")
+            packed.fill(reference, data)
+        parameters: list[Any] = [(ctypes.c_char * len(data)).from_buffer_copy(data) for data in packed.parameters]
         return parameters, (ctypes.c_void_p * len(parameters))(*map(ctypes.addressof, parameters))
+
+    def _upload(self) -> None:
+        if self.has_host_arrays and (pool_stream := discovery.cuda().get_current_stream().ptr) != self.stream:
+            streams.order(pool_stream, self.stream)  # CuPy's pool hands out memory that its stream may still use
+        pairs = zip(self._addresses, self._call.packed.views)
+        for copy in {(address, view.address, view.nbytes) for address, view in pairs if view.host is not None}:
+            transfers.copy(*copy, self.stream)
 
 
 def _download(device: int, stream: int, copies: Sequence[_Copy], keep_alive: Any = None) -> None:

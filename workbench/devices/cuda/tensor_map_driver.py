@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from ...errors import ArgumentError
-from .discovery import driver
+from . import discovery
 
 # CUtensorMapDataType. Only reductions look at the type, so any other goes as the unsigned integer of its size.
 _DATA_TYPES = {
@@ -25,7 +25,7 @@ def encode_tiled(address: int, dtype: np.dtype, shape: Sequence[int], box: Seque
     strides = [dtype.itemsize * prod(shape[axis:]) for axis in range(rank - 1, 0, -1)]
     storage = ctypes.create_string_buffer(_SIZE + _ALIGNMENT)
     start = -ctypes.addressof(storage) % _ALIGNMENT
-    status = driver().cuTensorMapEncodeTiled(
+    status = discovery.driver().cuTensorMapEncodeTiled(
         ctypes.byref(storage, start),
         _DATA_TYPES.get(dtype.name, _DATA_TYPES[f"uint{8 * dtype.itemsize}"]),
         rank,
@@ -41,7 +41,7 @@ def encode_tiled(address: int, dtype: np.dtype, shape: Sequence[int], box: Seque
     )
     if status:
         name = ctypes.c_char_p()
-        driver().cuGetErrorName(status, ctypes.byref(name))
+        discovery.driver().cuGetErrorName(status, ctypes.byref(name))
         raise ArgumentError(
             f"tensor_map: the driver refused a box of {tuple(box)} over an array of shape {tuple(shape)}, with "
             f"{(name.value or b'an unknown error').decode()}. Tensor maps need a GPU of compute capability 9.0 or "

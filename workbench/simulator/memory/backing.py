@@ -12,7 +12,7 @@ import numpy as np
 from ..core.codes import FETCH_SHIFT, MARK_SHIFT
 from ..core.state import Storage
 from ..native.language import as_ctype
-from .address_space import NO_BYTES, PROCESS_SPACE, AddressSpace, Allocation, round_up
+from .address_space import NO_BYTES, Allocation, round_up
 
 _CACHE_LINE = 64
 
@@ -104,22 +104,24 @@ class Backing:
 class Journal:
     """Lets launches store straight to the caller's arrays, and puts the old bytes back if its `with` block raises.
 
-    That saves copying the results back, which takes a fifth as long as a short kernel. Launches from other threads
-    wait for the end of the block, or their results would be put back too.
+    That saves copying the results back, which takes a fifth as long as a short kernel. Hold the address space's
+    lock round the block, or the results of other threads' launches would be put back too.
     """
 
-    def __init__(self, space: AddressSpace = PROCESS_SPACE) -> None:
-        self._lock = space.lock
+    def __init__(self) -> None:
         self._undos: list[Callable[[], object]] = []
+        self.copies: list[np.ndarray] = []  # of the old bytes
         self.afterwards: list[Callable[[], None]] = []  # what cannot be undone waits for the block to succeed
 
     def enter(self, backing: Backing) -> None:
         self._undos.append(backing.undo)
+        self.copies.append(backing.spare)
         backing.storage.in_place = True
 
     def save(self, array: np.ndarray) -> None:
         """Call this before changing an array in any other way."""
-        self._undos.append(partial(np.copyto, array, array.copy()))
+        self.copies.append(array.copy())
+        self._undos.append(partial(np.copyto, array, self.copies[-1]))
 
     def undo(self) -> None:
         """Put back whatever has not been put back yet. It still works after the block has ended."""
@@ -130,17 +132,13 @@ class Journal:
                 self._undos.pop()
 
     def __enter__(self) -> "Journal":
-        self._lock.acquire()
         return self
 
     def __exit__(self, kind: type | None, *_: object) -> None:
-        try:
-            if kind:
-                self.undo()
-            while self.afterwards:
-                self.afterwards.pop(0)()
-        finally:
-            self._lock.release()
+        if kind:
+            self.undo()
+        while self.afterwards:
+            self.afterwards.pop(0)()
 
 
 def bytes_at(address: int, size: int) -> np.ndarray:

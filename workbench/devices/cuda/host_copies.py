@@ -1,0 +1,61 @@
+"""Room on a GPU for the host arrays that launches borrow.
+
+Recent arrays keep their room. So a pointer that a kernel saved still works when it is given the same array again, and
+in any other launch it cannot land in another array, and a rehearsal can say what it is.
+"""
+
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...arguments.arrays import ArrayView, Stretch, stretches
+from . import discovery
+
+_MOST_KEPT, _MOST_BYTES = 64, 64 << 20
+
+
+@dataclass(eq=False)
+class _Room:
+    name: str
+    owner: weakref.ref[Any]
+    place: tuple[int, int, int]  # the GPU, and the start and stop on the host
+    memory: Any
+    size: int
+
+
+_recent: list[_Room] = []  # the latest last
+
+
+def room_for(stretch: Stretch, name: str, owner: Any) -> Any:
+    """Memory on the current GPU, for a stretch and the bytes that misalign it. It is the caller's while it is held."""
+    room = _find(stretch, owner)
+    is_new = room is None
+    if room:
+        _recent.remove(room)
+    else:
+        size = stretch.misalignment + max(stretch.stop - stretch.start, 1)
+        room = _Room(name, weakref.ref(owner), _place(stretch), discovery.cuda().alloc(size), size)
+    if room.size <= _MOST_BYTES:
+        _recent.append(room)
+    while is_new and (len(_recent) > _MOST_KEPT or sum(each.size for each in _recent) > _MOST_BYTES):
+        del _recent[0]
+    return room.memory
+
+
+def absent_array(address: int, views: Sequence[ArrayView]) -> str | None:
+    """The name of the host array that had this address in an earlier launch, unless it is among `views`."""
+    for room in _recent:
+        if 0 <= address - room.memory.ptr < room.size:
+            given = (_find(each, views[each.members[0]].owner) for each in stretches(views, on_host=True))
+            return None if any(each is room for each in given) else room.name
+    return None
+
+
+def _place(stretch: Stretch) -> tuple[int, int, int]:
+    return discovery.cuda().runtime.getDevice(), stretch.start, stretch.stop
+
+
+def _find(stretch: Stretch, owner: Any) -> _Room | None:
+    place = _place(stretch)
+    return next((room for room in reversed(_recent) if room.place == place and room.owner() is owner), None)
