@@ -17,11 +17,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from workbench import simulator
 from workbench.analysis.findings.listing import Listing
 from workbench.analysis.findings.trace import Trace
 from workbench.ptx import parse
 from workbench.ptx.syntax import Address, FloatBits, Register, Symbol
+from workbench.simulator import machine
+from workbench.simulator.image import Image
 from workbench.simulator.job import Buffer, Job, Pointer
 from workbench.simulator.memory.backing import Journal
 
@@ -95,17 +96,17 @@ def mutated(text, rng):
 
 def simulate(text):
     module = parse(text)
-    image = simulator.Image(module)
+    image = Image(module)
     for name, entry in module.entries.items():
         wide = [number for number, parameter in enumerate(entry.parameters) if parameter.size == 8]
         buffers = [Buffer(f"x{number}", np.arange(4096, dtype=np.int32) % 7) for number in wide]
         pointers = [Pointer(number, 0, index) for index, number in enumerate(wide)]
         values = [b"\5"] * len(entry.parameters)
         job = Job(name, (2, 1, 1), (64, 1, 1), 64, values, pointers, buffers, trace=True, max_instructions=50_000)
-        traced = Trace(simulator.run(image, job), Listing(name, text))
+        traced = Trace(machine.run(image, job), Listing(name, text))
         assert repr(traced).startswith("Trace of")
         assert set(traced.accesses.array) <= set(traced.storage) and (traced.accesses.thread < 64).all()
-        simulator.run(image, replace(job, trace=False, journal=Journal()))  # a launch takes other paths
+        machine.run(image, replace(job, trace=False, journal=Journal()))  # a launch takes other paths
 
 
 def fuzz(rounds):
@@ -124,7 +125,7 @@ def fuzz(rounds):
 
 
 def test_a_missing_operand_is_malformed_rather_than_unsupported():
-    image = simulator.Image(parse(HEAD + ".entry k() { .reg .b32 %r<2>; add.s32 %r1, 1; ret; }"), None)
+    image = Image(parse(HEAD + ".entry k() { .reg .b32 %r<2>; add.s32 %r1, 1; ret; }"), None)
     with pytest.raises(wb.CompileError, match="expected 3 operands, but found 2"):
         image.program("k")
 

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from workbench import simulator
 from workbench.ptx import parse
+from workbench.simulator import machine
 from workbench.simulator.core.codes import Flag
+from workbench.simulator.image import Image
 from workbench.simulator.job import Buffer, Job, Pointer
 
 # The body leaves a thread's answer in `v`. Thread t of block b is number i, and x[n] is 10 n.
@@ -85,7 +86,7 @@ CASES = {
 def run(body, grid=(3, 1, 1), **options):
     buffers = [Buffer("x", X.copy()), Buffer("y", np.zeros(192, np.int32))]
     job = Job("k", grid, (64, 1, 1), 0, [b"", b""], [Pointer(0, 0, 0), Pointer(1, 0, 1)], buffers, **options)
-    return simulator.run(simulator.Image(parse(TEMPLATE.replace("BODY", body))), job)
+    return machine.run(Image(parse(TEMPLATE.replace("BODY", body))), job)
 
 
 @pytest.mark.parametrize("name", CASES)

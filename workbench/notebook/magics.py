@@ -174,7 +174,7 @@ def _usage(magic: str, problem: str) -> ArgumentError:
 def _warm_up() -> None:
     """Build the simulator while the user reads. Whatever fails here fails again, in view, at the first launch."""
     with suppress(Exception):
-        import_module("workbench.simulator").warm_up()
+        import_module("workbench.simulator.engine").warm_up()
         import_module("workbench.notebook.cells")
 
 

@@ -8,7 +8,7 @@ from .barriers import BARRIER_COUNT
 from .basics import allocate
 from .codes import ALL_LANES, BLOCK_INDEX_PLANE, FRAME_PLANE, MOST_DEPTH, PLANE_BYTES, Flag
 from .interpreter import LOOPS_PER_TURN
-from .machine_state import Machine
+from .machine_state import KernelCode, Machine
 from .ordering import COMMIT_BYTES
 from .shadow import forget
 from .state import Barrier, Block, Storage, Warp
@@ -18,15 +18,27 @@ BARRIERS_AT, NODES_AT = 2 * PLANE_BYTES, 2 * PLANE_BYTES + 16 * BARRIER_COUNT
 REGISTERS_AT = NODES_AT + 4 * 8 * 32
 
 
+@inline
+def lay_out_warp(kernel: KernelCode, warp: Warp, at: int) -> None:
+    warp.pcs, warp.members = cast(Array[U32], at), cast(Array[U32], at + PLANE_BYTES)
+    warp.gathering = cast(Array[int], at + BARRIERS_AT)
+    warp.waiting = cast(Array[int], at + BARRIERS_AT + 8 * BARRIER_COUNT)
+    warp.known, warp.observed = cast(Array[int], at + NODES_AT), cast(Array[int], at + NODES_AT + 256)
+    warp.block_release = cast(Array[int], at + NODES_AT + 512)
+    warp.device_release = cast(Array[int], at + NODES_AT + 768)
+    registers_end = at + REGISTERS_AT + kernel.plane_count * PLANE_BYTES
+    warp.registers, warp.commits = cast(Array[U32], at + REGISTERS_AT), cast(Array[int], registers_end)
+    memcpy(registers_end - kernel.preset_bytes, kernel.preset + warp.index * kernel.preset_bytes, kernel.preset_bytes)
+
+
 @outline
 def new_block(m: Machine) -> Block:
-    """Null if memory has run out."""
-    warp_bytes = REGISTERS_AT + m.kernel.plane_count * PLANE_BYTES + (COMMIT_BYTES if m.kernel.has_groups else 0)
-    records = size_of(Block) + size_of(Storage) + BARRIER_COUNT * size_of(Barrier) + m.grid.warp_count * size_of(Warp)
-    local_bytes = 32 * m.grid.warp_count * m.kernel.frame_size
-    at = allocate(
-        m, records + 8 * MOST_DEPTH + local_bytes + m.kernel.shared_size + m.grid.warp_count * warp_bytes + 128
-    )
+    """One piece of memory holds its records, local memory, shared memory and warps. Null if memory has run out."""
+    kernel, warp_count = m.kernel, m.grid.warp_count
+    warp_bytes = REGISTERS_AT + kernel.plane_count * PLANE_BYTES + (COMMIT_BYTES if kernel.has_groups else 0)
+    records = size_of(Block) + size_of(Storage) + BARRIER_COUNT * size_of(Barrier) + warp_count * size_of(Warp)
+    local_bytes = 32 * warp_count * kernel.frame_size
+    at = allocate(m, records + 8 * MOST_DEPTH + local_bytes + kernel.shared_size + warp_count * warp_bytes + 128)
     block = cast(Block, at)
     if not at:
         return block
@@ -36,29 +48,16 @@ def new_block(m: Machine) -> Block:
     block.frames = cast(Array[int], at + records)
     block.frames[0] = at + records + 8 * MOST_DEPTH
     shared = block.shared
-    shared.host, shared.end = (block.frames[0] + local_bytes + 63) & ~63, m.kernel.shared_size
+    shared.host, shared.end = (block.frames[0] + local_bytes + 63) & ~63, kernel.shared_size
     shared.writable, shared.written, shared.copied = 1, 1, shared.end
-    at = (shared.host + m.kernel.shared_size + 63) & ~63
-    for index in range(m.grid.warp_count):
+    warps_at = (shared.host + kernel.shared_size + 63) & ~63
+    for index in range(warp_count):
         warp = block.warps[index]
         warp.index, warp.existing = index, (1 << min(m.grid.threads - 32 * index, 32)) - 1
-        warp.pcs, warp.members = cast(Array[U32], at), cast(Array[U32], at + PLANE_BYTES)
-        warp.gathering = cast(Array[int], at + BARRIERS_AT)
-        warp.waiting = cast(Array[int], at + BARRIERS_AT + 8 * BARRIER_COUNT)
-        warp.known, warp.observed = cast(Array[int], at + NODES_AT), cast(Array[int], at + NODES_AT + 256)
-        warp.block_release = cast(Array[int], at + NODES_AT + 512)
-        warp.device_release = cast(Array[int], at + NODES_AT + 768)
-        warp.registers = cast(Array[U32], at + REGISTERS_AT)
-        warp.commits = cast(Array[int], at + REGISTERS_AT + m.kernel.plane_count * PLANE_BYTES)
-        memcpy(
-            cast(int, warp.commits) - m.kernel.preset_bytes,
-            m.kernel.preset + index * m.kernel.preset_bytes,
-            m.kernel.preset_bytes,
-        )
-        at += warp_bytes
-    for pc in range(m.kernel.entry, m.kernel.code_size):
-        op = m.kernel.code[pc]
-        for index in range(m.grid.warp_count if op.flags & Flag.HOISTED else 0):
+        lay_out_warp(kernel, warp, warps_at + index * warp_bytes)
+    for pc in range(kernel.entry, kernel.code_size):
+        op = kernel.code[pc]
+        for index in range(warp_count if op.flags & Flag.HOISTED else 0):
             invoke(op.handler, block.warps[index].registers, op.operands, ALL_LANES)
     return block
 

@@ -190,6 +190,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
     if op.kind == OpKind.ATOMIC:
         access = Access.ATOMIC
     global_lanes, shared_lanes, const_lanes, refused = 0, 0, 0, 0
+    read_writable = False
     while mask:
         lane = lowest(mask)
         region = region_of(m, op.pc, addresses[lane])
@@ -228,17 +229,16 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
             update(m, op, registers, region, storage, group)
         else:
             if m.watching and (storage.writable or storage.written):
-                watch(
-                    m, op, registers, region, storage, group, Access.ATOMIC if op.flags & STRONG and stores else access
-                )
+                watched_as = Access.ATOMIC if op.flags & STRONG and stores else access
+                watch(m, op, registers, region, storage, group, watched_as)
             move(m, op, registers, group, storage.host - region.origin, stores)
         if m.tape:
             tape_access(m, op, region, storage, group, access, 0)
         elif region.writers and storage.written:
             note_writers(m, op, region, group, access)
         if space == Space.GLOBAL and op.kind != OpKind.STORE and (storage.writable or storage.written):
-            block.tainted = 2
-    if block.tainted == 2:  # only now, so that one lane's read does not cast doubt on another lane's fault
+            read_writable = True
+    if read_writable:  # only now, or one lane's read would make another lane's fault in this request uncertain
         block.tainted = warp.tainted = block.read_global = 1
     if m.tracing and not m.tape and not (op.flags & Flag.QUIET):
         record(m, op, global_lanes, shared_lanes, const_lanes, refused)

@@ -3,6 +3,10 @@
 The clock `now` ticks at every synchronisation, and each access is stamped with it. `__syncthreads` and a whole warp's
 `__syncwarp` just record the time. Every other kind of ordering passes on a node of a graph of facts, which costs the
 same however many threads a thread has heard from; asking what a thread knows searches back from its node.
+
+Say thread A stores to x, fences and sets a flag, and thread B reads the flag, fences and loads x. A's `fence` makes a
+node with the fact "what A did before now is complete". `write_flag` files it under the flag's address, `read_flag`
+gives it to B as observed, and B's fence makes it known. B's load finds A's stamp on x, and `knows` finds the fact.
 """
 
 from typing import cast
@@ -32,6 +36,7 @@ def tick(m: Machine) -> int:
 
 @inline
 def source_of(block_index: int, warp_index: int, channel: int) -> int:
+    """A number for whose accesses a fact is about."""
     if channel == Channel.WGMMA:
         warp_index &= ~3  # one warp's wait covers its warpgroup
     return (block_index * 32 + warp_index) * 8 + channel
@@ -115,6 +120,7 @@ def join_lanes(m: Machine, nodes: Array[int], mask: int, joined: int) -> int:
 
 @outline
 def teach(m: Machine, nodes: Array[int], mask: int, node: int) -> None:
+    """Join a node to those of some lanes."""
     for lane in lanes(mask):
         nodes[lane] = join(m, nodes[lane], node)
 
@@ -374,7 +380,8 @@ def knows(m: Machine, root: int, source: int, mask: int, time: int, other_source
                 )
             index = following
         steps, answer = steps + 1, max(found(m, source, mask, time), found(m, other_source, mask, time))
-    if steps > LONG_SEARCH and m.shortcuts & Shortcut.NEARER_FACTS:  # those who hear from this thread will ask the same
+    if steps > LONG_SEARCH and m.shortcuts & Shortcut.NEARER_FACTS:
+        # Threads that hear from this one will ask the same, so repeat the fact next to the root.
         fact = m.facts.nodes[answer]
         shortcut = add_fact(m, fact.source, fact.lanes, fact.before, m.facts.nodes[root].left, 0)
         if shortcut:

@@ -24,35 +24,45 @@ from .shadow import (
     ASYNC,
     ATOMICS,
     FENCED,
+    LANE,
     LATEST_ATOMIC,
     LATEST_WRITE,
     PAGE_BYTES,
     PAGE_SHIFT,
-    PC_SHIFT,
     PEER,
+    PLANES_PER_ACCESS,
     READS,
     REPORTED,
     THREAD,
     TIME_SHIFT,
+    WARP,
     WRITES,
     WROTE,
     add_plane,
+    cell_of,
     cell_shift,
+    differ,
+    has_plane,
     is_better_peer,
+    latest_plane,
     op_of,
     prepare_page,
     remember,
     stamps,
     time_of,
+    warp_stamp,
 )
 from .state import Op, Page, Region, Storage
 
 STRONG = Flag.VOLATILE | Flag.ATOMIC
+# How an earlier access stands to a later one. EXCUSED is unordered on purpose, as two atomics or a flag are.
+ORDERED, EXCUSED, RACES, RACES_WITHOUT_FENCE = 0, 1, 2, 3
 
 
 @outline
 def is_known(m: Machine, root: int, stamp: int, owner: int) -> bool:
-    time, warp_index, mask = time_of(stamp), (stamp & THREAD) >> 5, 1 << (stamp & 31)
+    """Whether the facts behind the node `root` say that an access by the block `owner` is complete."""
+    time, warp_index, mask = time_of(stamp), (stamp & WARP) >> 5, 1 << (stamp & LANE)
     if not (stamp & ASYNC):
         whole_block = source_of(owner, 0, Channel.WHOLE_BLOCK)
         return knows(m, root, source_of(owner, warp_index, Channel.PLAIN), mask, time, whole_block)
@@ -83,21 +93,17 @@ def stores_same_value(m: Machine, op: Op, registers: Array[U32], mask: int, lane
     return True
 
 
-ORDERED, EXCUSED, RACES, RACES_WITHOUT_FENCE = 0, 1, 2, 3
-
-
 @outline
 def judge(m: Machine, op: Op, is_shared: int, earlier: int, stamp: int) -> int:
     """How an earlier access stands to the one in hand."""
-    block, warp, lane, time = m.block, m.warp, stamp & 31, time_of(earlier)
+    block, warp, lane, time = m.block, m.warp, stamp & LANE, time_of(earlier)
     owner = block.index if is_shared or time >= block.resumed else block_at(m, time)
     if owner == block.index and not (earlier & ASYNC):
-        if time < block.synced or not ((earlier ^ stamp) & THREAD):
+        if time < block.synced or not differ(earlier, stamp, THREAD):
             return ORDERED
         # A shuffle or vote orders no memory, but no lane passes it before the others have done their reads.
-        if ((earlier & THREAD) >> 5) == warp.index and time < max(
-            warp.synced, 0 if earlier & WROTE else warp.converged
-        ):
+        warp_synced = warp.synced if earlier & WROTE else max(warp.synced, warp.converged)
+        if not differ(earlier, stamp, WARP) and time < warp_synced:
             return ORDERED
     flags = op_of(m, earlier).flags
     if flags & op.flags & Flag.ATOMIC:
@@ -125,16 +131,18 @@ def took_last_ticket(m: Machine, op: Op, is_shared: int, atomic: int, stamp: int
 
 
 @outline
-def report_race(m: Machine, page: Page, cell: int, address: int, earlier: int, stamp: int, kinds: int) -> None:
-    """`kinds` is  verdict << 4 | earlier Access << 2 | this Access."""
+def report_race(
+    m: Machine, page: Page, which: int, cell: int, address: int, stamp: int, access: int, verdict: int
+) -> None:
+    earlier = stamps(page, which)[cell]
     event = report(m, EventKind.RACE, op_of(m, stamp).pc, op_of(m, earlier).pc, address, stamp & THREAD)
     owner = block_at(m, time_of(earlier))
-    apart = Apart.BLOCKS if owner != m.block.index else Apart.WARPS if (earlier ^ stamp) & THREAD & ~31 else Apart.LANES
+    apart = Apart.BLOCKS if owner != m.block.index else Apart.WARPS if differ(earlier, stamp, WARP) else Apart.LANES
     if event.count == 1 or apart > event.apart:  # the pair furthest apart shows what the fix must cover
         event.address, event.block, event.thread, event.apart = address, m.block.index, stamp & THREAD, apart
         event.other_block, event.other_thread = owner, earlier & THREAD
-        event.access, event.other_access = kinds & 3, (kinds >> 2) & 3
-        event.lacks_only_fence = (kinds >> 4) == RACES_WITHOUT_FENCE
+        event.access, event.other_access = access, which // PLANES_PER_ACCESS
+        event.lacks_only_fence = verdict == RACES_WITHOUT_FENCE
     is_another_tile = SHARED_TAGS <= event.tag < PARAMETER_TAGS and event.block != m.block.index
     if not is_another_tile and add_plane(m, page, REPORTED) and not stamps(page, REPORTED)[cell]:
         stamps(page, REPORTED)[cell] = 1
@@ -154,16 +162,17 @@ def skim(
 ) -> int:
     """Record the lanes that plainly do not race, where only the latest write could clash. Returns the rest."""
     addresses, shift, warp_synced, rest = m.request.addresses, page.shift, m.warp.synced << TIME_SHIFT, 0
-    writes, latests, peers = stamps(page, 3 * Access.WRITE), stamps(page, latest), stamps(page, latest + PEER)
+    writes, latests, peers = stamps(page, latest_plane(Access.WRITE)), stamps(page, latest), stamps(page, latest + PEER)
     start = origin + ((addresses[lowest(mask)] - origin) & -PAGE_BYTES)
     for lane in lanes(mask):
         offset, stamp = addresses[lane] - start, common | lane
-        cell = (offset & (PAGE_BYTES - 1)) >> shift
+        cell = cell_of(offset, shift)
         written, displaced = writes[cell] if writes else 0, latests[cell]
-        is_plain = below(offset, PAGE_BYTES) & (below(written - floor, synced - floor) | ((written | needs_value) == 0))
-        if not is_plain or below(displaced - 1, floor - 1):
+        is_ordered = below(written - floor, synced - floor) | ((written | needs_value) == 0)
+        displaces_foreign = below(displaced - 1, floor - 1)
+        if not (below(offset, PAGE_BYTES) & is_ordered) or displaces_foreign:
             rest |= 1 << lane
-        elif displaced < synced or not ((displaced ^ stamp) & (THREAD | ASYNC)):
+        elif displaced < synced or not differ(displaced, stamp, THREAD | ASYNC):
             latests[cell] = stamp
         elif peers:
             latests[cell] = stamp
@@ -179,30 +188,24 @@ def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
     """Check and record the request in `m.request.addresses`, a lane at a time."""
     block, warp, addresses, owners = m.block, m.warp, m.request.addresses, m.request.owners
     is_shared, origin, width, pages = region.space == Space.SHARED, region.origin, op.width, storage.pages
-    shift, latest = cell_shift(op), 3 * access
+    shift, latest = cell_shift(op), latest_plane(access)
     conflicts = WRITES | ATOMICS if access == Access.READ else READS | WRITES
     if access == Access.WRITE or (m.kernel.has_block_atomics and not is_shared):
         conflicts |= ATOMICS
     # Stamps in floor..synced are this block's, from before its last barrier.
     floor = 1 if is_shared else block.resumed << TIME_SHIFT
     synced = max(floor, block.synced << TIME_SHIFT)
-    common = (m.checker.now << TIME_SHIFT) | (op.pc << PC_SHIFT) | (warp.index << 5) | (ASYNC if op.channel else 0)
-    common |= 0 if access == Access.READ else WROTE
+    common = warp_stamp(m, op, access) | (ASYNC if op.channel else 0)
     fenced = 0 if access == Access.READ else warp.fenced
-    needs_value = (
-        is_shared and op.kind != OpKind.STORE and not (op.flags & Flag.OVERWRITES) and not m.checker.shadow_full
-    )
+    reads = op.kind != OpKind.STORE and not (op.flags & Flag.OVERWRITES)
+    needs_value = is_shared and reads and not m.checker.shadow_full  # a cell with no write is then uninitialized
     watched = mask
     if access == Access.READ and m.shortcuts & Shortcut.BROADCASTS:
         watched &= ~inner_lanes_of_broadcasts(addresses, mask)
 
     page = pages[(addresses[lowest(mask)] - origin) >> PAGE_SHIFT]
-    if (
-        page.shift == shift
-        and width <= 16
-        and (page.used >> latest) & 1
-        and not (page.used & conflicts & ~LATEST_WRITE)
-    ):
+    only_write_conflicts = not (page.used & conflicts & ~LATEST_WRITE)
+    if page.shift == shift and width <= 16 and has_plane(page, latest) and only_write_conflicts:
         is_plain = access != Access.ATOMIC and not fenced and not op.unused and op != m.request.piece_op
         if is_plain and m.shortcuts & Shortcut.SKIMMING:
             watched = skim(m, page, origin, watched, latest, common, floor, synced, needs_value)
@@ -210,23 +213,23 @@ def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
     for lane in lanes(watched):
         offset, owner = addresses[lane] - origin, owners[lane]
         page = pages[offset >> PAGE_SHIFT]
-        if (page.shift > shift or not ((page.used >> latest) & 1)) and not prepare_page(m, page, shift, latest):
+        if (page.shift > shift or not has_plane(page, latest)) and not prepare_page(m, page, shift, latest):
             continue
-        stamp, history = common | owner | (((fenced >> owner) & 1) * FENCED), 0
-        first = (offset & (PAGE_BYTES - 1)) >> page.shift
+        stamp, was_written = common | owner | (((fenced >> owner) & 1) * FENCED), 0
+        first = cell_of(offset, page.shift)
         for cell in range(first, first + (width >> page.shift)):
             if (op.unused >> ((cell - first) << page.shift)) & 1:
                 continue
             if access == Access.ATOMIC:
-                history |= stamps(page, latest)[cell]
+                was_written |= stamps(page, latest)[cell]
             planes = page.used & conflicts
             if access == Access.WRITE and planes & LATEST_ATOMIC:
-                if took_last_ticket(m, op, is_shared, stamps(page, 3 * Access.ATOMIC)[cell], stamp):
+                if took_last_ticket(m, op, is_shared, stamps(page, latest_plane(Access.ATOMIC))[cell], stamp):
                     planes &= ~ATOMICS
             for which in lanes(planes):
                 earlier = stamps(page, which)[cell]
-                if access == Access.READ or which >= 3:
-                    history |= earlier
+                if access == Access.READ or which >= latest_plane(Access.WRITE):
+                    was_written |= earlier
                 if not earlier or floor <= earlier < synced:
                     continue
                 verdict = judge(m, op, is_shared, earlier, stamp)
@@ -234,13 +237,13 @@ def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
                     stamps(page, which)[cell] = 0  # whatever follows this write follows that too
                 if verdict < RACES:
                     continue
-                if access == Access.WRITE and which // 3 == Access.WRITE:
+                if access == Access.WRITE and which // PLANES_PER_ACCESS == Access.WRITE:
                     if stores_same_value(m, op, registers, mask, lane, storage.host + offset):
                         continue
                 address = addresses[lane] + ((cell - first) << page.shift)
-                report_race(m, page, cell, address, earlier, stamp, (verdict << 4) | ((which // 3) << 2) | access)
+                report_race(m, page, which, cell, address, stamp, access, verdict)
             remember(m, page, latest, cell, stamp, floor, synced)
-        if needs_value and not history:
+        if needs_value and not was_written:
             report(m, EventKind.UNINITIALIZED, op.pc, 0, addresses[lane], stamp & THREAD).access = access
 
 

@@ -1,9 +1,14 @@
 """Shadow memory: who last read, wrote and atomically updated each cell.
 
-For each kind of access a cell keeps three stamps: the latest, one from another thread of that block, and one from
-another block.
+A *stamp* is one word that says which thread made an access, with which op, and at what time. A *cell* is the bytes that
+share stamps: as many as the narrowest access to their 4 KB page. For each kind of access a cell keeps three stamps: the
+*latest*, a *peer* from another thread of that block, and a *foreign* one from another block. Each of those nine is an
+array over the page, called a plane, and is allocated when first needed.
 
-While every access to a page of global memory is by a whole warp to an aligned row of 32 elements, one in each lane,
+Say threads 5 and 40 read x[0], and then thread 40 writes it. The second read moves thread 5's stamp from latest to
+peer. The write finds its own thread in the latest read, but thread 5 in the peer, and so a race.
+
+While every access to a page of global memory is by a whole warp to an aligned *row* of 32 elements, one in each lane,
 a cell is such a row and holds lane 0's stamps. That is 32 times less to check and to keep.
 """
 
@@ -11,22 +16,58 @@ from typing import cast
 
 from ..native import Array, inline, lanes, lowest, memset, outline, size_of
 from .basics import allocate_shadow, release_shadow
+from .codes import Access
 from .machine_state import Machine
 from .state import Op, Page, Storage
 
-# A stamp is  ASYNC | time << 31 | pc << 12 | WROTE | FENCED | thread.  ASYNC is on top so that no barrier is later.
-THREAD, FENCED, WROTE, PC_SHIFT, TIME_SHIFT, ASYNC = 1023, 1 << 10, 1 << 11, 12, 31, 1 << 62
+# The parts of a stamp, from the lowest bit up.
+LANE, WARP = 31, 31 << 5
+THREAD = WARP | LANE
+FENCED = 1 << 10  # a store by a lane that had just fenced, which may be raising a flag
+WROTE = 1 << 11
+PC_SHIFT, TIME_SHIFT = 12, 31
+ASYNC = 1 << 62  # a copy or wgmma. As the top bit, it makes the stamp later than any barrier, which cannot order it
+
 PAGE_SHIFT = 12
 PAGE_BYTES = 1 << PAGE_SHIFT
 ROW = 5  # added to the shift of an element, it gives that of a row; no other cell is as large
-PEER, FOREIGN = 1, 2  # plane  3 * Access  holds the latest; these follow it
+
+# A page's planes: latest, peer and foreign for each Access, then a flag for each cell that a finding has counted.
+PEER, FOREIGN, PLANES_PER_ACCESS = 1, 2, 3
 REPORTED, PLANE_COUNT = 9, 10
-READS, WRITES, ATOMICS, LATEST_WRITE, LATEST_ATOMIC = 0o7, 0o70, 0o700, 0o10, 0o100
+READS, WRITES, ATOMICS, LATEST_WRITE, LATEST_ATOMIC = 0o7, 0o70, 0o700, 0o10, 0o100  # as bits of `Page.used`
+
+
+@inline
+def latest_plane(access: int) -> int:
+    return PLANES_PER_ACCESS * access
+
+
+@inline
+def has_plane(page: Page, which: int) -> int:
+    return (page.used >> which) & 1
 
 
 @inline
 def stamps(page: Page, which: int) -> Array[int]:
     return cast(Array[int], page.planes[which])
+
+
+@inline
+def cell_of(offset: int, shift: int) -> int:
+    return (offset & (PAGE_BYTES - 1)) >> shift
+
+
+@inline
+def warp_stamp(m: Machine, op: Op, access: int) -> int:
+    """The stamp of an access that lane 0 of the running warp makes now."""
+    wrote = 0 if access == Access.READ else WROTE
+    return (m.checker.now << TIME_SHIFT) | (op.pc << PC_SHIFT) | wrote | (m.warp.index << 5)
+
+
+@inline
+def differ(stamp: int, other: int, parts: int) -> bool:
+    return ((stamp ^ other) & parts) != 0
 
 
 @inline
@@ -44,10 +85,31 @@ def has_pages(m: Machine, storage: Storage) -> bool:
 
 @outline
 def add_plane(m: Machine, page: Page, which: int) -> bool:
-    if not ((page.used >> which) & 1):
+    if not has_plane(page, which):
         page.planes[which] = allocate_shadow(m, 8 * (PAGE_BYTES >> page.shift))
         page.used |= (page.planes[which] != 0) << which
     return page.planes[which] != 0
+
+
+@inline
+def split_cells(m: Machine, page: Page, shift: int) -> None:
+    """Each new cell inherits the stamps of the one that it was part of. A row's pieces go to their own lanes."""
+    has_rows = page.shift >= ROW
+    element_shift = page.shift - ROW if has_rows else page.shift
+    shift = min(shift, element_shift)
+    for which in lanes(page.used):
+        coarse = stamps(page, which)
+        fine = cast(Array[int], allocate_shadow(m, 8 * (PAGE_BYTES >> shift)))
+        if fine:
+            for cell in range(PAGE_BYTES >> shift):
+                stamp = coarse[cell >> (page.shift - shift)]
+                lane = (cell >> (element_shift - shift)) & LANE if has_rows else 0
+                fine[cell] = (stamp | lane) if stamp else 0
+        else:
+            page.used &= ~(1 << which)
+        release_shadow(m, cast(int, coarse))
+        page.planes[which] = cast(int, fine)
+    page.shift = shift
 
 
 @outline
@@ -58,21 +120,7 @@ def prepare_page(m: Machine, page: Page, shift: int, which: int) -> bool:
         if not page.planes:
             return False
     if shift < page.shift:
-        element = page.shift - ROW if page.shift >= ROW else page.shift
-        lane_bits = 31 if page.shift >= ROW else 0
-        shift = min(shift, element)
-        for other in lanes(page.used):
-            coarse = stamps(page, other)
-            fine = cast(Array[int], allocate_shadow(m, 8 * (PAGE_BYTES >> shift)))
-            if fine:
-                for cell in range(PAGE_BYTES >> shift):
-                    stamp = coarse[cell >> (page.shift - shift)]
-                    fine[cell] = stamp | ((cell >> (element - shift)) & lane_bits) if stamp else 0
-            else:
-                page.used &= ~(1 << other)
-            release_shadow(m, cast(int, coarse))
-            page.planes[other] = cast(int, fine)
-        page.shift = shift
+        split_cells(m, page, shift)
     return add_plane(m, page, which)
 
 
@@ -105,17 +153,20 @@ def keep_aside(m: Machine, page: Page, which: int, cell: int, stamp: int) -> Non
 @inline
 def is_better_peer(peer: int, displaced: int, stamp: int, synced: int, warp_synced: int) -> bool:
     """Of two earlier accesses, keep the one more likely to be unordered with a later one: another warp's, if any."""
-    if peer < synced or (displaced ^ stamp) & ((THREAD & ~31) | ASYNC):
+    if peer < synced or differ(displaced, stamp, WARP | ASYNC):
         return True
-    return not ((peer ^ stamp) & THREAD & ~31) and (peer < warp_synced or not ((peer ^ stamp) & THREAD))
+    return not differ(peer, stamp, WARP) and (peer < warp_synced or not differ(peer, stamp, LANE))
 
 
 @inline
 def remember(m: Machine, page: Page, latest: int, cell: int, stamp: int, floor: int, synced: int) -> None:
-    """Record an access. The one that it displaces is kept aside unless a barrier has ordered it."""
+    """Record an access. The one that it displaces is kept aside unless a barrier has ordered it.
+
+    Stamps below `floor` are another block's. Those from there up to `synced` are from before this block's last barrier.
+    """
     displaced, peers = stamps(page, latest)[cell], stamps(page, latest + PEER)
     stamps(page, latest)[cell] = stamp
-    if displaced >= synced and (displaced ^ stamp) & (THREAD | ASYNC):
+    if displaced >= synced and differ(displaced, stamp, THREAD | ASYNC):
         if not peers or is_better_peer(peers[cell], displaced, stamp, synced, m.warp.synced << TIME_SHIFT):
             keep_aside(m, page, latest + PEER, cell, displaced)
     elif 0 < displaced < floor:

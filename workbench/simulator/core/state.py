@@ -8,15 +8,15 @@ from ..native import U8, U32, Array, Struct
 class Op(Struct):
     """One decoded instruction."""
 
-    kind: int  # a OpKind
+    kind: int  # an OpKind
     guard: int  # the lanes that run it are  registers[guard] ^ invert
     invert: int
-    following: Op  # the next that has not been trimmed
+    following: Op  # the next one to run, stepping over those that were hoisted or folded
     handler: int  # the address of an arithmetic function
     operands: Array[U32]  # byte offsets of planes
-    target: int
+    target: int  # of a jump; for cp.async, the offset of its destination
     flags: int
-    mode: int
+    mode: int  # a Collective, Meet or Signal, or a count, by kind
     space: int
     offset: int  # added to the address
     width: int  # bytes accessed by each lane
@@ -113,9 +113,9 @@ class Storage(Struct):
     end: int  # the offset past its last byte
     spare: int  # if not 0, `host` is the caller's, and its bytes are copied here before they are stored to
     in_place: int  # the stores then go to the caller's bytes, and not to the copy
-    copied: int  # the offset that the copy has reached; `end` if none is needed
+    copied: int  # the bytes before this offset are in the copy; `end` if none is needed
     present: Array[U8]  # for lazily fetched bytes, a flag for each chunk
-    writable: int  # not behind const pointers alone
+    writable: int  # some pointer to it is not const. If none is, reads cannot race until it is `written`
     written: int
     pages: Array[Page]
     is_tracked: int  # it has one of the next two
@@ -272,15 +272,15 @@ class Warp(Struct):
     parked: int  # lanes at a barrier or a collective
     meeting: int  # those at a collective
     yielded: int  # lanes that have given up the rest of this turn
-    long_turns: int
-    tainted: int  # it has read something that another block might write
+    long_turns: int  # turns in a row that ended because `loops_left` ran out
+    tainted: int  # it has read something that another block might write, so a GPU might not fault where it does
     fenced: int  # lanes whose next volatile store is a flag
     polled_pc: int
     faulted: int  # lanes that a bad load gave zero
     refusals: int  # its bad accesses so far
     undefined: int  # lanes that hold what a shuffle took from an absent lane
-    left_lanes: int  # `stored_lanes`, when they then ended
-    stored_lanes: int  # those that made its latest store or atomic
+    stored_lanes: int  # lanes that made its latest store or atomic
+    left_lanes: int  # those that ended after it, and so may have gone past a barrier that others wait at
 
     stored_pc: int
     left_pc: int
@@ -301,10 +301,11 @@ class Warp(Struct):
     pooling: int  # lanes that are about to share what they know
     synced: int  # the time of the last __syncwarp of all lanes
     converged: int  # the same, of any collective
-    known: Array[int]  # for each lane, the node of all that happened before it
-    observed: Array[int]  # the same, were it to fence now
-    block_release: Array[int]  # what its last fence published, or that of a thread it has since met at a barrier
-    device_release: Array[int]
+    # A node for each lane:
+    known: Array[int]  # all that happened before it
+    observed: Array[int]  # what it has heard from flags, and will know after its next fence
+    block_release: Array[int]  # what a flag that it raises would tell its block: all before its last fence
+    device_release: Array[int]  # and other blocks
     commits: Array[int]  # times of its recent commit_groups
 
 
@@ -320,17 +321,17 @@ class Block(Struct):
     barriers_in_use: int  # a bit for each
     mbarriers: Array[MBarrier]
     mbarrier_count: int
-    phase: int
+    phase: int  # how many __syncthreads it has passed
     synced: int  # the time of the last __syncthreads
     resumed: int  # the time since which no other block has run
-    informed: int  # some thread has a node
-    tainted: int
-    polled_global: int
+    informed: int  # some thread knows a fact, so barriers have knowledge to share
+    tainted: int  # some warp is
+    polled_global: int  # it has read a flag in global memory, so another block may be able to release it
     read_global: int  # this round, it read something that another block might write
     busy: int  # this round, it did something other than wait
     rounds: int
     changes_seen: int
-    idle_rounds: int
-    waiting_rounds: int
-    fingerprint: int
+    idle_rounds: int  # since memory last changed
+    waiting_rounds: int  # of those, the latest in a row in which it was not busy
+    fingerprint: int  # a hash of its registers in an earlier idle round
     stuck: int

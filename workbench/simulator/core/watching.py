@@ -13,20 +13,22 @@ from .races import check, check_reads
 from .shadow import (
     ATOMICS,
     LATEST_WRITE,
-    PAGE_BYTES,
     PAGE_SHIFT,
-    PC_SHIFT,
     READS,
     ROW,
     THREAD,
     TIME_SHIFT,
     WRITES,
-    WROTE,
+    cell_of,
     cell_shift,
+    differ,
     has_pages,
+    has_plane,
+    latest_plane,
     prepare_page,
     remember,
     stamps,
+    warp_stamp,
 )
 from .state import Op, Region, Storage
 
@@ -40,29 +42,24 @@ def watch_row(m: Machine, op: Op, storage: Storage, offset: int, access: int) ->
 
     False leaves it to `watch`, as does any earlier access that is not plainly ordered.
     """
-    block, warp, shift, latest = m.block, m.warp, lowest(op.width) + ROW, 3 * access
+    block, warp, shift, latest = m.block, m.warp, lowest(op.width) + ROW, latest_plane(access)
     is_plain = not (op.flags & Flag.UNWATCHED or op.unused or warp.fenced)
     if offset & ((1 << shift) - 1) or not is_plain or not (m.shortcuts & Shortcut.ROWS) or not has_pages(m, storage):
         return False
     page = storage.pages[offset >> PAGE_SHIFT]
     if page.planes and page.shift != shift:
         return False
-    floor, cell = block.resumed << TIME_SHIFT, (offset & (PAGE_BYTES - 1)) >> shift
+    floor, cell = block.resumed << TIME_SHIFT, cell_of(offset, shift)
     synced = max(floor, block.synced << TIME_SHIFT)
-    stamp = (
-        (m.checker.now << TIME_SHIFT)
-        | (op.pc << PC_SHIFT)
-        | (warp.index << 5)
-        | (0 if access == Access.READ else WROTE)
-    )
+    stamp = warp_stamp(m, op, access)
     for which in lanes(page.used & (WRITES if access == Access.READ else READS | WRITES)):
         earlier = stamps(page, which)[cell]
         if earlier and not floor <= earlier < synced:
-            if earlier < floor or (earlier ^ stamp) & THREAD:
+            if earlier < floor or differ(earlier, stamp, THREAD):
                 return False
             if access == Access.WRITE:
                 stamps(page, which)[cell] = 0
-    if (page.used >> latest) & 1 or prepare_page(m, page, shift, latest):
+    if has_plane(page, latest) or prepare_page(m, page, shift, latest):
         remember(m, page, latest, cell, stamp, floor, synced)
     return True
 
@@ -117,10 +114,10 @@ def defer_read(m: Machine, op: Op, region: Region, base: int, words: Array[U32],
     page = pages[start >> PAGE_SHIFT]
     if page.shift > cell_shift(op):  # the read must refine the page, since findings count its cells
         return False
-    first_cell, last_cell = (start & (PAGE_BYTES - 1)) >> page.shift, (last & (PAGE_BYTES - 1)) >> page.shift
+    first_cell, last_cell = cell_of(start, page.shift), cell_of(last, page.shift)
     if (page.used & (WRITES | ATOMICS)) != LATEST_WRITE or last_cell - first_cell >= MOST_SPANNED_CELLS:
         return False
-    writes, synced, doubts = stamps(page, 3 * Access.WRITE), block.synced << TIME_SHIFT, 0
+    writes, synced, doubts = stamps(page, latest_plane(Access.WRITE)), block.synced << TIME_SHIFT, 0
     for cell in range(first_cell, last_cell + 1):
         doubts |= (writes[cell] - 1) | (synced - 1 - writes[cell])  # negative if never written, or since the barrier
     if doubts < 0:
@@ -154,12 +151,9 @@ def watch(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
     if region.space == Space.SHARED and touches_deferred(m, region, mask):
         record_deferred(m)
     if region.space == Space.GLOBAL and op != m.request.piece_op:
-        mask &= ~m.warp.faulted  # where they go now follows from a value that they never had
-        if (
-            mask == ALL_LANES
-            and is_row(m, op)
-            and watch_row(m, op, storage, m.request.addresses[0] - region.origin, access)
-        ):
+        mask &= ~m.warp.faulted  # a bad load gave these lanes a zero, so their addresses may be nonsense
+        offset = m.request.addresses[0] - region.origin
+        if mask == ALL_LANES and is_row(m, op) and watch_row(m, op, storage, offset, access):
             return
     if mask and access == Access.READ:
         check_reads(m, op, registers, region, storage, mask)

@@ -59,10 +59,8 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
     access = Access.WRITE if stores else Access.READ
     if storage.is_tracked and not track_run(storage, op.pc, offset, PLANE_BYTES, access):
         return False
-    is_next = (
-        stores and offset == storage.copied and storage.in_place and (m.shortcuts & Shortcut.SAVING_IN_PASSING) != 0
-    )
-    if is_next:  # an array filled in order is copied on the way
+    is_next = stores and offset == storage.copied and storage.in_place and m.shortcuts & Shortcut.SAVING_IN_PASSING
+    if is_next:  # the old bytes of an array that is filled in order are saved just before they are stored to
         memcpy(storage.spare + offset, run, PLANE_BYTES)
         prefetch(storage.spare + offset + PREFETCH_BYTES)
         storage.written, storage.copied = 1, offset + PLANE_BYTES
@@ -76,7 +74,7 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
     if m.shortcuts & Shortcut.PREFETCHING:
         prefetch(storage.host + offset + PREFETCH_BYTES)
     if stores:
-        m.changes += is_next or differences(run, words) != 0
+        m.changes += is_next != 0 or differences(run, words) != 0
         memcpy(run, words, PLANE_BYTES)
     else:
         memcpy(words, run, PLANE_BYTES)
@@ -115,6 +113,7 @@ def serve_tile(m: Machine, op: Op, registers: Array[U32]) -> bool:
 
 @inline
 def serve_scattered(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
+    """The lanes move words from anywhere in one array. `low` holds the low words of their addresses."""
     low, is_shared, width = plane(registers, op, 0), op.space == Space.SHARED, op.width
     if op.flags & Flag.INDEXED:
         indices, low = low, m.scratch
