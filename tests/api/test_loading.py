@@ -32,6 +32,13 @@ def test_written_files_are_appended_to_and_include_each_other(tmp_path):
     assert result_of(wb.load(write_notebook(tmp_path / "n.ipynb", *cells)).k) == 5
 
 
+def test_which_definition_wins(tmp_path):
+    path, good = tmp_path / "n.ipynb", f"%%cuda\n{KERNEL}"
+    assert result_of(wb.load(write_notebook(path, good, f"%%writefile k.cu\n{KERNEL.replace('7', 'oops')}")).k) == 7
+    with pytest.raises(wb.CompileError, match="--name needs a value"):
+        wb.load(write_notebook(path, good, f"%%cuda --name\n{KERNEL}"))["k"]
+
+
 @pytest.mark.parametrize(
     "cell, reason",
     [

@@ -14,6 +14,8 @@ from .build import Build, Recipe, kept_headers
 from .module import Module, compile_and_tell
 
 _CELLS_READ = "%%cuda, %%ptx or %%writefile NAME.cu line"
+# A cell to compile: where it is, "cuda" or "ptx", its text, its flags or their fault, and the headers above it.
+_Source = tuple[str, str, str, flags.Flags | CompileError, dict[str, str]]
 
 
 def load(path: str | os.PathLike[str]) -> Module:
@@ -57,10 +59,11 @@ def names_in(magic: str, source: str) -> list[str]:
 
 
 def _load_notebook(file: Path, text: str) -> Module:
-    module, cells = Module(), list(_code_cells(file, text))
+    module = Module()
     headers: dict[str, str] = {}
-    sources = []
-    for number, cell in cells:
+    written: list[_Source] = []
+    own: list[_Source] = []
+    for number, cell in _code_cells(file, text):
         where = f"Cell {number} of {file.name}"
         if (match := flags.MAGIC.match(cell)) is None:
             if "__global__" in cell:
@@ -81,12 +84,15 @@ def _load_notebook(file: Path, text: str) -> Module:
                 magic = "ptx" if name.suffix == ".ptx" else "cuda"
                 chosen = flags.Flags(header=None if name.suffix in (".cu", ".ptx") else name.name)
         except CompileError as error:
-            module._add_failure(names_in(magic, source), f"{where} does not compile.\n{error}")
+            own.append((where, magic, source, error, {}))
             continue
         if chosen.header is None or names_in(magic, source):
-            sources.append((where, magic, source, chosen, dict(headers)))
-    for where, magic, source, chosen, headers_above in sources:
+            (own if match[1] == magic else written).append((where, magic, source, chosen, dict(headers)))
+    # A written file may be an export of the notebook's own kernels, so it never replaces one of them.
+    for where, magic, source, chosen, headers_above in written + own:
         try:
+            if isinstance(chosen, CompileError):
+                raise chosen
             module._add(build := Build(recipe_for(magic, source, chosen, headers | headers_above, file.parent)))
         except CompileError as error:
             module._add_failure(names_in(magic, source), f"{where} does not compile.\n{error}")

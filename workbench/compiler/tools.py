@@ -20,7 +20,7 @@ _WHEELS = (
 
 def find_tool(name: str) -> Path | None:
     """The program on the PATH, else the one that `install_nvcc` brought, else one from a wheel on Python's path."""
-    wheels = [Path(root, "nvidia/cu13/bin").absolute() for root in (_FOLDER, *sys.path)]
+    wheels = [Path(root, "nvidia/cu13/bin").absolute() for root in (str(_FOLDER), *sys.path)]
     found = shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, wheels)))
     return Path(found) if found else None
 
