@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from ..errors import CompileError
+from ..errors import CompileError, Unsupported
 from ..ptx import parse
 from . import nvrtc
 from .architectures import NeedsNewerArch, choose_arch, dead_ends, needed_arch
 from .cell import Cell, Instantiation
-from .diagnostics import Diagnostic, fold, is_same_file, locate_in_ptx, parse_log, render
+from .debug_build import DebugBuild, own_files, read_debug_build
+from .diagnostics import Diagnostic, fold, locate_in_ptx, parse_log, render
 from .hints import Hints
 from .options import arch_number
 from .program import Program, untyped_program
@@ -40,15 +41,23 @@ def build(cell: Cell, default_arch: str, instantiation: Instantiation | None = N
 
     program = untyped_program(parse(result.ptx), arch, result.log)
     program.cubin, program.request = result.cubin, cell.request(arch, instantiation, _FLAGS)
-    program.source_name = next((f for f in program.syntax.files.values() if is_same_file(f, cell.name)), cell.name)
-    files, headers = program.syntax.files.values(), list(cell.texts.items())[1:]
-    program.headers = {file: header for header in headers for file in files if is_same_file(file, header[0])}
+    program.source_name, program.headers = own_files(program.syntax, cell.texts)
+    program.compile_for_debugging = partial(_debug_build, cell, arch, instantiation)
     lines = dict(_FIRST_LINE_OF_ENTRY.findall(result.ptx))
     for entry, kernel in program.kernels.items():
         kernel.line = int(lines.get(entry, 0))
     program.warnings = _warnings(cell, result)
     add_types(cell, program, instantiation)
     return program, result.lowered
+
+
+def _debug_build(cell: Cell, arch: str, instantiation: Instantiation | None) -> DebugBuild:
+    if cell.uses_cute:
+        raise Unsupported("a -G build of CuTe takes too long")
+    result = nvrtc.run(cell.request(arch.replace("sm", "compute"), instantiation, ("-G", "-w")))
+    if not result.ok:
+        raise Unsupported("the source does not compile with -G")
+    return read_debug_build(result.ptx, cell.texts)
 
 
 def _stubs(cell: Cell, ptx: str) -> list[str]:

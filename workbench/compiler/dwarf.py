@@ -51,30 +51,30 @@ class DebugInfo:
 def read_debug_info(cubin: bytes, entries: set[str], symbols: set[str], probe_prefix: str) -> DebugInfo:
     from elftools.elf.elffile import ELFFile
 
-    info, types = DebugInfo(), _Types()
+    info, types = DebugInfo(), Types()
     elf = ELFFile(io.BytesIO(cubin))
     if not elf.get_section_by_name(".debug_info"):
         return info
     for unit in elf.get_dwarf_info(relocate_dwarf_sections=False).iter_CUs():
         for die in unit.get_top_DIE().iter_children():
-            symbol = _text(die, "MIPS_linkage_name") or _text(die, "linkage_name") or _text(die, "name")
+            symbol = text_of(die, "MIPS_linkage_name") or text_of(die, "linkage_name") or text_of(die, "name")
             is_function = die.tag == "DW_TAG_subprogram"
             if is_function and symbol in entries:
                 info.functions[symbol] = _function(die, types)
             elif die.tag == "DW_TAG_variable" and symbol in symbols:
                 info.variables[symbol] = types.of(die)
             for variable in _variables(die) if is_function else [die]:
-                name = _text(variable, "name")
+                name = text_of(variable, "name")
                 if probe_prefix in name and isinstance(pointer := types.of(variable), Pointer):
                     info.probes.append(Probe(demangle(name).split("::")[-1], symbol * is_function, pointer.target))
     info.is_complete = types.is_complete
     return info
 
 
-def _function(die: Die, types: "_Types") -> DebugFunction:
-    parameters = [(_text(child, "name"), types.of(child)) for child in _children(die, "formal_parameter")]
-    arrays = [(_text(child, "name"), types.of(child)) for child in _variables(die) if _is_array(child)]
-    return DebugFunction(_text(die, "name"), parameters, arrays)
+def _function(die: Die, types: "Types") -> DebugFunction:
+    parameters = [(text_of(child, "name"), types.of(child)) for child in _children(die, "formal_parameter")]
+    arrays = [(text_of(child, "name"), types.of(child)) for child in _variables(die) if _is_array(child)]
+    return DebugFunction(text_of(die, "name"), parameters, arrays)
 
 
 def _variables(scope: Die) -> Iterator[Die]:
@@ -89,18 +89,18 @@ def _is_array(die: Die) -> bool:
     return bool(die.tag == "DW_TAG_array_type")
 
 
-def _value(die: Die, attribute: str, default: Any = None) -> Any:
+def value_of(die: Die, attribute: str, default: Any = None) -> Any:
     found = die.attributes.get(f"DW_AT_{attribute}")
     return default if found is None else found.value
 
 
-def _text(die: Die, attribute: str) -> str:
-    return str(_value(die, attribute, b"").decode(errors="replace"))
+def text_of(die: Die, attribute: str) -> str:
+    return str(value_of(die, attribute, b"").decode(errors="replace"))
 
 
 def _type_name(die: Die) -> str:
     """Some versions of NVRTC give mangled names, and others plain ones without namespaces. Both read the same here."""
-    name = re.sub(r",\s*", ", ", re.sub(r"\w+::| (?=[*>])", "", demangle(_text(die, "name"))))
+    name = re.sub(r",\s*", ", ", re.sub(r"\w+::| (?=[*>])", "", demangle(text_of(die, "name"))))
     name = re.sub(r"^.*>::", "", name)
     return name if name.count("<") < 2 else name.partition("<")[0] + "<...>"
 
@@ -109,7 +109,7 @@ def _children(die: Die, tag: str) -> list[Die]:
     return [child for child in die.iter_children() if child.tag == f"DW_TAG_{tag}"]
 
 
-class _Types:
+class Types:
     """Converts each DWARF type once. Every method named after a tag takes a DIE of that tag."""
 
     def __init__(self) -> None:
@@ -126,11 +126,11 @@ class _Types:
         return convert(die) if convert else _VOID
 
     def base_type(self, die: Die) -> CType:
-        name, size = _text(die, "name"), _value(die, "byte_size", 0)
-        if size > 8 or _value(die, "encoding") not in _ENCODINGS:
+        name, size = text_of(die, "name"), value_of(die, "byte_size", 0)
+        if size > 8 or value_of(die, "encoding") not in _ENCODINGS:
             name = "unsigned " * ("UNSIGNED" in name) + "__int128" if "128-BIT" in name else name
             return Opaque(name=name, size=size, is_array=True)
-        dtype_name = _ENCODINGS[_value(die, "encoding")].format(8 * size)
+        dtype_name = _ENCODINGS[value_of(die, "encoding")].format(8 * size)
         return Scalar(name=name, size=size, dtype_name=dtype_name, any_sign=name == "char")
 
     def const_type(self, die: Die) -> CType:
@@ -165,7 +165,7 @@ class _Types:
     def array_type(self, die: Die) -> CType:
         ctype = self.of(die)
         for extent in reversed(_children(die, "subrange_type") or [die]):
-            length = _value(extent, "count", _value(extent, "upper_bound", -1) + 1)
+            length = value_of(extent, "count", value_of(extent, "upper_bound", -1) + 1)
             length = length if 0 < length < 1 << 62 else None
             base, bracket, inner = ctype.name.partition("[")
             name = f"{base}[{length or ''}]{bracket}{inner}"
@@ -173,9 +173,9 @@ class _Types:
         return ctype
 
     def enumeration_type(self, die: Die) -> CType:
-        size = _value(die, "byte_size", 4)
+        size = value_of(die, "byte_size", 4)
         members = _children(die, "enumerator")
-        values = tuple((demangle(_text(m, "name")).split("::")[-1], _value(m, "const_value")) for m in members)
+        values = tuple((demangle(text_of(m, "name")).split("::")[-1], value_of(m, "const_value")) for m in members)
         unsigned = any(value >= 1 << (8 * size - 1) for _, value in values)
         dtype_name = f"{'u' * unsigned}int{8 * size}"
         # DWARF does not give the underlying type, so either sign will do where the values do not tell.
@@ -184,7 +184,7 @@ class _Types:
         return Scalar(name=name, size=size, dtype_name=dtype_name, any_sign=either, enumerators=values)
 
     def structure_type(self, die: Die) -> CType:
-        name, size = _type_name(die) or "struct", _value(die, "byte_size", 0)
+        name, size = _type_name(die) or "struct", value_of(die, "byte_size", 0)
         self._known[die.offset] = Void(name=name, size=0)  # while its members are read
         self.is_complete &= size > 0
         members = _children(die, "inheritance") + _children(die, "member")
@@ -205,10 +205,10 @@ class _Types:
     union_type = class_type = structure_type
 
     def _fields(self, member: Die) -> list[Field]:
-        name, ctype = _text(member, "name"), self.of(member)
+        name, ctype = text_of(member, "name"), self.of(member)
         offset = _member_offset(member)
-        if width := _value(member, "bit_size"):
-            below = 8 * _value(member, "byte_size", ctype.size) - _value(member, "bit_offset", 0) - width
+        if width := value_of(member, "bit_size"):
+            below = 8 * value_of(member, "byte_size", ctype.size) - value_of(member, "bit_offset", 0) - width
             return [Field(name, ctype, offset, (below, width))] if name else []
         if (not name or name.startswith("__b_")) and isinstance(ctype, Struct):  # an anonymous member, or a base
             return [field._replace(offset=offset + field.offset) for field in ctype.fields]
@@ -216,7 +216,7 @@ class _Types:
 
 
 def _member_offset(member: Die) -> int:
-    location = _value(member, "data_member_location", 0)
+    location = value_of(member, "data_member_location", 0)
     if isinstance(location, int):
         return location
     return sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(location[1:]))  # DW_OP_plus_uconst

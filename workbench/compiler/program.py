@@ -1,15 +1,19 @@
 """What a compile yields: PTX and a cubin, with the kernels and variables in them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..c_types import CType, Opaque, Pointer, Scalar, Struct, Void, dtype_of, shape_of
+from ..errors import Unsupported
 from ..ptx import syntax as ptx
 from ..ptx.syntax import Module
 from . import nvrtc
+from .debug_build import DebugBuild
 from .mangling import demangle
 from .options import arch_number
 from .toolchain import toolchain
@@ -86,6 +90,14 @@ class Program:
     warnings: str = ""
     kernels: dict[str, CompiledKernel] = field(default_factory=dict)  # by entry
     variables: dict[str, Variable] = field(default_factory=dict)  # by symbol
+    compile_for_debugging: Callable[[], DebugBuild] | None = None
+
+    @cached_property
+    def debug_build(self) -> DebugBuild:
+        """The same source, compiled with -G. Raises `Unsupported` with the reason if it cannot be."""
+        if self.compile_for_debugging is None:
+            raise Unsupported("PTX has no variables")
+        return self.compile_for_debugging()
 
     def local_arrays(self, entry: str) -> list[Variable]:
         return list(self.kernels[entry].local_arrays)

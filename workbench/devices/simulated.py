@@ -171,7 +171,9 @@ class Simulation:
             variables = {symbol: _declared(variable) for symbol, variable in call.program.variables.items()}
             local_arrays = [_declared(variable) for variable in call.program.local_arrays(call.compiled.entry)]
             source_name, headers = call.program.source_name, named_headers(call.program.headers)
-            listings[key] = Listing(call.name, call.state.source, variables, local_arrays, source_name, headers)
+            listings[key] = Listing(
+                call.name, call.state.source, variables, local_arrays, source_name, headers, call.program
+            )
         return listings[key]
 
     def _host_arrays(self) -> Sequence[tuple[np.ndarray, int]]:

@@ -31,7 +31,7 @@ _OUR_ADDRESSES = range(FIRST_ADDRESS, 0x5000_0000_0000)
 class LaunchMemory:
     def __init__(self, image: Image, program: DecodedKernel, job: Job, tagged: np.ndarray) -> None:
         """`tagged` is the core's table for all but global memory, which is this launch's only while it runs."""
-        self._image, self._program, self._job = image, program, job
+        self.image, self._program, self._job = image, program, job
         self._space, self._tagged = image.space, tagged
         self.places: dict[int, Place] = {}  # by tag
         self.backings: dict[int, Backing] = {}  # by tag
@@ -293,7 +293,8 @@ class LaunchMemory:
     def _map_views(self, backing: Backing, origin: int) -> dict[Buffer, Place]:
         """A region for each of some host arrays that overlap. The same view, given twice, has one."""
         places: dict[tuple[int, int], Place] = {}
-        previous = None
+        previous, sizes = None, {max(buffer.data.itemsize, 1) for buffer in backing.buffers}
+        writers = np.zeros(backing.original.size // min(sizes) if self._job.trace else 0, np.int64)  # for all of them
         for buffer in backing.buffers:
             if (buffer.start, buffer.stop) in places:
                 continue
@@ -302,6 +303,9 @@ class LaunchMemory:
                 buffer.data.nbytes, global_origin=origin, is_argument=True,
             )  # fmt: skip
             region = self._add_global(place, backing, buffer.data.itemsize)
+            if region.writers and len(sizes) == 1 and not (buffer.start - backing.start) % region.item:
+                self.writers[place.tag] = writers[(buffer.start - backing.start) // region.item :][: buffer.data.size]
+                region.writers = self.writers[place.tag].ctypes.data
             if previous:
                 previous.overlapping = ctypes.addressof(region)
             elif region.size:

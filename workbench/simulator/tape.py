@@ -29,7 +29,8 @@ class Tape:
     def __init__(self, block: int, threads: int, keeps: np.ndarray, spaces: Iterable[Space], warp: int | None) -> None:
         """`keeps` has `Keep` flags for each op, and `spaces` are those whose accesses count.
 
-        With a `warp`, the registers and local memory of the others are left out. Times do not depend on what is kept.
+        With a `warp`, the others leave only their stores to shared and global memory.
+        Times do not depend on what is kept.
         """
         self._keeps = np.ascontiguousarray(keeps, np.uint8)
         self._rows = np.zeros(ROOM + 1, as_dtype(state.TapeRow))

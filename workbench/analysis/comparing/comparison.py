@@ -101,7 +101,11 @@ class Comparison(Displayable):
         if not self._differences:
             return shape_hint(*self._fields[path], self._tolerances[path])
         difference, writers = self._differences[path], self._writers
-        pattern = hint_for(difference, writers.last >= 0 if writers and not path else None)
+        written = None if not writers else _spread(writers.last >= 0, difference.wrong.shape)
+        # What a trace of some blocks left unwritten says nothing about the kernel.
+        if writers and writers.same_values and not writers.saw_everything and (writers.last[self._wrong] < 0).any():
+            return writers.describe(self._wrong)
+        pattern = hint_for(difference, written)
         sentences = [
             f"In {path}: {pattern}" if path and pattern else pattern,
             writers.describe(self._wrong) if writers else None,
@@ -155,6 +159,11 @@ class Comparison(Displayable):
             yield f"{name or 'actual'} is {actual}, expected {expected}"
         if len(places) > _LISTED:
             yield f"and {len(places) - _LISTED:,} more"
+
+
+def _spread(flags: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """From the elements of a structured array to those of one field, which may have axes of its own."""
+    return np.broadcast_to(flags.reshape(flags.shape + (1,) * (len(shape) - flags.ndim)), shape)
 
 
 def _told_apart(*values: np.generic) -> list[str]:

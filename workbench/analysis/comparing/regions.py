@@ -27,6 +27,7 @@ class _Region:
         actual = difference.actual.reshape(self.wrong.shape)
         # A trace settles whether the wrong elements were written. Without one, a value that they all share is the sign.
         self.maybe_unwritten = written is None or not written[difference.wrong].any()
+        self.all_written = written is not None and bool(written[difference.wrong].all())
         first = actual.flat[np.argmax(self.wrong)]
         value = widen(np.asarray(first))[()]
         holds = np.isnan(actual) if np.isnan(value) else actual == first
@@ -44,6 +45,9 @@ class _Region:
         if np.isnan(self.fill):
             return f"{subject.capitalize()} holds only NaN: never written, if the array started as NaN."
         return f"{subject.capitalize()} holds only {self.fill:g}: probably never written."
+
+    def advice(self, if_unwritten: str) -> str:
+        return "Threads did write there, so check what they computed." if self.all_written else if_unwritten
 
     def everything(self) -> str | None:
         if self.fill is None or not self.suspect.all() or self.wrong.size < 2:
@@ -73,7 +77,7 @@ class _Region:
                 rest = "" if self.fill is None else f" The rest hold {self.fill:g}: probably never written."
                 return (
                     f"Only the first {by(shape)} elements are right, as if only the first block did its work.{rest}"
-                    " Does the index use blockIdx, and is the grid large enough?"
+                    f" {self.advice('Does the index use blockIdx, and is the grid large enough?')}"
                 )
         return None
 
@@ -92,8 +96,8 @@ class _Region:
         else:
             return None
         if 2 * self.count > self.wrong.size:
-            return f"{self.state('everything in ' + ' and '.join(edges))} Is the grid large enough?"
-        return f"{self.state('the edge (' + ' and '.join(edges) + ')')} {_ROUND_UP}"
+            return f"{self.state('everything in ' + ' and '.join(edges))} {self.advice('Is the grid large enough?')}"
+        return f"{self.state('the edge (' + ' and '.join(edges) + ')')} {self.advice(_ROUND_UP)}"
 
     def tile(self) -> str | None:
         box = _bounding_box(self.wrong)
@@ -110,7 +114,7 @@ class _Region:
         if self._nan_rows(whole) or (self.fill is None and 2 * math.prod(extents) > self.wrong.size):
             return None
         place = ", ".join(f"{part.start}:{part.stop}" for part in box)
-        return f"{self.state(f'the tile [{place}]')} Which block should write it?"
+        return f"{self.state(f'the tile [{place}]')} {self.advice('Which block should write it?')}"
 
     def border(self) -> str | None:
         if self.wrong.all():

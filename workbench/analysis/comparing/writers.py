@@ -11,15 +11,20 @@ from ..phrases import counted, position, subscript
 
 if TYPE_CHECKING:
     from ..findings.trace import Trace
+    from ..stepping.why import Why
+
+
+_WRITE = np.dtype([(name, np.int64) for name in ("launch", "block", "thread", "line")])
 
 
 @dataclass(frozen=True)
 class Writers:
-    trace: "Trace"
-    name: str
-    writes: np.ndarray  # the trace's writes to the array, in order
+    launches: Sequence[
+        tuple["Trace", str]
+    ]  # those that the result went through, the latest first, and their names for it
+    writes: np.ndarray  # for each element of the traced array, its last write: a `launch`, `block`, `thread` and `line`
     elements: np.ndarray  # for each element of the result, its flat index in the traced array
-    last: np.ndarray  # for each element of the result, the row of `writes` that wrote it last, or -1
+    last: np.ndarray  # the same, or -1 where nothing wrote it
     same_values: bool  # whether the traced run left what the result holds
 
     @classmethod
@@ -27,7 +32,6 @@ class Writers:
         """Work out which traced array `actual` is: the very one, else one with its values, else a written one."""
         candidates = []
         for order, trace in enumerate(traces):
-            written = trace.accesses[trace.accesses["write"]]
             for name, array in trace.arrays.items():
                 elements = _elements_within(actual, array)
                 identical = elements is not None
@@ -35,25 +39,35 @@ class Writers:
                     elements = np.arange(actual.size).reshape(actual.shape)
                 if elements is None:
                     continue
-                writes = written[written["array"] == name]
-                same = identical or array.tobytes() == actual.tobytes()
-                rank = (identical, bool(len(writes)) and same, bool(len(writes)), same, order)
-                candidates.append((rank, trace, name, writes, elements, same))
+                same, written = identical or array.tobytes() == actual.tobytes(), trace._replayer.wrote(name)
+                candidates.append(((identical, written and same, written, same, order), name, elements))
         if not candidates:
             names = ", ".join(name for trace in traces for name in trace.arrays) or "none"
             raise ArgumentError(
                 f"compare: no array of the trace has the size and type of actual (its arrays: {names})."
                 ' Pass one of them, as in trace.arrays["name"].'
             )
-        _, trace, name, writes, elements, same = max(candidates, key=lambda candidate: candidate[0])
-        last = np.full(trace.arrays[name].size, -1)
-        rows = np.flatnonzero((writes["index"] >= 0) & (writes["index"] < last.size))
-        np.maximum.at(last, writes["index"][rows], rows)
-        return cls(trace, name, writes, elements, np.asarray(last[elements]), same)
+        (*_, same, order), name, elements = max(candidates, key=lambda candidate: candidate[0])
+        launches, writes = _history(traces[: order + 1], name)
+        return cls(launches, writes, elements, np.where(writes["block"][elements] >= 0, elements, -1), same)
+
+    @property
+    def trace(self) -> "Trace":
+        return self.launches[0][0]
+
+    @property
+    def name(self) -> str:
+        return self.launches[0][1]
 
     @property
     def saw_everything(self) -> bool:
-        return self.trace.complete and self.trace.log_complete
+        return all(trace.complete for trace, _ in self.launches)
+
+    def why(self, flat_index: int) -> "Why":
+        """For an element of the result, from the launch that last wrote it."""
+        element = int(self.elements.flat[flat_index])
+        trace, name = self.launches[self.writes["launch"][element]]
+        return trace.why(name, element)
 
     def describe(self, wrong: np.ndarray) -> str:
         """Name the writer of the first wrong element that has one, and count those that have none."""
@@ -78,15 +92,40 @@ class Writers:
         return self.name + subscript(self.elements.flat[flat_index], self.trace.arrays[self.name].shape)
 
     def _writer_of(self, flat_index: int) -> str:
-        write = self.writes[self.last.flat[flat_index]]
-        rivals = self.writes[self.writes["index"] == write["index"]]
-        others = len(set(zip(rivals["block"].tolist(), rivals["thread"].tolist()))) - 1
-        thread, block = position(write["thread"], self.trace.block), position(write["block"], self.trace.grid)
-        line = int(write["line"])
-        text = f"{self._element(flat_index)} was written by thread {thread} of block {block}"
-        text += f" (after {counted(others, 'other thread')})" * bool(others) + f", on line {line}"
-        source = self.trace.source.split("\n")
+        element = self.last.flat[flat_index]
+        launch, block, thread, line = self.writes[element].tolist()
+        trace, name = self.launches[launch]
+        text = f"{self._element(flat_index)} was written by thread {position(thread, trace.block)}"
+        text += f" of block {position(block, trace.grid)}"
+        if trace.log_complete:
+            log = trace.accesses
+            rivals = log[log["write"] & (log["index"] == element) & (log["array"] == name)]
+            others = len(set(zip(rivals["block"].tolist(), rivals["thread"].tolist()))) - 1
+            text += f" (after {counted(others, 'other thread')})" * (others > 0)
+        text += f", on line {line}" + f" of {trace.kernel_name}" * (len(self.launches) > 1)
+        source = trace.source.split("\n")
         return f"{text}:\n  {line} | {source[line - 1].strip()}" if 0 < line <= len(source) else f"{text}."
+
+
+def _history(traces: Sequence["Trace"], name: str) -> tuple[list[tuple["Trace", str]], np.ndarray]:
+    """Follow an array of the last trace back through the others. An element that the host changed goes no further."""
+    result, address = traces[-1].arrays[name], traces[-1]._replayer.addresses[name]
+    writes, launches = np.zeros(result.size, _WRITE), list[tuple["Trace", str]]()
+    writes["block"], is_open = -1, np.ones(result.size, bool)
+    for trace in reversed(traces):
+        for own_name, array in trace.arrays.items():
+            is_same = trace._replayer.addresses[own_name] == address and array.nbytes == result.nbytes
+            if is_same and array.itemsize == result.itemsize and (launches or own_name == name):
+                bits = f"V{result.itemsize}"
+                is_open &= array.reshape(-1).view(bits) == result.reshape(-1).view(bits)
+                block, thread, pc = trace._replayer.last_writers(own_name)
+                found = is_open & (block >= 0)
+                for field, values in zip(_WRITE.names or (), (len(launches), block, thread, trace._lines[pc])):
+                    np.copyto(writes[field], values, where=found)
+                is_open &= ~found
+                launches.append((trace, own_name))
+                break
+    return launches, writes
 
 
 def _elements_within(view: np.ndarray, array: np.ndarray) -> np.ndarray | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...simulator.core.codes import OpKind
 from .naming import Names
 
 SPACES, DIRECTIONS = ("global", "shared"), ("load", "store")
@@ -39,6 +40,27 @@ def count(names: Names) -> tuple[dict[str, int], ByLine]:
         {int(line): dict(zip(NAMES, sums[line].tolist())) for line in np.flatnonzero(sums.any(axis=1)) if line}
     )
     return dict(zip(NAMES, sums.sum(axis=0).tolist())), by_line
+
+
+def active_shares(names: Names) -> dict[int, float]:
+    """The share of lanes at work on each line.
+
+    In `if (first) *y = 1` every lane tests, but it is the store that counts. So a line that touches memory has the
+    share of its loads, stores or atomics, whichever is least.
+    """
+    tallies, kinds = names.outcome.tallies, names.outcome.program.code["kind"]
+    sums: dict[int, dict[int, np.ndarray]] = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
+    for pc in np.flatnonzero(tallies["runs"]).tolist():
+        tally, by_kind = tallies[pc], sums[names.line(pc)]
+        if tally["requests"] and kinds[pc] in (OpKind.LOAD, OpKind.STORE, OpKind.ATOMIC, OpKind.COPY):
+            by_kind[kinds[pc]] += tally["requesting_lanes"], tally["requests"]
+        elif names.outcome.program.origins[pc].is_counted:
+            by_kind[OpKind.ARITHMETIC] += tally["active_lanes"], tally["runs"]
+    chosen = {line: by_kind.keys() - {OpKind.ARITHMETIC} or by_kind.keys() for line, by_kind in sums.items() if by_kind}
+    return {
+        line: min(float(sums[line][kind][0] / sums[line][kind][1] / 32) for kind in each)
+        for line, each in chosen.items()
+    }
 
 
 def remarks(names: Names) -> dict[int, str]:

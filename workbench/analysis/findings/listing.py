@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...compiler import Program
+
 
 class Declared(NamedTuple):
     name: str
@@ -29,6 +31,7 @@ class Listing:
     local_arrays: Sequence[Declared] = ()
     source_name: str | None = None  # the `.file` of the cell; without one, the source is the PTX itself
     headers: Mapping[str, Header] = field(default_factory=dict)  # the user's own, by `.file`
+    program: Program | None = None  # for its -G build
 
 
 def named_headers(paths_and_texts: Mapping[str, tuple[str, str]]) -> dict[str, Header]:

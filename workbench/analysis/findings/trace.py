@@ -9,17 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...display import Displayable
+from ...errors import ArgumentError
 from ...simulator.core.codes import Access, Channel, Space
 from ...simulator.events import Deadlock, EndsThread
 from ...simulator.outcome import Outcome
-from ..phrases import counted
+from ...simulator.snapshot import LARGEST_COPY
+from ..phrases import counted, suggestion
+from ..stepping.replay import Replayer
+from ..stepping.steps import Steps
+from ..stepping.why import Why
 from . import counters
 from .diagnosis import advise, explain
 from .listing import Listing
 from .naming import NamedArray, Names
 from .trace_text import report
-
-LARGEST_COPY = 64 * 2**20  # bytes
 
 
 class Storage(NamedTuple):
@@ -40,6 +43,7 @@ class Trace(Displayable):
         self.grid, self.block = job.grid, job.block
         self.findings = explain(outcome, listing)
         self.counters, self.by_line = counters.count(names)
+        self.active = counters.active_shares(names)
         self.remarks = counters.remarks(names)
         self.arrays = {buffer.name: _kept(outcome, number) for number, buffer in enumerate(job.buffers)}
         ran_every_block = outcome.blocks_finished == math.prod(job.grid)
@@ -52,6 +56,22 @@ class Trace(Displayable):
             each.name: Storage(each.name, each.space, each.shape, each.itemsize) for each in self._arrays.values()
         }
         self.notes = _omissions(outcome) + advise(outcome, listing)
+        self._replayer = Replayer(outcome, listing)
+
+    def steps(self, block: int | tuple[int, ...] = 0) -> Steps:
+        """Replay a block line by line: a linear index (negative from the end), or an (x, y, z)."""
+        return Steps(self._replayer, self._replayer.block_number(block))
+
+    def why(self, array: str, index: int | tuple[int, ...]) -> Why:
+        """How an element got its value. The index is flat, or has a number for each axis."""
+        if not isinstance(array, str) or array not in self.arrays:
+            asked = (
+                f"array {array}.{suggestion(array, self.arrays)}" if isinstance(array, str) else "array without a name."
+            )
+            raise ArgumentError(
+                f"why: the trace of {self.kernel_name} has no {asked} It has: {', '.join(self.arrays) or 'none'}."
+            )
+        return Why(self._replayer, array, self.arrays[array], index, self.complete)
 
     @cached_property
     def accesses(self) -> np.recarray:
@@ -136,7 +156,7 @@ def _omissions(outcome: Outcome) -> list[str]:
     if outcome.log_is_full:
         last = f", which end in block {outcome.log['block'][-1]:,}" if len(outcome.log) else ""
         notes.append(
-            f"The access log holds only the first {outcome.log_limit:,} accesses{last}; counters and findings cover "
-            "everything that ran. See other blocks with launch.only(blocks).trace(...)."
+            f"The access log holds only the first {outcome.log_limit:,} accesses{last}; counters, findings, hints, "
+            "steps and why cover everything that ran. Draw other blocks with launch.only(blocks).trace(...)."
         )
     return notes

@@ -34,10 +34,6 @@ def _wrapped(text: str) -> str:
     return textwrap.fill(text, WIDTH, subsequent_indent="  ")
 
 
-def _active(counts: Mapping[str, int]) -> float:
-    return counts["thread_instructions"] / max(32 * counts["warp_instructions"], 1)
-
-
 def _requests(counts: Mapping[str, int]) -> list[tuple[str, str, str, str]]:
     rows = []
     for space in SPACES:
@@ -53,12 +49,12 @@ def _requests(counts: Mapping[str, int]) -> list[tuple[str, str, str, str]]:
 
 def _table(trace: "Trace") -> str:
     source, rows = trace.source.split("\n"), []
-    fullest = max(map(_active, trace.by_line.values()), default=1)
+    fullest = max(trace.active.values(), default=1)
     for line, counts in trace.by_line.items():
         text = source[line - 1].strip() if line <= len(source) else ""
         text = text if len(text) <= SOURCE_WIDTH else text[: SOURCE_WIDTH - 3] + "..."
-        is_divergent = _active(counts) < DIVERGENT * fullest and len(text) > 1
-        label = (str(line), text, f"{_active(counts):.0%}")
+        is_divergent = trace.active.get(line, 1) < DIVERGENT * fullest and len(text) > 1
+        label = (str(line), text, f"{trace.active.get(line, 1):.0%}")
         for request in _requests(counts) or [("",) * 4] * is_divergent:
             rows.append((*label, *request))
             label = ("", "", "")

@@ -63,11 +63,9 @@ def tape_access(m: Machine, op: Op, region: Region, storage: Storage, mask: int,
         return
     tape.time += 1
     wanted = Keep.LOADS if access == Access.READ else Keep.STORES
-    if (
-        not (tape.keeps[op.pc] & wanted)
-        or not ((tape.spaces >> region.space) & 1)
-        or (is_local and not follows(tape, m.warp))
-    ):
+    if not (tape.keeps[op.pc] & wanted) or not ((tape.spaces >> region.space) & 1):
+        return
+    if (is_local or access == Access.READ) and not follows(tape, m.warp):
         return
     item, words = min(op.width, 4), (op.width + 3) >> 2
     row = append(m, tape, op, mask, 1 + words)

@@ -81,6 +81,12 @@ class AddressSpace:
         self._ended: deque[Allocation] = deque()
         self._borrowed: dict[int, tuple[weakref.ref[Any], int, Allocation]] = {}  # by the id of the owner
 
+    def fork(self) -> "AddressSpace":
+        """An empty space that will give out no address which this one has, so that copies can keep theirs."""
+        other = AddressSpace(self.heap_bytes)
+        other._used, other._heap_address, other.heap_used = list(self._used), self._heap_address, self.heap_used
+        return other
+
     def allocate(
         self,
         data: int | np.ndarray,
@@ -121,7 +127,7 @@ class AddressSpace:
         with self.lock:
             return [*{each: None for window in self._windows.values() for each in window if each.state is State.LIVE}]
 
-    def borrow(self, owner: Any, start: int, size: int) -> Allocation:
+    def borrow(self, owner: Any, start: int, size: int, address: int | None = None) -> Allocation:
         """Addresses for the host bytes of `owner`, which are the same for as long as it lives.
 
         Only a launch that is given the bytes can reach them, as on a GPU, which gets a copy for each launch.
@@ -132,7 +138,7 @@ class AddressSpace:
             return known
         if known:
             self._ended.append(known)
-        allocation = self.enter(Allocation(self._reserve(size), size, NO_BYTES, state=State.EARLIER_LAUNCH))
+        allocation = self.enter(Allocation(address or self._reserve(size), size, NO_BYTES, state=State.EARLIER_LAUNCH))
 
         def forget(_: object) -> None:
             del self._borrowed[key]

@@ -1,0 +1,329 @@
+"""`Steps`: one block of a traced launch, replayed line by line."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ...c_types import Array, CType, Pointer, Struct, dtype_of, leaves
+from ...compiler.debug_build import Local
+from ...errors import ArgumentError
+from ...simulator.core.codes import Keep, Space
+from ..findings.naming import NamedArray
+from ..findings.source_map import Line
+from ..phrases import counted, listed, position, suggestion
+from .probes import Probe, Role, Site
+from .recording import NEVER, Recording, lanes_of
+from .replay import Replayer, Wanted
+
+_ALL_SPACES = (Space.LOCAL, Space.SHARED, Space.GLOBAL)
+
+
+def stores_of(probe: Probe) -> Keep:
+    """Arguments go through local memory too, but are no variable's."""
+    is_store = probe.role is Role.ITSELF and not probe.site.instruction.opcode.startswith("st.param")
+    return Keep.STORES if is_store else Keep(0)
+
+
+def _stepping(variables: set[Local] | None = None) -> Wanted:
+    def wanted(probe: Probe) -> int:
+        is_assignment = probe.role is Role.ASSIGNMENT and (variables is None or probe.variable in variables)
+        return Keep.REGISTERS if is_assignment or probe.role in (Role.LINE, Role.END) else stores_of(probe)
+
+    return wanted
+
+
+def visible(site: Site) -> dict[str, Local]:
+    return site.body.visible(site.position, site.line.number) if site.line else {}
+
+
+def is_kept(variable: Local, recording: Recording) -> bool:
+    return bool(variable.depot or variable.constant is not None or recording.pcs(variable))
+
+
+def _typed(data: np.ndarray, is_set: np.ndarray, dtype: np.dtype) -> np.ma.MaskedArray:
+    """From uint8[..., byte]. A struct's fields are masked one by one."""
+
+    def fill(mask: np.ndarray, flags: np.ndarray) -> None:
+        for name in flags.dtype.names or ():
+            fill(mask[name], flags[name])
+        if not flags.dtype.names:
+            mask[...] = flags[..., None].copy().view(np.uint8).min(axis=-1) == 0
+
+    shape = (*data.shape[:-1], *dtype.shape)
+    values, flags = (
+        np.ascontiguousarray(each).view(dtype.base).reshape(shape) for each in (data, is_set.view(np.uint8))
+    )
+    mask = np.ma.make_mask_none(shape, dtype.base)
+    fill(mask, flags)
+    return np.ma.array(values, mask=mask)
+
+
+class Steps:
+    """One block, replayed line by line: `values` follows a variable, and `shared` a shared array."""
+
+    def __init__(self, replayer: Replayer, block: int) -> None:
+        self._replayer, self.block = replayer, block
+        self.kernel_name, self.grid, self.block_shape = (
+            replayer.listing.kernel_name,
+            replayer.job.grid,
+            replayer.job.block,
+        )
+        self.threads, self.warp_count = replayer.threads, -(-replayer.threads // 32)
+        self._sites = [site for sites in replayer.probed.sites.values() for site in sites if not site.is_plumbing]
+        self.sources = replayer.probed.sources  # the lines of each of the user's files, by `Line.file`
+        self.notes = list(replayer.notes)
+        self._warp: WarpSteps | None = None
+
+    def warp(self, index: int) -> "WarpSteps":
+        """Only the latest is kept, since a long loop takes much memory."""
+        if not 0 <= index < self.warp_count:
+            raise ArgumentError(f"There is no warp {index}: a block has {counted(self.warp_count, 'warp')}.")
+        if self._warp is None or self._warp.index != index:
+            self._warp = WarpSteps(self._replayer, self.block, index)
+        return self._warp
+
+    def values(self, name: str, line: int, file: str = "") -> np.ma.MaskedArray:
+        """[visit, thread]: a variable each time that a thread finishes a line of the cell, or of the header `file`.
+
+        It is masked where a thread made fewer visits, or has not set the variable. `p.x` names a struct's field.
+        An array adds its own axes, and a pointer reads as text: `x + 17`.
+        """
+        root, _, path = name.partition(".")
+        variables = self._variables(root, line, file)
+        ctype, part = _field(next(iter(variables.values())), path)
+        spaces = [Space.LOCAL] * any(each.depot for each in variables.values())
+        recording_of = self._replayer.by_warp(self.block, _stepping(set(variables.values())), spaces)
+        if not any(is_kept(each, recording_of(0)) for each in variables.values()):
+            raise ArgumentError(f"The compiler did not keep {root}, as happens to a variable that is never used.")
+        columns = [_visits(recording_of(thread // 32).whole(), thread, variables) for thread in range(self.threads)]
+        shape = max(len(data) for data, _ in columns), self.threads, ctype.size
+        data, is_set = np.zeros(shape, np.uint8), np.zeros(shape, bool)
+        for thread, (own, own_is_set) in enumerate(columns):
+            data[: len(own), thread], is_set[: len(own), thread] = own[:, part], own_is_set[:, part]
+        values = _typed(data, is_set, dtype_of(ctype))
+        if not isinstance(ctype, Pointer):
+            return values
+        addresses, which = np.unique(values.data, return_inverse=True)
+        texts = np.array([recording_of(0).pointer_text(int(address), ctype.target) for address in addresses], str)
+        return np.ma.array(texts[which].reshape(values.shape), mask=values.mask)
+
+    def _variables(self, name: str, line: int, file: str) -> dict[Site, Local]:
+        """What a name means at each instruction of a line."""
+        if file not in self.sources:
+            raise ArgumentError(f"This kernel has no code from {file}.{suggestion(file, self.sources)}")
+        lines = {site.line for site in self._sites if site.line and site.line.file == file}
+        sites = [site for site in self._sites if site.line and site.line[:2] == (file, line)]
+        if not sites:
+            numbers = sorted({each.number for each in lines}, key=lambda number: abs(number - int(line)))[:2]
+            raise ArgumentError(
+                f"{self.kernel_name} has no statement that starts on {Line(file, line, '')}. "
+                + f"The nearest are on {listed(sorted(numbers))}." * bool(numbers)
+            )
+        seen = [(site, visible(site)) for site in sites]
+        found = {site: names[name] for site, names in seen if name in names}
+        if not found:
+            known = list(dict.fromkeys(each for _, names in seen for each in names))
+            advice = " ".join(self.notes) or f"There is: {', '.join(known) or 'none'}."
+            advice = f'For a shared array, use steps.shared("{name}").' if name in self.shared_names else advice
+            raise ArgumentError(f"There is no variable {name} on {sites[0].line}.{suggestion(name, known)} {advice}")
+        # A template's instantiations share their lines.
+        if len({dtype_of(variable.type) for variable in found.values()}) > 1:
+            raise ArgumentError(f"{name} has several types on {sites[0].line}, one for each use of its template.")
+        return found
+
+    @cached_property
+    def _shared_stores(self) -> Recording:
+        def wanted(probe: Probe) -> int:
+            return Keep.REGISTERS if probe.role is Role.END else stores_of(probe)
+
+        return self._replayer.record(self.block, wanted, [Space.SHARED]).whole()
+
+    @property
+    def shared_names(self) -> list[str]:
+        return list(_shared_arrays(self._shared_stores))
+
+    def shared(self, name: str) -> np.ndarray:
+        """[barrier, ...]: a shared array at each block barrier, and last at the block's end. What is unset reads 0."""
+        return self.shared_by_phase(name).data
+
+    def shared_by_phase(self, name: str, phases: list[int] | None = None) -> np.ma.MaskedArray:
+        """The same, masked where nothing has been stored: at the end of each phase, or of the given ones."""
+        recording = self._shared_stores
+        arrays = _shared_arrays(recording)
+        if name not in arrays:
+            known = ", ".join(arrays) or "none"
+            raise ArgumentError(
+                f"{self.kernel_name} uses no shared array {name}.{suggestion(name, arrays)} It has: {known}."
+            )
+        rows = recording.rows
+        wanted = np.arange(rows["phase"].max(initial=0) + 1) if phases is None else phases
+        times = np.append(rows["time"], NEVER)[rows["phase"].searchsorted(wanted, "right")]
+        return _typed(*recording.contents(arrays[name], times), _dtype(recording, arrays[name]))
+
+    def __repr__(self) -> str:
+        warp = self.warp(0)
+        heading = (
+            f"Steps of {self.kernel_name}, block {position(self.block, self.grid)}: {counted(self.warp_count, 'warp')}"
+        )
+        usage = 'Follow a variable with steps.values("name", line=N), or a shared array with steps.shared("name").'
+        lines = [f"{heading}; the first takes {counted(len(warp), 'step')}.", usage]
+        return "\n".join([*lines, *(f"Note: {note}" for note in [*self.notes, *warp.notes])])
+
+
+def _field(variable: Local, path: str) -> tuple[CType, slice]:
+    fields = {each.name: each for each in leaves(variable.type) if each.name and not each.bits}
+    if not path:
+        return variable.type, slice(None)
+    if path not in fields:
+        raise ArgumentError(f"{variable.name} has no field {path}. It has: {', '.join(fields) or 'none'}.")
+    return fields[path].type, slice(fields[path].offset, fields[path].offset + fields[path].type.size)
+
+
+def _visits(recording: Recording, thread: int, variables: dict[Site, Local]) -> tuple[np.ndarray, np.ndarray]:
+    """A variable's bytes as a thread leaves a line, each time: for another line of the same call, or by returning."""
+    rows, times = recording.of_thread(Role.LINE, thread)
+    pcs, nesting = recording.rows["pc"][rows], recording.nesting(rows)
+    ids, found = np.append(recording.line_ids[pcs], -1), []
+    at_sites = {pc: variable for site, variable in variables.items() for pc in recording.pcs((Role.LINE, site))}
+    is_there = np.isin(pcs, list(at_sites))
+    for level in np.unique(nesting[is_there]):
+        outer = np.append(np.flatnonzero(nesting <= level), len(rows))  # without the steps inside its calls
+        here, following = outer[:-1], outer[1:]
+        is_last = is_there[here] & (nesting[here] == level)
+        is_last &= (ids[following] != ids[here]) | (np.append(nesting, -1)[following] != level)
+        for pc in np.unique(pcs[here[is_last]]).tolist():
+            ends = np.append(times, NEVER)[following[is_last & (pcs[here] == pc)]]
+            found.append((ends, *recording.read(at_sites[pc], thread, ends, int(level) >> 10)))
+    if not found:
+        return recording.read(next(iter(variables.values())), thread, times[:0], 0)
+    ends, data, is_set = map(np.concatenate, zip(*found))
+    order = np.argsort(ends, kind="stable")
+    return data[order], is_set[order]
+
+
+def _shared_arrays(recording: Recording) -> dict[str, NamedArray]:
+    arrays = (recording.names.array(place.tag) for place in recording.outcome.program.shared)
+    return {array.name: array for array in arrays if array}
+
+
+def _dtype(recording: Recording, array: NamedArray) -> np.dtype:
+    return np.dtype((recording.dtype(array), array.shape))
+
+
+class Step(NamedTuple):
+    """A warp has just run a line, or the part of it up to a call."""
+
+    line: Line
+    function: str
+    nesting: int  # greater inside a call
+    active: np.ndarray  # bool[32]: the lanes that ran it
+    phase: int  # block barriers passed before it
+
+
+class Row(NamedTuple):
+    """A variable, a field or an element, in each lane."""
+
+    name: str
+    type: str
+    texts: list[str]  # "?" where it is not set
+    changed: np.ndarray  # bool[32]: by this step
+
+
+class WarpSteps:
+    """One warp's steps, in the order simulated. Everything is as it was just after a step."""
+
+    def __init__(self, replayer: Replayer, block: int, index: int) -> None:
+        self.index, self.lanes = index, min(32, replayer.threads - 32 * index)
+        self._replayer, self._block = replayer, block
+        self._recording = recording = replayer.record(block, _stepping(), _ALL_SPACES, index)
+        rows = recording.of_warp(Role.LINE, index)
+        ids, nesting = recording.line_ids[recording.rows["pc"][rows]], recording.nesting(rows)
+        firsts = np.flatnonzero(np.diff(ids, prepend=-1) | np.diff(nesting, prepend=-1))
+        self._rows, self._last_rows = rows[firsts], rows[np.append(firsts, len(rows))[1:] - 1]
+        self._masks = np.bitwise_or.reduceat(recording.rows["mask"][rows], firsts)
+        self._nesting, self._phases = nesting[firsts], recording.rows["phase"][self._rows]
+        ends = recording.rows["time"][recording.of_warp(Role.END, index)]
+        end = ends[-1] if len(ends) and len(rows) and ends[-1] > recording.rows["time"][rows[-1]] else NEVER
+        self._times = np.append(recording.rows["time"][self._rows], end)  # step n lies between times n and n + 1
+        cut = f"The replay was cut short, so only the first {counted(len(self), 'step')} of this warp can be shown."
+        self.notes = [cut] * recording.is_cut_short
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, step: int) -> Step:
+        site = self._recording.probe(self._rows[step]).site
+        assert site.line
+        return Step(
+            site.line, site.body.name, int(self._nesting[step]), lanes_of(self._masks[step]), int(self._phases[step])
+        )
+
+    def _nearest(self, step: int, direction: int, is_stop: np.ndarray) -> int:
+        stops = np.flatnonzero(is_stop)
+        ahead = stops[stops > step] if direction > 0 else stops[stops < step][::-1]
+        return int(ahead[0]) if len(ahead) else max(len(self) - 1, 0) * (direction > 0)
+
+    def over(self, step: int, direction: int = 1) -> int:
+        """The next step forward (1) or back (-1) that is not inside a call. With none, the last or the first."""
+        return self._nearest(step, direction, self._nesting <= self._nesting[step])
+
+    def to_barrier(self, step: int, direction: int = 1) -> int:
+        """The next step that passed a block barrier."""
+        return self._nearest(step, direction, np.diff(self._phases) > 0)
+
+    def to_line(self, step: int, line: int, file: str = "", direction: int = 1) -> int:
+        """The next step that ran a line."""
+        lines = [probe.site.line if probe else None for probe in self._replayer.probes]
+        is_there = np.array([each is not None and each[:2] == (file, line) for each in lines])
+        return self._nearest(step, direction, is_there[self._recording.rows["pc"][self._rows]])
+
+    def variables(self, step: int, most_elements: int = 16) -> list[Row]:
+        """Those in scope, in the order declared. A struct has a row for each field, and an array for each element."""
+        recording, row, table = self._recording, self._last_rows[step], []
+        times, depth = self._times[step : step + 2], int(recording.rows["depth"][row])
+        for variable in visible(recording.probe(row).site).values():
+            if is_kept(variable, recording):
+                threads = range(32 * self.index, 32 * self.index + self.lanes)
+                data, is_set = np.stack([recording.read(variable, thread, times, depth) for thread in threads], axis=2)
+                for name, ctype, offset in islice(_parts(variable.name, variable.type, 0), most_elements):
+                    part, flags = (each[:, :, offset : offset + ctype.size] for each in (data, is_set))
+                    texts = [recording.text(*each, ctype) for each in zip(part[1], flags[1])]
+                    changed = ((part[0] != part[1]) | (flags[0] != flags[1])).any(axis=1)
+                    table.append(Row(name, ctype.name, texts, changed))
+        return table
+
+    @cached_property
+    def array_names(self) -> list[str]:
+        """The shared arrays, then the arguments."""
+        return [*_shared_arrays(self._recording), *(buffer.name for buffer in self._replayer.job.buffers)]
+
+    def array(self, name: str, step: int) -> tuple[np.ma.MaskedArray, np.ndarray]:
+        """An array's contents, masked where unset, and which elements any warp has changed since the step before.
+
+        An argument holds what the launch was given, and what this block has stored.
+        """
+        recording, times = self._recording, self._times[step : step + 2]
+        if array := _shared_arrays(recording).get(name):
+            (data, is_set), dtype = recording.contents(array, times), _dtype(recording, array)
+        else:
+            number = self.array_names.index(name) - len(_shared_arrays(recording))
+            given, place = self._replayer.job.buffers[number].data, recording.outcome.memory.buffer_places[number]
+            data, dtype = np.tile(given.reshape(-1).view(np.uint8), (2, 1)), np.dtype((given.dtype, given.shape))
+            is_set = np.ones(data.shape, bool)
+            recording.stores(Space.GLOBAL).apply(place.address, times, data, is_set)
+        changed = ((data[0] != data[1]) | (is_set[0] != is_set[1])).reshape(*dtype.shape, dtype.base.itemsize)
+        return _typed(data[1], is_set[1], dtype), changed.any(axis=-1)
+
+
+def _parts(name: str, ctype: CType, offset: int) -> Iterator[tuple[str, CType, int]]:
+    if isinstance(ctype, Array):
+        for index in range(ctype.length or 0):
+            yield from _parts(f"{name}[{index}]", ctype.element, offset + index * ctype.element.size)
+    elif isinstance(ctype, Struct):
+        for field in ctype.fields:
+            yield from () if field.bits else _parts(f"{name}.{field.name}", field.type, offset + field.offset)
+    elif ctype.size:
+        yield name, ctype, offset

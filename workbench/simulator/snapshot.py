@@ -1,0 +1,92 @@
+"""A copy of what a launch started from, so that it can be run again, even with another build of its kernel."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..ptx.syntax import Module
+from .image import Image
+from .memory.address_space import Allocation, State
+from .memory.addresses import Place, symbols_in
+from .memory.backing import Backing, Buffer
+from .memory.borrowing import ALIGNMENT
+from .outcome import Outcome
+
+LARGEST_COPY = 64 * 2**20  # bytes. An array above this that the kernel left alone is not copied
+
+
+class Snapshot:
+    """Everything keeps its address, so pointers in the parameters and in memory still hold."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        """Before the outcome is committed."""
+        memory, image = outcome.memory, outcome.memory.image
+        self._space = image.space.fork()
+        self._copies: dict[Allocation, Allocation] = {}
+        for place in memory.places.values():
+            old = place.allocation
+            if old and old.state is State.LIVE and image.space.find(old.address) is old:
+                data = _copy(old.data, memory.backings[place.tag])
+                self._copies[old] = self._space.allocate(data, old.name, old.origin, old.address)
+                self._copies[old].itemsize = old.itemsize
+        self._variables = {
+            name: self._copies.get(place.allocation) if place.allocation else image.variable(name).copy()
+            for name, place in image.places.items()
+            if (place.tag or place.allocation) and not name.startswith(("$", "__unnamed"))  # numbered by each build
+        }
+        self._uncopied: list[Backing] = []  # these keep the caller's arrays alive
+        host_copies: dict[Backing, np.ndarray] = {}
+        places = zip(outcome.job.buffers, memory.buffer_places)
+        self.job = replace(
+            outcome.job,
+            parameters=[memory.parameters[each.offset :][: each.size] for each in outcome.program.parameters],
+            buffers=[self._buffer(each, at, memory.backings.get(at.tag), host_copies) for each, at in places],
+            pointers=(), journal=None, direct=False, footprints=False, progress=None, on_output=None,
+        )  # fmt: skip
+
+    def _buffer(
+        self, buffer: Buffer, place: Place, backing: Backing | None, copies: dict[Backing, np.ndarray]
+    ) -> Buffer:
+        if backing is None:  # it has been freed
+            return buffer
+        if buffer.allocation:
+            allocation = self._copies[buffer.allocation]
+            return replace(buffer, data=_view(allocation.data, 0, buffer), allocation=allocation)
+        if backing not in copies:
+            data = copies[backing] = _copy(backing.original, backing)
+            self._uncopied += [backing] * (data is backing.original)
+            self._space.borrow(data, data.ctypes.data, data.size, place.origin)
+        data = _view(copies[backing], buffer.start - backing.start, buffer)
+        return replace(buffer, data=data, misalignment=place.address % ALIGNMENT, fetch=None)
+
+    def load(self, module: Module, source_name: str | None) -> Image:
+        """An image whose variables have the values that the launch saw, but for the addresses of functions."""
+        known = {
+            name: value
+            for name, value in self._variables.items()
+            if value is not None and name in module.variables and module.variables[name].size == value.size
+            if module.functions.keys().isdisjoint(symbols_in(module.variables[name].initial))
+        }
+        variables = {
+            name: replace(each, initial=()) if name in known else each for name, each in module.variables.items()
+        }
+        placed = {name: value for name, value in known.items() if isinstance(value, Allocation)}
+        image = Image(replace(module, variables=variables), source_name, self._space, placed)
+        for name in known.keys() - placed.keys():
+            image.variable(name)[:] = known[name]
+        return image
+
+    def run(self, image: Image, **options: Any) -> Outcome:
+        """`options` are fields of the job. Nothing is committed, so each run starts afresh."""
+        from .machine import run
+
+        return run(image, replace(self.job, **options))
+
+
+def _copy(data: np.ndarray, backing: Backing) -> np.ndarray:
+    return data.copy() if backing.storage.written or data.size <= LARGEST_COPY else data
+
+
+def _view(data: np.ndarray, start: int, buffer: Buffer) -> np.ndarray:
+    return np.ndarray(buffer.data.shape, buffer.data.dtype, data, start)
