@@ -92,7 +92,8 @@ def test_tensor_map_and_resources(unit):
     assert tiles.program.cubin.startswith(b"\x7fELF")
 
 
-def test_names_and_sizes_survive_a_failure_to_read_the_types(monkeypatch):
+def test_names_and_sizes_survive_a_failure_to_read_the_types(monkeypatch, tmp_path):
+    monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path))
     monkeypatch.setattr(dwarf, "read_debug_info", lambda *_: 1 / 0)
     kernel = compile_cuda("__global__ void k(float a, int* y) { *y = a; }").resolve("k")
     assert [(p.name, p.size, type(p.type).__name__) for p in kernel.parameters] == [

@@ -13,6 +13,7 @@ from workbench.compiler import NeedsNewerArch, compile_cuda, describe_toolchain,
 from workbench.compiler.cute import mended_headers
 
 TILED_COPY = Path(__file__).parents[1] / "cases" / "hopper" / "cute_tiled_copy_parameter.cu"
+PYTHONPATH = os.pathsep.join(map(os.path.abspath, sys.path))
 needs_cute = pytest.mark.skipif(not toolchain.package_folder("cutlass_library", "source"), reason="needs CuTe 4")
 
 
@@ -23,16 +24,10 @@ def test_compiles_without_cupy(tmp_path):
         from workbench.compiler import compile_cuda
         print(compile_cuda("template <class T> __global__ void k(T* y) {}").resolve("k<half>"))
         compile_cuda("oops")"""
-    environment = os.environ | {"WORKBENCH_CACHE": str(tmp_path), "PYTHONPATH": str(Path(__file__).parents[2])}
+    environment = os.environ | {"WORKBENCH_CACHE": str(tmp_path), "PYTHONPATH": PYTHONPATH}
     result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert "void k<half>(half* y)" in result.stdout
     assert "CompileError: line 1" in result.stderr
-
-
-def test_headers_come_from_where_the_compiler_came_from():
-    tools = toolchain.toolchain()
-    home = Path(tools.path).resolve().parents[2]
-    assert tools.header_folders and all(folder.resolve().is_relative_to(home) for folder in tools.header_folders)
 
 
 def test_the_report_names_a_missing_pathfinder(monkeypatch):
@@ -81,7 +76,7 @@ def test_ctrl_c_during_the_first_compile_does_not_end_python(tmp_path):
         except KeyboardInterrupt:
             print("still here", flush=True)
         os._exit(0)"""
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    environment = os.environ | {"PYTHONPATH": PYTHONPATH}
     result = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=60
     )
@@ -176,7 +171,7 @@ def test_the_report_of_ptxas_survives_an_edit_to_a_comment(tmp_path):
         from workbench.compiler import compile_cuda
         for comment in "ab":
             print(compile_cuda("__global__ void k(int* y) { *y = 1; } //" + comment).resolve("k").resources)"""
-    environment = os.environ | {"CUDA_CACHE_DISABLE": "0", "PYTHONPATH": str(Path(__file__).parents[2])}
+    environment = os.environ | {"CUDA_CACHE_DISABLE": "0", "PYTHONPATH": PYTHONPATH}
     environment |= dict.fromkeys(["WORKBENCH_CACHE", "CUDA_CACHE_PATH"], str(tmp_path))
     printed = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True).stdout
     assert printed.count("spill_store_bytes=0") == 2

@@ -16,7 +16,6 @@ from .source.outline import Item, declarator_name
 from .source.tokens import Edit, Token, texts
 
 Kept = Literal["whole", "declarations", "nothing"]  # of the bodies of kernels
-_SLOW_TO_READ = 100_000  # bytes of cubin
 
 
 def add_types(cell: Cell, program: Program, instantiation: Instantiation | None) -> None:
@@ -85,8 +84,6 @@ def _read(cubin: bytes, program: Program) -> dwarf.DebugInfo:
     def read() -> dwarf.DebugInfo:
         return dwarf.read_debug_info(cubin, set(program.kernels), set(program.variables), probes.PREFIX)
 
-    if len(cubin) < _SLOW_TO_READ:
-        return read()
     readers = [Path(str(module.__file__)).read_bytes() for module in (c_types, dwarf, mangling)]
     key: cache.Key = [cubin, *readers, *program.kernels, *program.variables]
     info: dwarf.DebugInfo = pickle.loads(cache.fetch("types", key, lambda: pickle.dumps(read())))

@@ -26,7 +26,7 @@ from .options import parse_arch, parse_options
 from .program import CompiledKernel, Program, untyped_program
 from .source.defaults import literal_defaults
 from .source.files import clean
-from .source.host_code import HostCode
+from .source.host_code import HostCode, mark_meant
 from .source.includes import SourceFile
 from .source.launches import python_launches
 from .source.outline import Item, declarator_name, outline
@@ -104,8 +104,6 @@ class Unit:
             mark = "a function marked __global__" if self._cell else "an .entry"
             is_ptx = self._cell and re.search(r"(?m)^\s*\.target sm_", self.source)
             lines.append(f"There is no kernel here: a kernel is {mark}." + " For PTX, use %%ptx." * bool(is_ptx))
-            if mistyped := re.search(r"\b(?!__global__)_*global_*(?=\s+void)", self.source):
-                lines.append(f"Write {mistyped[0]} with two underscores on each side.")
         return "\n".join(lines)
 
     @property
@@ -290,6 +288,7 @@ def kernel_names(source: str) -> list[str]:
     found = [kernel.qualified_name for kernel, _ in HostCode([file], file.outline.macros, False).kernels(file)]
     # An unclosed bracket hides all that follows it.
     code = " ".join(texts(file.outline.tokens))
+    code = re.sub(r"\w+(?= void )", lambda word: mark_meant(word[0]) or word[0], code)
     hidden = re.findall(r"__global__ (?:\w+ |__launch_bounds__ \([^)]*\) )*?(?!__launch_bounds__)(\w+) \(", code)
     known = {name.split("::")[-1] for name in found}
     return list(dict.fromkeys(found + [name for name in hidden if name not in known]))
