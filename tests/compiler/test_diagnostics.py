@@ -1,7 +1,7 @@
 import pytest
 
 from workbench import CompileError
-from workbench.compiler import NeedsNewerArch, compile_cuda, runs_on
+from workbench.compiler import NeedsNewerArch, compile_cuda, kernel_names, runs_on
 
 
 def kernel(statement, before=""):
@@ -146,6 +146,10 @@ def test_runtime_calls_in_a_kernel_are_named_as_a_limit():
 def test_a_misspelt_mark_is_an_error(declaration, word, mark):
     message = str(failure(f"\n{declaration}"))
     assert message.startswith("line 2: ") and f"Write {mark} in place of {word}." in message
+
+
+def test_a_kernel_with_a_misspelt_mark_is_known_to_have_failed():
+    assert kernel_names("__gobal__ void k() {}") == ["k"]
 
 
 @pytest.mark.parametrize("default_arch", ["sm_75", "sm_90"])

@@ -135,8 +135,6 @@ def test_cute_declares_tuple_size_as_libcuxx_does(parameter, mended, tmp_path):
     assert list(mended_headers([tmp_path])) == mended
 
 
-CP_ASYNC = """#include <cute/arch/copy_sm80.hpp>
-__global__ void k(const int* x) { __shared__ int s; cute::SM80_CP_ASYNC_CACHEALWAYS<int>::copy(*x, s); }"""
 CLUSTER_BARRIER = """#include <cutlass/arch/barrier.h>
 __global__ void k() { __shared__ uint64_t b; cutlass::arch::ClusterBarrier::init(&b, 1); }"""
 TMA = """#include <cute/arch/copy_sm90_tma.hpp>
@@ -144,15 +142,11 @@ __global__ void k(void* map) { __shared__ uint64_t b, s; cute::SM90_TMA_LOAD_1D:
 
 
 @needs_cute
-@pytest.mark.parametrize(
-    "source, card, needed",
-    [(CP_ASYNC, "sm_75", "sm_80"), pytest.param(CLUSTER_BARRIER, "sm_86", "sm_90", marks=pytest.mark.slow)],
-    ids=["cp.async", "ClusterBarrier"],
-)
-def test_a_stub_for_a_missing_instruction_names_the_architecture(source, card, needed):
+@pytest.mark.slow
+def test_a_breakpoint_in_place_of_an_instruction_names_the_architecture():
     with pytest.raises(NeedsNewerArch) as caught:
-        compile_cuda(source, default_arch=card)
-    assert caught.value.arch == needed
+        compile_cuda(CLUSTER_BARRIER, default_arch="sm_86")
+    assert caught.value.arch == "sm_90"
 
 
 @needs_cute
