@@ -210,7 +210,7 @@ def test_tuning_chart(lab):
 
 
 def test_a_progress_bar_shows_while_it_runs_and_then_goes(lab):
-    lab.run("from workbench.notebook.progress_bars import progress_bar\nbar = progress_bar(total=4)")
+    lab.run("from workbench.api.progress import progress_bar\nbar = progress_bar(total=4)")
     outputs = lab.page.locator(".jp-OutputArea").first
     expect(outputs).to_contain_text("0/4")
     lab.run("progress_bar(total=4).close()\nprint('done')")

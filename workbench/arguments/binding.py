@@ -18,6 +18,8 @@ def in_order(
     names: Sequence[str], args: Sequence[Any], by_name: Mapping[str, Any], defaults: Mapping[int, Any]
 ) -> list[Any]:
     """One value for each of the parameters called `names`."""
+    if len(args) == len(names) and not by_name:
+        return list(args)
     keywords = [python_name(name) for name in names]
     values = dict(enumerate(args))
     for keyword, value in by_name.items():

@@ -133,6 +133,8 @@ def _complaint(name: str, element: CType, view: ArrayView, const: bool) -> str:
     dtype, variable = view.dtype, name.rpartition(".")[2]
     if isinstance(element, Pointer):
         return f"the array is {dtype}. Pass a list of arrays, such as list({variable}) for the rows of a matrix."
+    if isinstance(element, Struct) and element.tensor_map_offset is not None:
+        return f"it was given an array. Pass wb.tensor_map({variable}, box)."
     if isinstance(element, Struct) and dtype.names:
         wanted = dtype_of(element)
         if dtype.itemsize != element.size:
@@ -142,7 +144,7 @@ def _complaint(name: str, element: CType, view: ArrayView, const: bool) -> str:
         return f"the array's elements {fault}. Use {numpy_spelling(wanted)}."
     scalar = sole_scalar(element)
     if scalar is None:
-        return f"the array is {dtype}. Use {numpy_spelling(dtype_of(element))}, or uint8 for raw bytes."
+        return f"the array is {dtype}. Use {numpy_spelling(dtype_of(element))}, or uint8 for raw bytes, or a dict."
     found = dtype if dtype.isnative else f"{dtype.name} in the wrong byte order"
     caution = "" if const else " That is a copy, so keep it if the kernel writes to it."
     return f"the array is {found}. Pass {view.conversion(variable, scalar.dtype)}.{caution}"

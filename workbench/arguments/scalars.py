@@ -1,6 +1,7 @@
 """Python's numbers as the bytes of a C scalar, if they fit."""
 
 import cmath
+import struct
 from dataclasses import replace
 from decimal import Decimal
 from enum import Enum
@@ -12,6 +13,12 @@ import numpy as np
 
 from ..c_types import Scalar
 from ..errors import ArgumentError
+
+# `struct` refuses a value that does not fit these, as `scalar_bytes` does.
+STRUCT_FORMATS = {
+    "int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I", "int64": "q", "uint64": "Q",
+    "float16": "e", "float32": "f", "float64": "d",
+}  # fmt: skip
 
 
 def number_of(value: Any) -> int | float | complex | None:
@@ -43,6 +50,11 @@ def describe(value: Any) -> str:
 
 def scalar_bytes(name: str, ctype: Scalar, value: Any, width: int | None = None) -> bytes:
     """`value` as a `ctype`. `width` is the number of bits, for a bit-field."""
+    if type(value) in (int, float) and width is None and ctype.dtype_name in STRUCT_FORMATS:
+        try:
+            return struct.pack("<" + STRUCT_FORMATS[ctype.dtype_name], value)
+        except (struct.error, OverflowError):
+            pass  # the rest converts it, or says why not
     number = _named_number(ctype, value) if isinstance(value, str | bytes) else number_of(value)
     if number is None:
         choices = ", ".join(enumerator for enumerator, _ in ctype.enumerators[:8])

@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ..compiler.options import arch_number
+from ..simulator.decode.special_registers import MULTIPROCESSORS
 
 REGISTERS_PER_BLOCK = 65536
 
@@ -63,4 +64,4 @@ class Card(NamedTuple):
 
 
 # The simulator has the figures of an H100.
-SIMULATED = Card("Kernel Workbench simulator", "sm_90", 132, 50 << 20, 1_980_000, 80 << 30)
+SIMULATED = Card("Kernel Workbench simulator", "sm_90", MULTIPROCESSORS, 50 << 20, 1_980_000, 80 << 30)

@@ -177,29 +177,26 @@ class Simulation:
         return listings[key]
 
     def _host_arrays(self) -> Sequence[tuple[np.ndarray, int]]:
-        """The data and misalignment of each reference. Views of one array agree on where a boundary is."""
+        """The data and misalignment of each reference. Views of one array that are copied share one mirror."""
         references, views = self.call.packed.references, self.call.packed.views
-        found: dict[int, tuple[np.ndarray, int]] = {}
-        for on_host in (True, False):
+        found = {place: (view.host, view.misalignment) for place, view in enumerate(views) if view.host is not None}
+        for on_host in [True] * self._lazy + [False] * (len(found) < len(views)):
             for stretch in stretches(views, on_host):
-                is_mirrored = self._is_lazy(references[stretch.members[0]]) or not on_host
-                mirror = np.empty(stretch.stop - stretch.start if is_mirrored else 0, np.uint8)
+                if references[stretch.members[0]].table:
+                    continue
+                mirror = np.empty(stretch.stop - stretch.start, np.uint8)
                 for member in stretch.members:
                     view = views[member]
-                    start, data = view.address - stretch.start, view.host
-                    if data is None or is_mirrored:
-                        data = mirror[start : start + view.nbytes].view(view.dtype).reshape(view.shape)
-                        if not self._lazy:
-                            self._fetch(view, data, 0, view.nbytes)
+                    start = view.address - stretch.start
+                    data = mirror[start : start + view.nbytes].view(view.dtype).reshape(view.shape)
+                    if not self._lazy:
+                        self._fetch(view, data, 0, view.nbytes)
                     found[member] = data, (stretch.misalignment + start) % ALLOCATION_ALIGNMENT
         return [found[position] for position in range(len(views))]
 
-    def _is_lazy(self, reference: Reference) -> bool:
-        """A table is never copied: it is the launch's own, and has addresses written into it."""
-        return self._lazy and reference.table is None
-
     def _fetcher(self, reference: Reference, data: np.ndarray) -> Callable[[int, int], None] | None:
-        return partial(self._fetch, reference.view, data) if self._is_lazy(reference) else None
+        """A table is never copied: it is the launch's own, and has addresses written into it."""
+        return partial(self._fetch, reference.view, data) if self._lazy and not reference.table else None
 
     def _fetch(self, view: ArrayView, data: np.ndarray, start: int, stop: int) -> None:
         stop = min(stop, view.nbytes)

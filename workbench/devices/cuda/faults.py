@@ -47,7 +47,7 @@ class Sent:
     replay: Callable[[], Sequence[Finding]] | None = None  # simulates it again
 
 
-sent: deque[Sent] = deque(maxlen=_REMEMBERED)
+sent: deque[Sent] = deque(maxlen=_REMEMBERED)  # other threads' repeats add to it, so loops take a copy
 _next_ticket = itertools.count(1)
 _verdict: tuple[str, Sequence[Finding]] | None = None
 
@@ -67,7 +67,7 @@ def refuse_after_fault() -> None:
 
 def settle(stream: int) -> None:
     """Before a launch: put a ticket after those that went without one, so that they need not share its blame."""
-    latest = next((launch for launch in reversed(sent) if launch.stream == stream), None)
+    latest = next((launch for launch in reversed(sent.copy()) if launch.stream == stream), None)
     if latest is not None and latest.ticket is None:
         sent.append(Sent(latest.label, stream, _ticket(stream)))
 
@@ -134,7 +134,7 @@ def _blame(status: int) -> KernelError:
 def _suspects() -> list[Sent]:
     """On each stream, the launches between the last ticket that arrived and the first that did not."""
     by_stream: dict[int, list[Sent]] = {}
-    for launch in sent:
+    for launch in sent.copy():
         waiting = by_stream.setdefault(launch.stream, [])
         if _has_finished(launch):
             waiting.clear()

@@ -14,17 +14,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arguments.arrays import ElementPointer
+from ...arguments.scalars import STRUCT_FORMATS
 from ...arguments.structs import python_name
 from ...c_types import Array, CType, Pointer, Scalar
 from ..call import Call, Settings
 from . import discovery, faults
 from .staging import Staged
 
-# `struct` refuses a value that does not fit these, as the full path does.
-_FORMATS = {
-    "int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I", "int64": "q", "uint64": "Q",
-    "float16": "e", "float32": "f", "float64": "d",
-}  # fmt: skip
 _MOST_CLEARED = 1024
 _LAUNCHES_BEFORE_REPEAT = 8  # these take the full path, which can tell exactly which launch faulted
 
@@ -78,7 +74,7 @@ def _format(ctype: CType, value: Any) -> str:
         return ""
     if ctype.dtype_name == "bool":
         return "?" if isinstance(value, bool | np.bool_) else ""
-    return _FORMATS.get(ctype.dtype_name, "")
+    return STRUCT_FORMATS.get(ctype.dtype_name, "")
 
 
 def _repeater(pattern: Pattern, call: Call, staged: Staged) -> Callable[..., bool]:

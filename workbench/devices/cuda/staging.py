@@ -57,12 +57,7 @@ class Staged:
 
     def run(self) -> None:
         """Launch. Wait only for host arrays, for text to print, or for arrays whose library could not wait for us."""
-        references = zip(self._call.packed.references, self._addresses)
-        results = [
-            (each.view.address, address, each.view.nbytes)
-            for each, address in references
-            if each.view.host is not None and not each.const
-        ]
+        results = self._copies(outputs_only=True)
         prints = self.function.prints and not self._is_capturing
         must_wait = prints or self.has_host_arrays or any(view.hides_stream for view in self._call.packed.views)
         with device_output() if prints else nullcontext():
@@ -137,9 +132,23 @@ class Staged:
     def _upload(self) -> None:
         if self.has_host_arrays and (pool_stream := discovery.cuda().get_current_stream().ptr) != self.stream:
             streams.order(pool_stream, self.stream)  # CuPy's pool hands out memory that its stream may still use
-        pairs = zip(self._addresses, self._call.packed.views)
-        for copy in {(address, view.address, view.nbytes) for address, view in pairs if view.host is not None}:
-            transfers.copy(*copy, self.stream)
+        for host, address, size in self._copies(outputs_only=False):
+            transfers.copy(address, host, size, self.stream)
+
+    def _copies(self, outputs_only: bool) -> list[_Copy]:
+        """The bytes of the host arrays, with those that touch, such as the rows of a matrix, in one piece."""
+        pieces: list[_Copy] = []
+        for address, host, size in sorted(
+            (address, each.view.address, each.view.nbytes)
+            for each, address in zip(self._call.packed.references, self._addresses)
+            if each.view.host is not None and not (outputs_only and each.const)
+        ):
+            last_host, last_address, last_size = pieces[-1] if pieces else (0, 0, -1)
+            if host - last_host == address - last_address <= last_size:
+                pieces[-1] = last_host, last_address, max(last_size, host + size - last_host)
+            else:
+                pieces.append((host, address, size))
+        return pieces
 
 
 def _download(device: int, stream: int, copies: Sequence[_Copy], keep_alive: Any = None) -> None:
