@@ -23,7 +23,7 @@ def result_of(kernel):
 @pytest.mark.parametrize("name", ["saved.cu", "saved.ptx"])
 def test_a_saved_module_loads(name, backend):
     kernel = wb.load(HERE / name).k
-    assert (result_of(kernel), kernel.resources.arch) == (17, "sm_80")
+    assert result_of(kernel) == 17 and ".target sm_80" in kernel.ptx
 
 
 def test_its_course_module_draws_a_chart(tmp_path, on_cpu):
