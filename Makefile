@@ -32,6 +32,7 @@ lint: test-setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 benchmark: test-setup
 	$(BIN)/python -m pip install --quiet numba
