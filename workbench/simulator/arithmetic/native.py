@@ -11,8 +11,6 @@ from pathlib import Path
 
 from llvmlite import ir
 
-from workbench.simulator import jit
-
 from .lanes import COUNT, Lanes, bits, join, vector_type
 from .table import Form
 
@@ -39,6 +37,8 @@ def handlers(forms: Iterable[Form]) -> dict[Form, int]:
 
 def load(forms: Sequence[Form]) -> dict[Form, int]:
     """Loads handlers afresh, as one library."""
+    from .. import jit  # it loads LLVM, which a launch on a GPU may never need
+
     names = [f"handler{number}" for number in range(len(forms))]
     addresses = jit.load("arithmetic", [_sources(), repr(forms)], lambda: module(dict(zip(names, forms))), names)
     return {form: addresses[name] for name, form in zip(names, forms)}
