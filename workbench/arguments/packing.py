@@ -98,14 +98,17 @@ class Packed:
     def _put_pointer(self, name: str, ctype: Pointer, value: Any, offset: int) -> None:
         if value is None:
             return
+        view = view_of(value, name)
+        if view is not None:
+            return self._put_view(name, ctype, view, offset)
         if isinstance(value, dict) and isinstance(ctype.target, Struct):
             return self._put_table(name, ctype.target, value, offset, ctype.target.const)
         if isinstance(value, list | tuple) and _takes_list(ctype.target, value):
             items = Array(name=str(ctype), size=len(value) * ctype.target.size, element=ctype.target, length=len(value))
             return self._put_table(name, items, list(value), offset, ctype.target.const)
-        view = view_of(value, name)
-        if view is None:
-            raise ArgumentError(f"{name} is `{ctype}`, but it was given {describe(value)}. {_pointer_remedy(value)}")
+        raise ArgumentError(f"{name} is `{ctype}`, but it was given {describe(value)}. {_pointer_remedy(value)}")
+
+    def _put_view(self, name: str, ctype: Pointer, view: ArrayView, offset: int) -> None:
         check_pointee(name, ctype, view)
         const = is_const(ctype.target) or (view.read_only and ctype.target is foreign.UNKNOWN)
         if view.read_only and not const:

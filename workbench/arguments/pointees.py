@@ -6,13 +6,15 @@ from math import prod
 
 import numpy as np
 
-from ..c_types import CType, Pointer, Scalar, Struct, dtype_of, leaves, shape_of, sole_scalar
+from ..c_types import Array, CType, Pointer, Scalar, Struct, dtype_of, leaves, shape_of, sole_scalar
 from ..errors import ArgumentError
 from .arrays import ArrayView
 
 
 def check_pointee(name: str, pointer: Pointer, view: ArrayView) -> None:
     """Refuse an array whose dtype or rows are not what `pointer` points to."""
+    if isinstance(pointer.target, Scalar) and pointer.target.dtype == view.dtype:
+        return
     row, element = shape_of(pointer.target)
     if not _accepts(element, view.dtype):
         raise ArgumentError(f"{name} is `{pointer}`, but {_complaint(name, element, view, is_const(pointer.target))}")
@@ -24,7 +26,7 @@ def check_pointee(name: str, pointer: Pointer, view: ArrayView) -> None:
 
 
 def is_const(target: CType) -> bool:
-    return target.const or shape_of(target)[1].const
+    return target.const or (isinstance(target, Array) and is_const(target.element))
 
 
 def numpy_spelling(dtype: np.dtype) -> str:
