@@ -134,6 +134,21 @@ def test_a_foreign_array_is_read_once_it_is_computed(module, cupy, interface):
             assert y[0] == 5
 
 
+@pytest.mark.parametrize("on_default_stream", [True, False])
+def test_a_numba_array_is_read_once_it_is_computed(module, cupy, on_default_stream):
+    cuda = pytest.importorskip("numba.cuda")
+    stream, y = 0 if on_default_stream else cuda.stream(), cupy.zeros(1, "f4")
+    x = cuda.to_device(np.zeros(1, np.float32), stream=stream)
+    with wb.use(check=False):
+        module.saxpy[1, 1](0, x, y, 1)
+        cupy.cuda.Device().synchronize()
+        module.dawdle[1, 1, 0, x.__cuda_array_interface__["stream"] or 0](x, 10**8)
+        with cupy.cuda.Stream(non_blocking=True):
+            module.saxpy[1, 1](5, x, y, 1)
+            cupy.cuda.Device().synchronize()
+    assert y[0] == 5
+
+
 def test_a_list_of_device_arrays(module, cupy, torch):
     rows = [cupy.zeros(1, "f4"), torch.zeros(1, device="cuda"), np.zeros(1, np.float32)]
     module.follow[1, 3](rows)

@@ -3,11 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..c_types import TENSOR_MAP_BYTES, Array, CType, Opaque, Pointer, Scalar, Struct, Void, dtype_of, shape_of
+from ..c_types import (
+    TENSOR_MAP_BYTES,
+    Array,
+    CType,
+    Opaque,
+    Pointer,
+    Scalar,
+    Struct,
+    Void,
+    dtype_of,
+    shape_of,
+    sole_scalar,
+)
 from ..errors import ArgumentError
 from . import foreign
 from .arrays import ArrayView, view_of
@@ -106,7 +119,7 @@ class Packed:
         if isinstance(value, list | tuple) and _takes_list(ctype.target, value):
             items = Array(name=str(ctype), size=len(value) * ctype.target.size, element=ctype.target, length=len(value))
             return self._put_table(name, items, list(value), offset, ctype.target.const)
-        raise ArgumentError(f"{name} is `{ctype}`, but it was given {describe(value)}. {_pointer_remedy(value)}")
+        raise ArgumentError(f"{name} is `{ctype}`, but it was given {describe(value)}. {_remedy(ctype, value)}")
 
     def _put_view(self, name: str, ctype: Pointer, view: ArrayView, offset: int) -> None:
         check_pointee(name, ctype, view)
@@ -193,7 +206,9 @@ def _raw_bytes(ctype: CType, value: Any) -> bytes | None:
     return value.tobytes() if isinstance(value, np.void) and value.dtype.names is None else None
 
 
-def _pointer_remedy(value: Any) -> str:
+def _remedy(pointer: Pointer, value: Any) -> str:
+    if isinstance(pointer.target, Struct) and sole_scalar(pointer.target) is None and not isinstance(value, Number):
+        return "Pass a dict of its fields, a list of such dicts, or an array of structs."
     if isinstance(value, list | tuple | range):
         return "Make it a NumPy array first, with np.array(..., dtype=...)."
     if isinstance(value, int) and value >= 1 << 32:

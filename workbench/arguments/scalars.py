@@ -13,6 +13,7 @@ import numpy as np
 
 from ..c_types import Scalar
 from ..errors import ArgumentError
+from .arrays import ElementPointer
 
 # `struct` refuses a value that does not fit these, as `scalar_bytes` does.
 STRUCT_FORMATS = {
@@ -44,7 +45,7 @@ def describe(value: Any) -> str:
         return f"the number {_shown(number)}"
     if isinstance(value, np.void):
         return "a structured scalar" if value.dtype.names else f"{value.itemsize} raw bytes"
-    kind = type(value).__name__
+    kind = "wb.pointer" if isinstance(value, ElementPointer) else type(value).__name__
     return f"{'an' if kind[0] in 'aeiouAEIOU' else 'a'} {kind}"
 
 
