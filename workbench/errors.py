@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 # A launch raises for these kinds of finding, and warns for the rest.
 FATAL_KINDS = frozenset({"out-of-bounds", "misaligned", "assert", "deadlock", "tensor-map"})
+ACCEPTING_COMMENT = "`// deliberate race`"
 
 
 @dataclass(frozen=True, repr=False)

@@ -37,3 +37,17 @@ def test_a_launch_that_is_stopped_keeps_its_output(module, on_cpu, capsys):
     with pytest.raises(wb.KernelError):
         module.greet[1, 1](np.zeros(1, np.int32), 7)
     assert capsys.readouterr().out.endswith("before\nhello 7\n")
+
+
+@pytest.mark.parametrize(
+    ("call", "remark"),
+    [
+        ('"%zu", (size_t)n', "garbles %zu"), ('"100%% %.*f", n, 1.5', "garbles %.*f"), ('"%hhd", n', "garbles %hhd"),
+        ('"' + "%d" * 33 + '"' + ", n" * 33, "takes 32 values"), ('"' + "%d" * 32 + '"' + ", n" * 32, ""),
+        ('"%%zu %-*d %#llx %5.2lf %hd %.2s %c %p", 5, n, 1ll, 1.5, n, "abc", 65, &n', ""),
+    ],
+)  # fmt: skip
+def test_formats_that_a_gpu_garbles_are_pointed_out(call, remark):
+    """As an H200 printed them."""
+    notes = wb.compile(f"__global__ void k(int n) {{\nprintf({call}); }}").k[1, 1].trace(2).notes
+    assert [remark in note and note.startswith("k, line 2") for note in notes] == [True] * bool(remark)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from ..arguments.geometry import Geometry
 from ..arguments.packing import Packed
 from ..compiler import CompiledKernel, Program
-from ..errors import FATAL_KINDS, Finding, KernelError, KernelWarning
+from ..errors import ACCEPTING_COMMENT, FATAL_KINDS, Finding, KernelError, KernelWarning
 from .state import Ledger, ModuleState
 
 if TYPE_CHECKING:
@@ -71,6 +71,8 @@ class Call:
         message = "\n\n".join(finding.message + self._hint(finding) for finding in findings)
         if any(finding.kind in FATAL_KINDS for finding in findings):
             raise KernelError(message + closing, findings)
+        if any(finding.kind == "race" for finding in findings) and ACCEPTING_COMMENT not in message:
+            message += f"\n\nIf a race is meant, and does no harm, say so with {ACCEPTING_COMMENT} on its line."
         # With no registry Python cannot take it for a repeat, and with the kernel as its file it quotes no Python.
         line = min(findings[0].lines, default=0)
         warnings.warn_explicit(KernelWarning(message, findings), KernelWarning, f"<{self.name}>", line, "workbench")

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
+from ..analysis.findings.diagnosis import CHECKER_WAS_FULL
 from ..compiler import Program
 from ..display import tell
 from .variables import LoadedModule, Variables
@@ -55,6 +56,7 @@ class ModuleState:
             return self._loaded[program, device]
 
     def say_once(self, remark: str) -> None:
-        if remark not in self._said:
+        """But what went unchecked is said of each launch."""
+        if remark not in self._said or remark == CHECKER_WAS_FULL:
             self._said.add(remark)
             tell(remark)

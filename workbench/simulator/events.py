@@ -105,6 +105,19 @@ class UnsetRead(Event):
 
 
 @dataclass(eq=False)
+class UnsetUse(Event):
+    """A value that came from unset memory decided a branch or an address, or left the kernel. See `taints`."""
+
+    other_pc: int  # of the load that read it
+    source_tag: int
+    source_offset: int  # in bytes
+
+
+class DivisionByZero(Event):
+    """Of integers."""
+
+
+@dataclass(eq=False)
 class Divergence(Event):
     """Another thread of the block is not where this one needs it."""
 
@@ -118,6 +131,10 @@ class SplitBarrier(Divergence):
 
 class SkipsBarrier(Divergence):
     """The other stored something and ended. Only the source can tell whether that was a `return`."""
+
+
+class DropsOut(Divergence):
+    """The other passed earlier barriers, and ended before this one."""
 
 
 class PartialWarp(Divergence):
@@ -171,8 +188,11 @@ _TYPES: dict[int, type[Event]] = {
     EventKind.READS_ABSENT_LANE: ReadsAbsentLane,
     EventKind.PARTIAL_WARP: PartialWarp,
     EventKind.SKIPS_BARRIER: SkipsBarrier,
+    EventKind.DROPS_OUT: DropsOut,
     EventKind.SKIPS_COLLECTIVE: SkipsCollective,
     EventKind.BYTE_COUNT: WrongByteCount,
+    EventKind.UNSET_USE: UnsetUse,
+    EventKind.DIVISION_BY_ZERO: DivisionByZero,
 }
 _FIELD_TYPES = {each: get_type_hints(each) for each in _TYPES.values()}
 

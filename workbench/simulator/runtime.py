@@ -9,7 +9,10 @@ import numpy as np
 from .memory.addresses import Place, round_up
 from .warp import WarpView
 
-MOST_STRING_BYTES, MOST_FIELD_WIDTH = 2**16, 4096
+MOST_STRING_BYTES, MOST_FIELD_WIDTH, MOST_PRINTF_ARGUMENTS = 2**16, 4096, 32
+_ON_A_GPU = rb"%[-+ #0]*(?:\*|\d*)(?:\.\d*)?(?:(?:h|ll|l)?[diouxX]|[hl]?[cspfFeEgGaA%])"
+_GARBLED = re.compile(_ON_A_GPU + rb"|(%[^a-zA-Z\s]{0,9}[hlLzjtq]*[a-zA-Z]?)")  # in its group
+_GPU_FORMATS = "It knows only the sizes h, l and ll (so use %llu for a size_t), and a precision in digits."
 _CONVERSION = re.compile(rb"%([-+ #0]*)(\*|\d{0,9})(?:\.(\*|\d{0,9}))?(hh|h|ll|l|z|j|t|L)?([diouxXcspfFeEgGaA%])")
 _INTEGER_BITS = {None: 32, b"h": 16, b"hh": 8, b"l": 8 * struct.calcsize("l")}  # `long` is the host's: 32 on Windows
 
@@ -72,7 +75,12 @@ def _printf(warp: WarpView, lane: int, template: int, values: int) -> int:
         warp.log.lost_lines += 1
         return 0
     arguments = _Arguments(warp.rest_of_array(lane, values, 1024), lambda address: _string(warp, lane, address))
-    warp.log.output += _CONVERSION.sub(arguments.convert, _string(warp, lane, template))
+    text = _string(warp, lane, template)
+    warp.log.output += _CONVERSION.sub(arguments.convert, text)
+    if garbled := next(filter(None, _GARBLED.findall(text)), b"").decode(errors="replace"):
+        warp.note(f"A GPU's printf garbles {garbled}, and the values after it. {_GPU_FORMATS}")
+    if arguments.count > MOST_PRINTF_ARGUMENTS:
+        warp.note(f"A GPU's printf takes {MOST_PRINTF_ARGUMENTS} values, and garbles the rest. Split this call.")
     return arguments.count
 
 

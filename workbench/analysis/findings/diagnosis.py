@@ -10,7 +10,7 @@ from ...simulator.core.codes import Access, Apart, Space
 from ...simulator.decode.idioms import is_tested
 from ...simulator.memory.addresses import RESERVED_SHARED_BYTES
 from ...simulator.outcome import Outcome
-from . import explanations, race_explanations
+from . import explanations, race_explanations, undefined_values
 from .explanations import Explanation
 from .listing import Listing
 from .naming import Names
@@ -27,14 +27,19 @@ _EXPLAINERS: dict[type[ev.Event], Callable[[Names, Sequence[Any]], Explanation]]
     ev.Fault: explanations.other_fault,
     ev.Race: race_explanations.race,
     ev.UnsetRead: explanations.uninitialized,
+    ev.DivisionByZero: undefined_values.division_by_zero,
     ev.WrongMask: explanations.wrong_mask,
     ev.PartialWarp: explanations.partial_warp,
     ev.Divergence: explanations.split_barrier,
     ev.WrongByteCount: explanations.wrong_byte_count,
 }
+CHECKER_WAS_FULL = (
+    "The race checker's memory filled up, so some later accesses were not checked for races. "
+    "Use smaller arrays, or trace a few blocks with launch.only(blocks)."
+)
 MOST_ROOTS = 200  # the earliest events, which may account for others
-_SKIPS = (ev.SkipsBarrier, ev.SkipsCollective)
-_BROKEN_BARRIERS = (ev.SplitBarrier, ev.SkipsBarrier)
+_SKIPS = (ev.SkipsBarrier, ev.DropsOut, ev.SkipsCollective)
+_BROKEN_BARRIERS = (ev.SplitBarrier, ev.SkipsBarrier, ev.DropsOut)
 
 
 def explain(outcome: Outcome, listing: Listing) -> list[Finding]:
@@ -61,12 +66,7 @@ def advise(outcome: Outcome, listing: Listing) -> list[str]:
         notes.append(f"{array.name if array else listing.kernel_name}, {names.at(pc)}: {text}")
     for buffer in outcome.memory.lost_stores():
         notes.append(f"The kernel wrote to {buffer.name}, which is const or read-only, so that was not copied back.")
-    if outcome.stopped_watching:
-        notes.append(
-            "The race checker's memory filled up, so some later accesses were not checked for races. "
-            "Use smaller arrays, or trace a few blocks with launch.only(blocks)."
-        )
-    return notes
+    return notes + [CHECKER_WAS_FULL] * outcome.stopped_watching
 
 
 def _finding(names: Names, cause: Cause) -> Finding:
@@ -87,11 +87,15 @@ def _memory(names: Names, event: ev.Event) -> Hashable:
 
 def _is_a_mistake(names: Names, event: ev.Event) -> bool:
     place = names.outcome.memory.places.get(event.tag)
+    if isinstance(event, ev.Race) and race_explanations.is_accepted(names, event):
+        return False
     if isinstance(event, ev.Race | ev.UnsetRead) and place and place.space == Space.SHARED:
         # The first kilobyte is CUDA's own affair. CUB reads ahead in its storage, and drops what it finds.
         files = (at.file.replace("\\", "/") for at in names.outcome.program.origins[event.pc].instruction.locations[:1])
         reads_ahead = isinstance(event, ev.UnsetRead) and any("cub/block/" in file for file in files)
         return place.offset >= RESERVED_SHARED_BYTES and not reads_ahead
+    if isinstance(event, ev.DropsOut):  # to return is allowed, and so is an `if` that amounts to that
+        return names.source.share_a_loop(event.pc, event.pc) and not names.source.returns_early
     return not isinstance(event, _SKIPS) or _went_past(names, event)
 
 
@@ -115,6 +119,9 @@ def _steers(names: Names, race: ev.Race, barrier: ev.Divergence) -> bool:
 def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
     """Whether mending `other` is likely to end `event` too."""
     is_later, is_unset = other.order < event.order, isinstance(event, ev.UnsetRead)
+    is_same_thread = (event.block, event.thread) == (other.block, other.thread)
+    if isinstance(event, ev.DivisionByZero):
+        return is_later and is_same_thread and isinstance(other, ev.UnsetRead | ev.UnsetUse)
     if isinstance(other, ev.EndsThread):
         return is_later and isinstance(event, ev.Deadlock | ev.UnsetRead | ev.Divergence | ev.WrongByteCount)
     if isinstance(other, _BROKEN_BARRIERS):
@@ -130,7 +137,6 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
     if not isinstance(other, ev.BadAccess):
         return False
     if other.access == Access.READ:  # it gave zero
-        is_same_thread = (event.block, event.thread) == (other.block, other.thread)
         return is_later and is_same_thread and isinstance(event, ev.Described | ev.Deadlock)
     # The store was lost. Those that stayed inside the array may have run over the end of a row, into the next.
     overlaps = isinstance(event, ev.Race) and event.pc == event.other_pc == other.pc

@@ -147,6 +147,9 @@ def split_barrier(names: Names, events: Sequence[ev.Divergence]) -> Explanation:
     if isinstance(event, ev.SkipsBarrier):
         first, second = who(names, event), names.thread(event.other_thread)
         problem = f"{first} waits at the barrier on {other_line}, while {second} goes past it, on to {line}."
+    elif isinstance(event, ev.DropsOut):
+        first, second = who(names, event), names.thread(event.other_thread)
+        problem = f"{first} waits at the barrier on {names.at(event.pc)}, but {second} ends without coming to it."
     fix = "Every thread of a block must reach the same __syncthreads(). Move it out of code that depends on the thread."
     pcs = [pc for each in events for pc in (each.other_pc, each.pc)[isinstance(each, ev.SkipsBarrier) :]]
     return Explanation("barrier-divergence", "Barrier divergence", [problem, fix], pcs)

@@ -1,12 +1,14 @@
 """The words for a race, and the choice of its likely fix."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
+from ...errors import ACCEPTING_COMMENT
 from ...ptx.syntax import Instruction
-from ...simulator.core.codes import Access, Apart, Channel, Flag, OpKind
-from ...simulator.decode.idioms import update_between
+from ...simulator.core.codes import Access, Apart, Channel, Flag, OpKind, Signal, Space
+from ...simulator.decode.idioms import is_tested, update_between
 from ...simulator.events import Race, WrongByteCount
 from ..phrases import counted
 from .explanations import VERBS, Explanation, byte_count, on, who
@@ -23,7 +25,14 @@ _ATOMICS = {
     "max": "atomicMax", "min": "atomicMin", "or": "atomicOr", "and": "atomicAnd", "xor": "atomicXor",
     "setp": "atomicMax or atomicMin",
 }  # fmt: skip
+_ORDERING_SIGNALS = (Signal.ARRIVE, Signal.ARRIVE_DROP, Signal.TEST_STATE, Signal.TEST_PARITY)
 LONGEST_UPDATE = 256  # ops from its load to its store
+_ACCEPTS = re.compile(r"/[/*].*deliberate race", re.IGNORECASE)
+
+
+def is_accepted(names: Names, event: Race) -> bool:
+    lines = (*names.source.chain(event.pc, event.calls), *names.source.chain(event.other_pc))
+    return any(_ACCEPTS.search(line.text) for line in lines)
 
 
 def update_of(names: Names, event: Race) -> Instruction | None:
@@ -97,6 +106,8 @@ def _fix(names: Names, event: Race) -> str:
                     f"{other.name} and {array.name} are the same memory: every extern __shared__ array starts at one "
                     "address. Declare one, and point the other past its end."
                 )
+    if reason := _weak_ordering(names, event):
+        return reason
     if event.lacks_only_fence:
         return "The reader saw the flag, but needs __threadfence() after seeing it and before touching the data."
     if earlier["flags"] & later["flags"] & Flag.ATOMIC:
@@ -110,6 +121,11 @@ def _fix(names: Names, event: Race) -> str:
             f"A flag or an atomic publishes nothing by itself. Put __threadfence() between "
             f"{names.at(event.other_pc)} and the signal, and again between seeing the signal and "
             f"{names.at(event.pc)}."
+        )
+    if _only_peeks(names, event):
+        return (
+            f"The test may see an old value. If that does no harm, say so with {ACCEPTING_COMMENT} on its line. "
+            "Otherwise, test the value that an atomic returns."
         )
     if event.apart == Apart.BLOCKS:
         if Access.ATOMIC in accesses:
@@ -162,12 +178,45 @@ def _waits_for_it(names: Names, event: Race) -> bool:
     return is_test and Access.READ in (event.access, event.other_access) and not names.source.share_a_loop(read, write)
 
 
+def _only_peeks(names: Names, event: Race) -> bool:
+    """Whether a thread tests a global element, to decide whether to write it: `if (!seen[v]) seen[v] = 1`."""
+    read, write = (event.pc, event.other_pc) if event.access == Access.READ else (event.other_pc, event.pc)
+    if Access.READ not in (event.access, event.other_access) or not 0 < write - read < LONGEST_UPDATE:
+        return False
+    load, *between, store = (origin.instruction for origin in names.outcome.program.origins[read : write + 1])
+    is_global = names.outcome.memory.places[event.tag].space == Space.GLOBAL
+    is_parted = OpKind.BARRIER in names.outcome.program.code["kind"][read:write]
+    is_guarded = bool(names.source.constructs(write)) and is_tested(load, between)
+    return is_global and is_guarded and not is_parted and (load.operands[1] in store.operands or store.name != "st")
+
+
+def _weak_ordering(names: Names, event: Race) -> str:
+    """A reason why what looks like synchronisation is not."""
+    code = names.outcome.program.code
+    orders = code["flags"] & (Flag.ACQUIRE | Flag.RELEASE)
+    is_relaxed = (code["kind"] == OpKind.MBARRIER) & np.isin(code["mode"], _ORDERING_SIGNALS) & (orders == 0)
+    is_one_way = (code["kind"] == OpKind.FENCE) & (orders != Flag.ACQUIRE | Flag.RELEASE)
+    if is_relaxed.any() and event.apart != Apart.BLOCKS:
+        where = names.at(int(is_relaxed.argmax()))
+        return f"If the mbarrier on {where} is meant to order them, drop its .relaxed, which orders no other access."
+    if is_one_way.any() and _hands_off(names, event):
+        return (
+            f"The fence on {names.at(int(is_one_way.argmax()))} orders one way only. The writer needs .release before "
+            "its signal, and the reader .acquire after seeing it; .acq_rel does both."
+        )
+    return ""
+
+
 def _hands_off(names: Names, event: Race) -> bool:
     """Whether the earlier access is followed by a signal, and the later one preceded by a look at one."""
     code = names.outcome.program.code
     is_strong = (code["flags"] & (Flag.ATOMIC | Flag.VOLATILE) != 0) & (code["kind"] <= OpKind.ATOMIC)
     is_strong[[event.pc, event.other_pc]] = False
+    is_atomic = code["kind"] == OpKind.ATOMIC
+    if Access.ATOMIC in (event.access, event.other_access):  # more atomics like this one are not signals
+        is_atomic &= code["flags"] & Flag.RESULT_UNUSED == 0
+        own = {names.at(event.pc), names.at(event.other_pc)}
+        is_strong[[pc for pc in np.flatnonzero(is_strong).tolist() if names.at(pc) in own]] = False
     signals = np.flatnonzero(is_strong & (code["kind"] != OpKind.LOAD))
-    looks = np.flatnonzero(is_strong & ((code["kind"] == OpKind.ATOMIC) | (code["flags"] & Flag.POLLS != 0)))
-    is_plain = Access.ATOMIC not in (event.access, event.other_access)
-    return is_plain and bool((signals > event.other_pc).any() and (looks < event.pc).any())
+    looks = np.flatnonzero(is_strong & (is_atomic | (code["flags"] & Flag.POLLS != 0)))
+    return bool((signals > event.other_pc).any() and (looks < event.pc).any())

@@ -44,6 +44,10 @@ def try_to_open(m: Machine, block: Block, identity: int) -> None:
             hand_out_votes(m, warp, barrier, mask)
         if m.watching:
             learn(m, block, warp, mask, barrier.knowledge)
+    if is_whole and block.dropout and m.checking:
+        event = report(m, EventKind.DROPS_OUT, barrier.pc, 0, 0, barrier.thread)
+        if event.count == 1:
+            event.other_thread = block.dropout - 1
     if is_whole:
         block.phase += 1
         block.synced = tick(m)

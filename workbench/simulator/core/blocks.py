@@ -72,6 +72,7 @@ def set_planes(m: Machine, block: Block, number: int, value: int) -> None:
 def start_block(m: Machine, block: Block, index: int) -> None:
     row, previous_row = index // m.grid.size_x, block.index // m.grid.size_x
     block.index, block.live_warps = index, m.grid.warp_count
+    block.dropout = 0
     block.turn = block.mbarrier_count = block.phase = block.synced = block.informed = block.tainted = 0
     block.polled_global = block.rounds = block.idle_rounds = block.waiting_rounds = block.stuck = 0
     if block.barriers_in_use:

@@ -31,6 +31,13 @@ def swap_registers(warp: Warp, callee: Callee, frame: int, lane: int) -> None:
             set_predicate(words, 1 << lane, kept)
 
 
+@inline
+def pass_value(m: Machine, to_frame: int, to_offset: int, frame: int, offset: int, size: int) -> None:
+    memcpy(to_frame + to_offset, frame + offset, size)
+    if m.kernel.taints_at:
+        memcpy(to_frame + m.kernel.taints_at + 8 * to_offset, frame + m.kernel.taints_at + 8 * offset, 8 * size)
+
+
 @outline
 def call(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> int:
     """Returns the lanes that could not make the call."""
@@ -53,7 +60,7 @@ def call(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> int:
         outer, inner = frame_of(m, block, warp, lane, depth - 1), frame_of(m, block, warp, lane, depth)
         for value in range(op.mode, op.width):
             at = PASSED + 3 * value
-            memcpy(inner + op.operands[at + 1], outer + op.operands[at], op.operands[at + 2])
+            pass_value(m, inner, op.operands[at + 1], outer, op.operands[at], op.operands[at + 2])
         header = cast(Array[int], inner)
         header[0], header[1] = op.pc, index
         swap_registers(warp, m.kernel.callees[index], inner, lane)
@@ -71,7 +78,7 @@ def return_to_caller(m: Machine, block: Block, warp: Warp, mask: int) -> None:
         op = m.kernel.code[header[0]]
         for value in range(op.mode):
             at = PASSED + 3 * value
-            memcpy(outer + op.operands[at], inner + op.operands[at + 1], op.operands[at + 2])
+            pass_value(m, outer, op.operands[at], inner, op.operands[at + 1], op.operands[at + 2])
         swap_registers(warp, m.kernel.callees[header[1]], inner, lane)
         set_depth(warp, lane, depth - 1)
         warp.pcs[lane] = op.pc + 1

@@ -56,6 +56,7 @@ class OpKind(IntEnum):
     CLOCK = auto()
     SLEEP = auto()
     NOTHING = auto()
+    CHECK = auto()  # look for undefined values
     RECORD = auto()  # copy registers to the tape
     PYTHON = auto()
 
@@ -182,6 +183,20 @@ class Signal(IntEnum):
     TRACK_COPIES = auto()
 
 
+class Check(IntEnum):
+    """What a `CHECK` op does. All but the first work on taints (see `undefined`)."""
+
+    DIVISOR = 0
+    USE = auto()  # the value decides something
+    COPY = auto()
+    COMPUTE = auto()
+    PACK = auto()  # parts are put together
+    LOAD = auto()
+    STORE = auto()  # storing to an argument is a use
+    STORE_PART = auto()  # of a struct, whose unset fields may be copied anywhere
+    MARK = auto()
+
+
 class Status(IntEnum):
     RUNNING = 0
     FINISHED = auto()
@@ -208,8 +223,11 @@ class EventKind(IntEnum):
     READS_ABSENT_LANE = auto()
     PARTIAL_WARP = auto()
     SKIPS_BARRIER = auto()
+    DROPS_OUT = auto()
     SKIPS_COLLECTIVE = auto()
     BYTE_COUNT = auto()
+    UNSET_USE = auto()
+    DIVISION_BY_ZERO = auto()
 
 
 class Waits(IntEnum):

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from ..native import below, inline, invoke, lanes, outline, popcount
+from ..native import below, inline, invoke, lanes, lowest, outline, popcount
 from ..native.planes import fill, lanes_equal, least, varying_bits
 from .barriers import arrive, count_warp
 from .basics import plane, report, thread_of
@@ -15,6 +15,7 @@ from .memory import access_memory, copy_async
 from .ordering import commit_group, fence, wait_group
 from .recording import tape_registers
 from .state import Block, Op, Warp
+from .undefined import check_values
 from .whole_warps import serve_run, serve_tile
 
 LOOPS_PER_TURN = 1024
@@ -30,6 +31,8 @@ def retire(m: Machine, block: Block, warp: Warp, mask: int) -> None:
     warp.alive &= ~mask
     block.live_warps -= not warp.alive
     block.busy = 1
+    if block.phase and not block.dropout:
+        block.dropout = 1 + thread_of(warp, lowest(mask))
     if warp.stored_lanes & mask and m.checking:
         warp.left_pc, warp.left_lanes = warp.stored_pc, warp.stored_lanes & mask
     for identity in lanes(block.barriers_in_use):
@@ -152,6 +155,9 @@ def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: i
             if m.status:
                 following = m.kernel.code[op.pc + 1]  # the trimmed ops after a fault do not count
                 break
+        elif kind == OpKind.CHECK:
+            if m.checking:
+                check_values(m, warp, op, active)
         elif kind == OpKind.JUMP and active != mask:
             fill(warp.pcs, active, op.target)
             mask, end = mask & ~active, min(end, cast(int, m.kernel.code[op.target]))

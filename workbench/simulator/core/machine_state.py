@@ -33,6 +33,7 @@ class KernelCode(Struct):
     preset: int  # the last planes of each warp: literals, parameters and special registers
     preset_bytes: int
     frame_size: int
+    taints_at: int  # where in a frame the taints of its bytes start, or 0 (see `undefined`)
     shared_size: int
     has_shared: int  # it names some shared variable
     has_block_atomics: int  # of block scope

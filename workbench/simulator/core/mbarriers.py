@@ -7,7 +7,7 @@ from .basics import allocate, compute_addresses, plane, report, set_predicate, t
 from .codes import ALL_LANES, LOW_WORD, MOST_MBARRIERS, Access, Channel, EventKind, Flag, Signal, Space, Status
 from .machine_state import Machine
 from .memory import lanes_inside
-from .ordering import add_fact, join, learn, snapshot, source_of, tick
+from .ordering import add_fact, hear, join, join_lanes, snapshot, source_of, tick
 from .regions import region_of
 from .state import Block, MBarrier, Op, Warp
 from .watching import watch
@@ -79,7 +79,7 @@ def test(m: Machine, block: Block, warp: Warp, op: Op, barrier: MBarrier, mask: 
     warp.polled_address, warp.polled_pc = barrier.address, op.pc
     warp.tainted |= block.tainted
     if m.watching:
-        learn(m, block, warp, done, barrier.released)
+        hear(m, block, warp, op, done, barrier.released)
 
 
 @inline
@@ -89,7 +89,10 @@ def change(m: Machine, block: Block, warp: Warp, op: Op, barrier: MBarrier, mask
         source = source_of(block.index, warp.index, Channel.CP_ASYNC)
         barrier.gathered = add_fact(m, source, mask, tick(m), barrier.gathered, 0)
     elif m.watching and (mode == Signal.ARRIVE or mode == Signal.ARRIVE_DROP):
-        barrier.gathered = join(m, barrier.gathered, snapshot(m, block, warp, mask))
+        if op.flags & Flag.RELEASE:
+            barrier.gathered = join(m, barrier.gathered, snapshot(m, block, warp, mask))
+        else:  # a relaxed arrival passes on only what a fence has released
+            barrier.gathered = join_lanes(m, warp.block_release, mask, barrier.gathered)
     for lane in lanes(mask):
         count, size = plane(registers, op, COUNT)[lane], plane(registers, op, BYTES)[lane]
         plane(registers, op, RESULT)[lane], plane(registers, op, RESULT_HIGH)[lane] = barrier.phase, barrier.pending

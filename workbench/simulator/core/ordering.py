@@ -133,6 +133,14 @@ def learn(m: Machine, block: Block, warp: Warp, mask: int, node: int) -> None:
 
 
 @outline
+def hear(m: Machine, block: Block, warp: Warp, op: Op, mask: int, node: int) -> None:
+    """What a flag or an mbarrier tells is known at once if the op acquires, and otherwise after the next fence."""
+    if node:
+        block.informed = 1
+        teach(m, warp.known if op.flags & Flag.ACQUIRE else warp.observed, mask, node)
+
+
+@outline
 def with_barriers(m: Machine, block: Block, warp: Warp, node: int) -> int:
     """A node that also knows what the latest __syncthreads and __syncwarp have ordered."""
     if block.phase:
@@ -181,10 +189,12 @@ def synchronise_lanes(m: Machine, block: Block, warp: Warp, mask: int) -> None:
 
 @outline
 def fence(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
-    warp.fenced |= mask
     block.informed = 1
-    for lane in lanes(mask):
+    for lane in lanes(mask if op.flags & Flag.ACQUIRE else 0):
         warp.known[lane], warp.observed[lane] = join(m, warp.known[lane], warp.observed[lane]), 0
+    if not (op.flags & Flag.RELEASE):
+        return
+    warp.fenced |= mask
     source, time, known, node = source_of(block.index, warp.index, Channel.PLAIN), tick(m), -1, 0
     for lane in lanes(mask):
         if warp.known[lane] != known:
@@ -236,9 +246,7 @@ def read_flag(m: Machine, block: Block, warp: Warp, op: Op, lane: int, address: 
         return
     release = release_slot(m.facts.releases, m.facts.release_capacity, address)
     node = join(m, release.device_wide, release.block_wide if release.block == block.index else 0)
-    if node:
-        block.informed = 1
-        teach(m, warp.known if op.flags & Flag.ACQUIRE else warp.observed, 1 << lane, node)
+    hear(m, block, warp, op, 1 << lane, node)
 
 
 @outline

@@ -123,6 +123,7 @@ class Storage(Struct):
     marks: Array[U32]  # for each byte,  (pc << MARK_SHIFT) | (1 << Access) | ...  of this launch
     marks_start: int  # the stretch that has any
     marks_end: int
+    taints: int  # the address of one for each byte, or 0 (see `undefined`)
 
 
 class Region(Struct):
@@ -239,6 +240,8 @@ class EventRecord(Struct):
     arrivals_pending: int
     bytes_expected: int
     bytes_delivered: int
+    source_tag: int
+    source_offset: int
 
 
 class Barrier(Struct):
@@ -322,6 +325,7 @@ class Block(Struct):
     mbarriers: Array[MBarrier]
     mbarrier_count: int
     phase: int  # how many __syncthreads it has passed
+    dropout: int  # 1 + the first thread to end after it had passed a barrier
     synced: int  # the time of the last __syncthreads
     resumed: int  # the time since which no other block has run
     informed: int  # some thread knows a fact, so barriers have knowledge to share

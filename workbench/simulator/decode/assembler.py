@@ -61,6 +61,7 @@ class Assembler:
         self.python_ops: dict[int, Callable[[WarpView], None]] = {}
         self.jump_targets: set[int] = set()
         self.presets: list[Preset] = []
+        self.has_taints = False
         self.function_addresses = function_addresses
         self._first_preset_plane = first_preset_plane
         self._preset_planes: dict[tuple[Preset, ...], int] = {}

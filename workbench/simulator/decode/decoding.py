@@ -133,13 +133,15 @@ class _Decoder:
         if self.frame_size > MOST_FRAME_BYTES:
             raise CompileError(f"A thread needs {self.frame_size:,} bytes of local memory, and the limit is 512 KB.")
         operands = np.array(out.operands + [0], np.uint32)
+        frame_size = round_up(self.frame_size, 16)
+        taints_at = frame_size if out.has_taints else 0
         absent = (0,) * len(Callee.__annotations__)
         table = [absent if each.is_entry else callees.get(each.name, absent) for each in module.functions.values()]
         return DecodedKernel(
             self.link(operands), operands, out.origins, out.python_ops, registers, symbols, extents,
             entry=callees[self.kernel.name][0], callees=np.array(table, as_dtype(Callee)),
             plane_count=self.plane_count + len(out.presets), presets=out.presets,
-            frame_size=round_up(self.frame_size, 16), parameters=list(parameters.values()),
+            frame_size=frame_size + 8 * taints_at, taints_at=taints_at, parameters=list(parameters.values()),
             shared=shared_regions, local=self.local,
         )  # fmt: skip
 

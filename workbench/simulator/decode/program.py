@@ -50,6 +50,7 @@ class DecodedKernel:
     plane_count: int
     presets: list[Preset]  # the last planes
     frame_size: int
+    taints_at: int  # see `core.machine_state.KernelCode`
     parameters: list[Place]
     shared: list[Place]
     local: list[Place]

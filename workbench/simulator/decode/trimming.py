@@ -18,7 +18,7 @@ from .special_registers import BLOCK_INDEX
 
 _CHANGING_PLANES = range(BLOCK_INDEX_PLANE * PLANE_BYTES, SINK_PLANE * PLANE_BYTES)  # blockIdx, the frame, the carry
 # After any other kind of op, lanes may be waiting to join.
-_MAY_STEP_OVER = (OpKind.ARITHMETIC, OpKind.LOAD, OpKind.STORE, OpKind.JUMP)
+_MAY_STEP_OVER = (OpKind.ARITHMETIC, OpKind.LOAD, OpKind.STORE, OpKind.JUMP, OpKind.CHECK)
 _SCALINGS = {"mul.wide.u32": Flag(0), "mul.wide.s32": Flag.SIGNED_INDEX, "shl.b64": Flag.WIDE_INDEX}
 
 
@@ -69,8 +69,9 @@ class Trimmer:
                 ops[pc - 1]["following"] = ops[pc]["following"]
 
     def _hoist(self, assembled: _Assembled) -> bool:
-        out, (instruction, pcs) = self._out, assembled
-        is_arithmetic = all(out.ops[pc]["kind"] == OpKind.ARITHMETIC for pc in pcs) and not instruction.guard
+        out, instruction = self._out, assembled.instruction
+        pcs = [pc for pc in assembled.pcs if out.ops[pc]["kind"] != OpKind.CHECK]  # a divisor's check stays in place
+        is_arithmetic = {out.ops[pc]["kind"] for pc in pcs} == {OpKind.ARITHMETIC} and not instruction.guard
         if not is_arithmetic or any(offset in _CHANGING_PLANES for pc in pcs for offset in out.operands_of(pc)):
             return False
         self._trimmed.update(pcs)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from ....ptx.syntax import Instruction
+from ....ptx.syntax import Instruction, Operand
 from ... import arithmetic, wide
-from ...core.codes import ALL_LANES, CARRY_PLANE, Channel, Collective, Flag, OpKind
+from ...core.codes import ALL_LANES, CARRY_PLANE, Channel, Check, Collective, Flag, OpKind
 from ..assembler import Assembler, NotImplementedHere, flattened
-from . import memory, synchronisation, warps  # noqa: F401  (importing them enters their rows)
+from . import checks, memory, synchronisation, warps  # noqa: F401  (importing them enters their rows)
 from .table import Words, find_row
 
 # A wide operation's channel, by a word of its opcode.
@@ -42,8 +42,14 @@ def _check_operand_count(out: Assembler, instruction: Instruction) -> None:
                 out.malformed(f"expected {count} operands, but found {len(instruction.operands)}")
 
 
+def _is_nonzero(operand: Operand) -> bool:
+    return isinstance(operand, int) and operand != 0
+
+
 def _arithmetic(out: Assembler, instruction: Instruction, form: arithmetic.Form) -> None:
     results, arguments = iter(flattened(instruction.operands[:1])), iter(flattened(instruction.operands[1:]))
     inputs = [CARRY_PLANE if kind == "carry" else out.source(next(arguments), kind) for kind in form.inputs]
+    if instruction.name in ("div", "rem") and form.inputs[1][0] in "su" and not _is_nonzero(instruction.operands[2]):
+        out.emit(OpKind.CHECK, inputs[1:], mode=Check.DIVISOR, width=arithmetic.bits(form.inputs[1]) // 8)
     outputs = [CARRY_PLANE if kind == "carry" else out.target(next(results), kind) for kind in form.outputs]
     out.forms[out.emit(OpKind.ARITHMETIC, outputs + inputs)] = form

@@ -34,8 +34,8 @@ def cluster_barrier(out: Assembler, words: Words) -> None:
 
 @instruction("fence", "membar")
 def fence(out: Assembler, words: Words) -> None:
-    words.allow("sc", *ORDERS, "sync_restrict::shared::cta", "sync_restrict::shared::cluster")
-    out.emit(OpKind.FENCE, flags=SCOPES[words.one_of(SCOPES)])
+    words.allow("sc", "sync_restrict::shared::cta", "sync_restrict::shared::cluster")
+    out.emit(OpKind.FENCE, flags=words.choose(ORDERS, ORDERS["acq_rel"]) | SCOPES[words.one_of(SCOPES)])
 
 
 @instruction("fence.proxy", "membar.proxy", "fence.mbarrier_init", "wgmma.fence", "griddepcontrol")
@@ -78,7 +78,8 @@ class _MBarrier:
     """Takes the modifiers and the address that every mbarrier instruction has."""
 
     def __init__(self, out: Assembler, words: Words) -> None:
-        words.allow("b64", "noComplete", *ORDERS, *SCOPES)
+        words.allow("b64", "noComplete", *SCOPES)
+        self.order = words.choose(ORDERS, ORDERS["acq_rel"])  # unless it says otherwise, it releases or acquires
         self.out, self.space = out, words.choose(SPACES, Space.NONE)
         self.base, self.offset = out.address(words.take(), self.space)
 
@@ -86,7 +87,7 @@ class _MBarrier:
         planes = (*self.base, count, size, result, result + 1)
         fields = {"space": self.space, "offset": self.offset, "width": 8, "item": 4, "mode": signal}
         self.out.emit(
-            OpKind.MBARRIER, planes, (), flags=Flag.OVERWRITES if signal == Signal.INIT else Flag.ATOMIC, **fields
+            OpKind.MBARRIER, planes, (), flags=Flag.OVERWRITES if signal == Signal.INIT else self.order, **fields
         )
 
 
