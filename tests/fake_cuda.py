@@ -116,7 +116,7 @@ class Module:
         return SimpleNamespace(ptr=len(self._gpu.functions) - 1)
 
     def get_global_var(self, symbol):
-        return self.simulated.image.places[symbol].address
+        return self.simulated.image.variable(symbol).ctypes.data
 
 
 class FakeGpu:
