@@ -99,9 +99,12 @@ class Lab:
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
         )
 
-    def wait_for_error(self, text):
-        if not any(text in error for error in self.errors):
+    def wait_for_errors(self, text, count):
+        while sum(text in error for error in self.errors) < count:
             self.page.wait_for_event("console", lambda message: text in message.text)
+
+    def forgive(self, text):
+        self.errors[:] = [error for error in self.errors if text not in error]
 
     def reload(self):
         self.command("docmanager:save")

@@ -90,10 +90,10 @@ def test_a_reopened_notebook_shows_the_saved_picture_and_text(lab):
     lab.reopen()
     output = lab.page.locator(".jp-OutputArea-output")
     expect(output).to_contain_text(verdict)
-    lab.wait_for_error("model not found")  # in the console, when the manager of widgets gives up
+    lab.wait_for_errors("model not found", 2)  # in the console, when the manager of widgets gives up
     expect(output).not_to_contain_text("Error")
     assert output.locator("img").evaluate("(image) => image.naturalWidth") > 300
-    lab.errors.clear()
+    lab.forgive("model not found")
     lab.run(FIRST_CELL)
     lab.show("wb.threads(1, 32)")
     expect(output.locator("img")).to_have_count(0)

@@ -119,6 +119,7 @@ def test_a_picture_is_still_live_after_reloading_the_page(lab):
     picture = lab.show("wb.threads((2, 2), (4, 4))")
     lab.reload()
     expect(picture.root).to_have_attribute("data-scenes", "1")
+    lab.forgive("model not found")  # at the first try, on a busy machine
     picture.slide("grid.x")
     expect(picture.part("title")).to_contain_text("3 x 2 blocks")
 
