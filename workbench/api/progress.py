@@ -39,7 +39,7 @@ class Progress:
             bound = "about" if finished > self._start[1] else "at least"
             print(
                 f"{self._kernel}: simulating these {total:,} blocks on the CPU will take {bound} "
-                f"{_duration(remaining)}. Interrupt it (Ctrl-C, or the stop button) and your arrays stay as they were. "
+                f"{duration(remaining)}. Interrupt it (Ctrl-C, or the stop button) and your arrays stay as they were. "
                 "Then use a smaller size, or trace a few blocks with launch.only([0, -1]).trace(...).",
                 file=sys.stderr,
                 flush=True,
@@ -59,7 +59,7 @@ class Progress:
             self._bar.close()
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {unit}"

@@ -20,9 +20,13 @@ _WHEELS = (
 
 def find_tool(name: str) -> Path | None:
     """The program on the PATH, else the one that `install_nvcc` brought, else one from a wheel on Python's path."""
-    wheels = [Path(root, "nvidia/cu13/bin").absolute() for root in (str(_FOLDER), *sys.path)]
+    wheels = [root / "cu13/bin" for root in wheel_roots()]
     found = shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, wheels)))
     return Path(found) if found else None
+
+
+def wheel_roots() -> list[Path]:
+    return [Path(root, "nvidia").absolute() for root in (str(_FOLDER), *sys.path)]
 
 
 def install_nvcc() -> int:

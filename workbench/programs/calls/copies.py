@@ -1,0 +1,231 @@
+"""Copies and sets."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ...analysis.phrases import counted
+from ...simulator.memory.address_space import Allocation
+from ..memory import history, origin_of
+from ..ordering import READ, WRITE, Operation, Stream, Touch
+from ..runtime import Code, CudaError, Runtime
+from .allocations import Extent
+from .kernels import Symbol
+from .table import Address, Size, serves, unsupported
+
+HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, DEFAULT = range(5)
+_DIRECTIONS = ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice")
+
+
+class Pitched(NamedTuple):
+    address: Address
+    pitch: Size
+    width: Size
+    height: Size
+
+
+class Region(NamedTuple):
+    """Rows of bytes, in an allocation or else in ordinary host memory."""
+
+    name: str
+    allocation: Allocation | None
+    starts: list[int]  # addresses
+    width: int
+
+    @property
+    def kind(self) -> str:
+        return origin_of(self.allocation).kind if self.allocation else "pageable"
+
+    @property
+    def is_on_device(self) -> bool:
+        return self.kind in ("device", "variable")
+
+    def spans(self) -> Iterator[slice]:
+        base = self.allocation.address if self.allocation else 0
+        return (slice(start - base, start - base + self.width) for start in self.starts)
+
+    def touch(self, runtime: Runtime, operation: Operation, bits: int) -> None:
+        if self.allocation:
+            edges = np.array([(span.start, span.stop) for span in self.spans()]).ravel()
+            runtime.touch(self.allocation, Touch(operation, edges, np.resize([bits, 0], len(edges) - 1)))
+
+    def load(self, runtime: Runtime, span: slice) -> np.ndarray:
+        if self.allocation and self.kind != "registered":
+            return self.allocation.data[span]
+        data = np.empty(self.width, np.uint8)
+        runtime.child.read_into(span.start + (self.allocation.address if self.allocation else 0), data)
+        return data
+
+    def store(self, runtime: Runtime, span: slice, data: np.ndarray, written: np.ndarray | bool = True) -> None:
+        if self.allocation and self.kind != "registered":
+            self.allocation.data[span] = data
+            self.allocation.mark_written(span.start, span.stop, written if self.kind == "device" else True)
+            origin_of(self.allocation).filled = runtime.site, self.width * len(self.starts)
+        else:
+            runtime.child.write(span.start + (self.allocation.address if self.allocation else 0), data)
+
+
+def region(runtime: Runtime, at: Pitched, extent: Extent, text: str, verb: str) -> Region:
+    """The bytes that a call `verb`s, which must lie within one allocation if they start in one."""
+    if extent.width > at.pitch and extent.height > 1:
+        raise CudaError(Code.InvalidPitchValue, f"Its rows have {extent.width:,} bytes, but a pitch of {at.pitch:,}.")
+    reach = ((extent.depth - 1) * at.height + extent.height - 1) * at.pitch + extent.width
+    allocation = runtime.memory.find(at.address) or runtime.memory.nearest(at.address)
+    name = allocation.name if allocation else text or "host memory"
+    if allocation:
+        offset = at.address - allocation.address
+        where = f"{counted(reach, 'byte')} of {name}" + f", from byte {offset:,}" * bool(offset)
+        if allocation.is_freed:
+            raise CudaError(Code.InvalidValue, f"It {verb} {name} after it was freed.", history(allocation), array=name)
+        if offset < 0 or offset + reach > allocation.size:
+            hint = f"The allocation looks like a count of elements: multiply it by their size, {reach // allocation.size}."
+            hint *= reach == allocation.size * allocation.itemsize and not offset
+            raise CudaError(Code.InvalidValue, f"It {verb} {where}, which is outside it.", history(allocation), hint, array=name)
+    elif not (runtime.child.has(at.address) and runtime.child.has((at.address + reach - 1) % 2**64)):
+        problem = f"has fewer than {counted(reach, 'byte')}" if runtime.child.has(at.address) else "points to nothing"
+        raise CudaError(Code.InvalidValue, f"It {verb} {name}, which {problem if at.address else 'is null'}.")
+    rows = (layer * at.height + row for layer in range(extent.depth) for row in range(extent.height))
+    return Region(name, allocation, [at.address + row * at.pitch for row in rows], extent.width)
+
+
+def flat(runtime: Runtime, address: int, size: int, text: str, verb: str) -> Region:
+    return region(runtime, Pitched(address, size, size, 1), Extent(size, 1, 1), text, verb)
+
+
+def copy(runtime: Runtime, to: Pitched, source: Pitched, extent: Extent, direction: int, stream: Stream | None) -> None:
+    """With no stream, it is a synchronous copy."""
+    if not 0 <= direction <= DEFAULT:
+        raise CudaError(Code.InvalidMemcpyDirection, f"{direction} is not a direction. Use cudaMemcpyDefault.")
+    if 0 in extent:
+        return
+    texts = runtime.site.argument(0), runtime.site.argument(2 if "2D" in runtime.site.callee else 1)
+    target = region(runtime, to, extent, texts[0], "writes")
+    origin = region(runtime, source, extent, texts[1], "reads")
+    for side, is_said_to_be_device in ((target, direction in (1, 3)), (origin, direction in (2, 3))):
+        if is_said_to_be_device and side.allocation is None:
+            actual = _DIRECTIONS[2 * bool(origin.allocation) + bool(target.allocation)]
+            raise CudaError(
+                Code.InvalidValue,
+                f"It says cudaMemcpy{_DIRECTIONS[direction]}, but {side.name} is host memory.",
+                f"The destination comes first. From {origin.name} to {target.name} is cudaMemcpy{actual}.",
+            )
+
+    def work(stream: Stream) -> None:
+        size = extent.width * len(target.starts)
+        operation = runtime.begin(stream, "copy", f"{origin.name} → {target.name}", "the copy", size)
+        if any(side.allocation and side.allocation.is_freed for side in (origin, target)):
+            raise CudaError(Code.InvalidValue, "The graph copies memory that has been freed.")
+        origin.touch(runtime, operation, READ)
+        target.touch(runtime, operation, WRITE)
+        for to_span, span in zip(target.spans(), origin.spans()):
+            flags = origin.allocation.written_flags if origin.allocation else None
+            target.store(runtime, to_span, origin.load(runtime, span), True if flags is None else flags[span].copy())
+
+    queue = stream or runtime.lookup(0, Stream)
+    runtime.submit(queue, work)
+    # Even an asynchronous copy to pageable memory is complete when it returns. One within the device never is.
+    waits = target.allocation is None if stream else not (target.is_on_device and origin.is_on_device)
+    if waits and queue not in runtime.captures:
+        runtime.wait_for(queue, "the copy")
+
+
+def fill(runtime: Runtime, at: Pitched, value: int, extent: Extent, stream: Stream | None) -> None:
+    if 0 in extent:
+        return
+    target = region(runtime, at, extent, runtime.site.argument(0), "sets")
+    if target.allocation is None:
+        raise CudaError(Code.InvalidValue, f"{target.name} is host memory. Use memset for that.")
+
+    def work(stream: Stream) -> None:
+        operation = runtime.begin(stream, "set", target.name, "the memset", extent.width * len(target.starts))
+        target.touch(runtime, operation, WRITE)
+        for span in target.spans():
+            target.store(runtime, span, np.full(extent.width, value & 255, np.uint8))
+
+    queue = stream or runtime.lookup(0, Stream)
+    runtime.submit(queue, work)
+    if stream is None and not target.is_on_device:
+        runtime.wait_for(queue, "the memset")
+
+
+def _stream(runtime: Runtime, handle: int) -> Stream | None:
+    """Each function here has an Async twin, which takes a stream as well."""
+    return runtime.lookup(handle, Stream) if "Async" in runtime.request.name else None
+
+
+@serves("cudaMemcpy", "cudaMemcpyAsync")
+def copy_1d(runtime: Runtime, to: Address, source: Address, size: Size, direction: int, stream: Address) -> None:
+    copy_2d(runtime, to, size, source, size, size, 1, direction, stream)
+
+
+@serves("cudaMemcpyPeer", "cudaMemcpyPeerAsync")
+def copy_peer(runtime: Runtime, to: Address, _: int, source: Address, __: int, size: Size, stream: Address) -> None:
+    copy_1d(runtime, to, source, size, DEVICE_TO_DEVICE, stream)
+
+
+@serves("cudaMemcpy2D", "cudaMemcpy2DAsync")
+def copy_2d(
+    runtime: Runtime, to: Address, to_pitch: Size, source: Address, pitch: Size, width: Size, height: Size,
+    direction: int, stream: Address,
+) -> None:  # fmt: skip
+    sides = Pitched(to, to_pitch, width, height), Pitched(source, pitch, width, height)
+    copy(runtime, *sides, Extent(width, height, 1), direction, _stream(runtime, stream))
+
+
+@serves("cudaMemcpy3D", "cudaMemcpy3DAsync")
+def copy_3d(runtime: Runtime, parameters: Address, stream: Address) -> None:
+    *words, width, height, depth, direction = runtime.get(parameters, "19Qi")
+    sides = []
+    for array, x, y, z, address, pitch, columns, rows in (words[8:], words[:8]):
+        if array:
+            raise unsupported(runtime, "a copy of a CUDA array")
+        sides.append(Pitched(address + (z * rows + y) * pitch + x, pitch, columns, rows))
+    copy(runtime, sides[0], sides[1], Extent(width, height, depth), direction, _stream(runtime, stream))
+
+
+@serves("cudaMemset", "cudaMemsetAsync")
+def set_1d(runtime: Runtime, address: Address, value: int, size: Size, stream: Address) -> None:
+    set_2d(runtime, address, size, value, size, 1, stream)
+
+
+@serves("cudaMemset2D", "cudaMemset2DAsync")
+def set_2d(runtime: Runtime, at: Address, pitch: Size, value: int, width: Size, height: Size, stream: Address) -> None:
+    set_3d(runtime, Pitched(at, pitch, width, height), value, Extent(width, height, 1), stream)
+
+
+@serves("cudaMemset3D", "cudaMemset3DAsync")
+def set_3d(runtime: Runtime, at: Pitched, value: int, extent: Extent, stream: Address) -> None:
+    fill(runtime, at, value, extent, _stream(runtime, stream))
+
+
+def _variable(runtime: Runtime, address: int, direction: int = DEFAULT, allowed: int = DEFAULT) -> Allocation:
+    if not isinstance(symbol := runtime.objects.get(address), Symbol):
+        raise CudaError(Code.InvalidSymbol, "That is no __device__ or __constant__ variable. Pass its name, with no &.")
+    if direction not in (allowed, DEVICE_TO_DEVICE, DEFAULT):
+        raise CudaError(Code.InvalidMemcpyDirection, f"Its direction should be cudaMemcpy{_DIRECTIONS[allowed]}.")
+    return symbol.allocation
+
+
+@serves("cudaMemcpyToSymbol", "cudaMemcpyToSymbolAsync")
+def to_symbol(
+    runtime: Runtime, symbol: Address, source: Address, size: Size, offset: Size, direction: int, stream: Address
+) -> None:
+    copy_1d(runtime, _variable(runtime, symbol, direction, HOST_TO_DEVICE).address + offset, source, size, direction, stream)
+
+
+@serves("cudaMemcpyFromSymbol", "cudaMemcpyFromSymbolAsync")
+def from_symbol(
+    runtime: Runtime, to: Address, symbol: Address, size: Size, offset: Size, direction: int, stream: Address
+) -> None:
+    copy_1d(runtime, to, _variable(runtime, symbol, direction, DEVICE_TO_HOST).address + offset, size, direction, stream)
+
+
+@serves("cudaGetSymbolAddress")
+def symbol_address(runtime: Runtime, result: Address, symbol: Address) -> None:
+    runtime.put(result, "Q", _variable(runtime, symbol).address)
+
+
+@serves("cudaGetSymbolSize")
+def symbol_size(runtime: Runtime, result: Address, symbol: Address) -> None:
+    runtime.put(result, "Q", _variable(runtime, symbol).size)

@@ -1,0 +1,227 @@
+"""Registering, asking about and launching kernels."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from math import prod
+from typing import NamedTuple
+
+from ...analysis.findings.listing import Listing, named_headers
+from ...arguments.geometry import Geometry, configure
+from ...arguments.packing import Packed
+from ...compiler.debug_build import DebugBuild, read_debug_build
+from ...devices.call import Call
+from ...devices.state import ModuleState
+from ..building.executable import Executable, debug_ptx
+from ...compiler.mangling import demangle
+from ...compiler.options import arch_number
+from ...compiler.program import CompiledKernel, Program, untyped_program
+from ...devices.facts import limits_of
+from ...devices.occupancy import check_fit, most_threads, occupancy
+from ...errors import CompileError, LaunchError, Unsupported
+from ...ptx import parse
+from ...simulator.image import Image
+from ...simulator.memory.address_space import Allocation
+from .. import launching
+from ..memory import Origin, dtype_named
+from ..ordering import Stream
+from ..runtime import Code, CudaError, Runtime
+from .device import DEFAULT_SHARED_BYTES, device_arch
+from .table import Address, Size, Unsigned, serves, unsupported
+
+_MOST_DYNAMIC_SHARED = 8  # cudaFuncAttributeMaxDynamicSharedMemorySize
+_UNSERVED_ATTRIBUTES = {2: "a cooperative launch", 4: "a launch in clusters"}  # by cudaLaunchAttributeID
+
+
+class Dim3(NamedTuple):
+    x: Unsigned
+    y: Unsigned
+    z: Unsigned
+
+
+@dataclass(eq=False)
+class Module:
+    """The device code of one source file. It is read when it is first needed."""
+
+    runtime: Runtime
+    fatbin: int  # its address in the child
+    managed: dict[str, Allocation] = field(default_factory=dict)
+
+    @cached_property
+    def program(self) -> Program:
+        runtime = self.runtime
+        data = runtime.child.read(self.fatbin, sum(runtime.get(self.fatbin + 6, "=HQ")))  # its header and its body
+        text = re.findall(rb"\n(\.version \d[^\0]*)", data)[-1].decode()  # the cubin holds a copy without lines
+        program = untyped_program(parse(text), runtime.arch, runtime.built.log)
+        sites, sources = runtime.sites, runtime.report.sources
+        names = {file: name for file in program.syntax.files.values() if (name := sites.own_name(file)) in sites.files}
+        program.source_name = next((file for file, name in names.items() if name in sources), sources[0])
+        source, texts = names.pop(program.source_name, sources[0]), runtime.built.texts
+        program.headers = {file: (name, texts[name]) for file, name in names.items()}
+        own_texts = {name: texts[name] for name in (source, *names.values())}
+        program.compile_for_debugging = partial(_debug_build, runtime.built, own_texts)
+        return program
+
+    @cached_property
+    def image(self) -> Image:
+        image = Image(self.program.syntax, self.program.source_name, self.runtime.memory.space, self.managed)
+        for symbol, place in image.places.items():
+            if place.allocation:
+                place.allocation.name = demangle(symbol)
+        return image
+
+
+def _debug_build(built: Executable, texts: dict[str, str]) -> DebugBuild:
+    try:
+        return read_debug_build(debug_ptx(built, next(iter(texts))), texts)
+    except CompileError as error:
+        raise Unsupported(f"The program does not compile with -G: {error}") from None
+
+
+@dataclass(eq=False)
+class Kernel:
+    module: Module
+    entry: str
+    stub: int  # the address of the host's function of the same name
+    most_dynamic_shared: int | None = None
+
+    @property
+    def compiled(self) -> CompiledKernel:
+        return self.module.program.kernels[self.entry]
+
+    @cached_property
+    def static_shared(self) -> int:
+        return self.module.image.static_shared_bytes(self.entry)
+
+    @property
+    def dynamic_shared_limit(self) -> int:
+        return DEFAULT_SHARED_BYTES - self.static_shared if self.most_dynamic_shared is None else self.most_dynamic_shared
+
+    @cached_property
+    def loaded(self) -> launching.LoadedKernel:
+        runtime, program = self.module.runtime, self.module.program
+        text = runtime.built.texts[runtime.sites.own_name(program.source_name or "")]
+        listing = Listing(self.compiled.name, text, {}, (), program.source_name, named_headers(program.headers), program)
+        signature = runtime.sites.places(self.stub - runtime.child.code.start)[-1].function
+        types = re.sub(r"<[^<>]*>", "", signature).rpartition("(")[2].removesuffix(")").split(", ")
+        dtypes = [dtype_named(each[:-1]) if each.endswith("*") else None for each in types]
+        dtypes = dtypes if len(dtypes) == len(self.compiled.parameters) else []
+        return launching.LoadedKernel(self.module.image, self.entry, listing, dict(enumerate(dtypes)))
+
+
+@dataclass(eq=False)
+class Symbol:
+    module: Module
+    name: str
+
+    @cached_property
+    def allocation(self) -> Allocation:
+        image = self.module.image
+        return image.places[self.name].allocation or image.space.allocate(image.variable(self.name), demangle(self.name))
+
+
+@serves("__cudaRegisterFatBinary", needs_context=False)
+def register_module(runtime: Runtime, wrapper: Address) -> int:
+    runtime.objects[wrapper] = Module(runtime, runtime.get(wrapper + 8, "Q")[0])
+    return wrapper
+
+
+@serves("__cudaRegisterFunction", needs_context=False)
+def register_kernel(runtime: Runtime, module: Module, stub: Address, _: Address, name: Address) -> None:
+    runtime.objects[stub] = Kernel(module, runtime.child.read_string(name), stub)
+
+
+@serves("__cudaRegisterVar", needs_context=False)
+def register_variable(runtime: Runtime, module: Module, shadow: Address, _: Address, name: Address) -> None:
+    runtime.objects[shadow] = Symbol(module, runtime.child.read_string(name))
+
+
+@serves("__cudaRegisterManagedVar", needs_context=False)
+def register_managed(
+    runtime: Runtime, module: Module, pointer: Address, _: Address, name: Address, is_extern: int, size: Size
+) -> None:
+    symbol = runtime.child.read_string(name)
+    allocation = module.managed[symbol] = runtime.memory.allocate(size, demangle(symbol), Origin("managed"))
+    runtime.objects[allocation.address] = Symbol(module, symbol)
+    runtime.put(pointer, "Q", allocation.address)
+
+
+@serves("__cudaRegisterFatBinaryEnd", "__cudaInitModule", "__cudaUnregisterFatBinary", needs_context=False)
+def start_module(runtime: Runtime, module: Module) -> int:
+    """Loading gives the managed variables their first values."""
+    return not module.managed or bool(module.image)
+
+
+@serves("__cudaGetKernel", "cudaGetKernel", "cudaGetFuncBySymbol", needs_context=False)
+def kernel_handle(runtime: Runtime, result: Address, stub: Address) -> None:
+    runtime.put(result, "Q", stub)
+
+
+@serves("cudaFuncGetAttributes")
+def attributes(runtime: Runtime, result: Address, kernel: Kernel) -> None:
+    resources, directives = kernel.compiled.resources, kernel.module.program.syntax.functions[kernel.entry].directives
+    values = dict(
+        sharedSizeBytes=kernel.static_shared, localSizeBytes=resources.local_bytes or 0, numRegs=resources.registers or 0,
+        maxThreadsPerBlock=min(prod(directives.get("maxntid", (1024,))), most_threads(resources.registers or 0)),
+        ptxVersion=arch_number(runtime.arch), binaryVersion=arch_number(device_arch(runtime)),
+        maxDynamicSharedSizeBytes=kernel.dynamic_shared_limit, preferredShmemCarveout=-1,
+    )  # fmt: skip
+    runtime.child.write(result, runtime.toolkit.struct("cudaFuncAttributes", **values))
+
+
+@serves("cudaFuncSetAttribute")
+def set_attribute(runtime: Runtime, kernel: Kernel, attribute: int, value: int) -> None:
+    if attribute == _MOST_DYNAMIC_SHARED:
+        if not 0 <= value <= (most := limits_of(device_arch(runtime)).shared_per_block - kernel.static_shared):
+            raise CudaError(Code.InvalidValue, f"It asks for {value:,} bytes of shared memory, and the most is {most:,}.")
+        kernel.most_dynamic_shared = value
+
+
+@serves("cudaOccupancyMaxActiveBlocksPerMultiprocessor", "cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")
+def resident_blocks(runtime: Runtime, result: Address, kernel: Kernel, threads: int, shared_bytes: Size) -> None:
+    if threads <= 0:
+        raise CudaError(Code.InvalidValue, f"It asks about a block of {threads} threads.")
+    registers = kernel.compiled.resources.registers or 0
+    blocks = occupancy(device_arch(runtime), threads, registers, kernel.static_shared + shared_bytes).blocks
+    runtime.put(result, "i", blocks if threads <= 1024 and shared_bytes <= kernel.dynamic_shared_limit else 0)
+
+
+def _geometry(runtime: Runtime, kernel: Kernel, grid: Dim3, block: Dim3, shared_bytes: int) -> Geometry:
+    name, registers = kernel.compiled.name, kernel.compiled.resources.registers or 0
+    code = Code.InvalidConfiguration if runtime.toolkit.major < 13 else Code.InvalidValue
+    if 0 in (*grid, *block):
+        fix = "A division rounds down: for enough blocks, use (n + block - 1) / block."
+        raise CudaError(code, f"The {'grid' if 0 in grid else 'block'} of {name} is empty.", fix * (0 in grid))
+    try:
+        geometry = configure(name, grid, block, shared_bytes)
+        code = Code.LaunchOutOfResources if prod(block) > most_threads(registers) else Code.InvalidValue
+        check_fit(Call(name, ModuleState(""), kernel.compiled, geometry, Packed()), kernel.static_shared, device_arch(runtime))
+    except LaunchError as error:
+        raise CudaError(code, launching.in_cuda_spelling(str(error))) from None
+    if shared_bytes > kernel.dynamic_shared_limit:
+        raise CudaError(
+            Code.InvalidValue,
+            f"It asks for {shared_bytes:,} bytes of dynamic shared memory, and {name} may have {kernel.dynamic_shared_limit:,}.",
+            f"Opt in with cudaFuncSetAttribute({name}, cudaFuncAttributeMaxDynamicSharedMemorySize, {shared_bytes}).",
+        )
+    return geometry
+
+
+@serves("cudaLaunchKernel", "__cudaLaunchKernel")
+def launch(
+    runtime: Runtime, kernel: Kernel, grid: Dim3, block: Dim3, arguments: Address, shared_bytes: Size, stream: Stream
+) -> None:
+    geometry = _geometry(runtime, kernel, grid, block, shared_bytes)
+    sizes = [parameter.size for parameter in kernel.compiled.parameters]
+    parameters = runtime.child.gather(runtime.get(arguments, f"{len(sizes)}Q"), sizes)
+    runtime.submit(stream, lambda stream: launching.launch(runtime, kernel.loaded, geometry, parameters, stream))
+
+
+@serves("cudaLaunchKernelExC")
+def launch_with_attributes(runtime: Runtime, configuration: Address, kernel: Kernel, arguments: Address) -> None:
+    *sizes, shared_bytes, stream, attributes, count = runtime.get(configuration, "6IQQQI")
+    for index in range(count):
+        number, _, *values = runtime.get(attributes + 72 * index, "ii3I")
+        if number in _UNSERVED_ATTRIBUTES and (values[0] if number == 2 else prod(values) > 1):
+            raise unsupported(runtime, _UNSERVED_ATTRIBUTES[number])
+    launch(runtime, kernel, Dim3(*sizes[:3]), Dim3(*sizes[3:]), arguments, shared_bytes, runtime.lookup(stream, Stream))

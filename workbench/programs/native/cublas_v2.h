@@ -1,0 +1,63 @@
+// Stands in for NVIDIA's header where cuBLAS is not installed. It declares the calls that the simulator serves.
+#pragma once
+#include <cuda_runtime.h>
+#include <library_types.h>
+#ifdef __cplusplus
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#endif
+
+typedef struct cublasContext *cublasHandle_t;
+typedef cudaDataType cublasDataType_t;
+typedef enum {
+    CUBLAS_STATUS_SUCCESS = 0, CUBLAS_STATUS_NOT_INITIALIZED = 1, CUBLAS_STATUS_ALLOC_FAILED = 3,
+    CUBLAS_STATUS_INVALID_VALUE = 7, CUBLAS_STATUS_ARCH_MISMATCH = 8, CUBLAS_STATUS_MAPPING_ERROR = 11,
+    CUBLAS_STATUS_EXECUTION_FAILED = 13, CUBLAS_STATUS_INTERNAL_ERROR, CUBLAS_STATUS_NOT_SUPPORTED,
+    CUBLAS_STATUS_LICENSE_ERROR
+} cublasStatus_t;
+typedef enum { CUBLAS_OP_N, CUBLAS_OP_T, CUBLAS_OP_C } cublasOperation_t;
+typedef enum { CUBLAS_POINTER_MODE_HOST, CUBLAS_POINTER_MODE_DEVICE } cublasPointerMode_t;
+typedef enum { CUBLAS_GEMM_DFALT = -1, CUBLAS_GEMM_DEFAULT = -1, CUBLAS_GEMM_DEFAULT_TENSOR_OP = 99 } cublasGemmAlgo_t;
+typedef enum { CUBLAS_DEFAULT_MATH, CUBLAS_TENSOR_OP_MATH, CUBLAS_PEDANTIC_MATH, CUBLAS_TF32_TENSOR_OP_MATH } cublasMath_t;
+typedef enum {
+    CUBLAS_COMPUTE_16F = 64, CUBLAS_COMPUTE_16F_PEDANTIC, CUBLAS_COMPUTE_32F = 68, CUBLAS_COMPUTE_32F_PEDANTIC,
+    CUBLAS_COMPUTE_64F, CUBLAS_COMPUTE_64F_PEDANTIC, CUBLAS_COMPUTE_32I, CUBLAS_COMPUTE_32I_PEDANTIC,
+    CUBLAS_COMPUTE_32F_FAST_16F, CUBLAS_COMPUTE_32F_FAST_16BF, CUBLAS_COMPUTE_32F_FAST_TF32
+} cublasComputeType_t;
+
+#define WORKBENCH_GEMM(name, T)                                                                                       \
+    cublasStatus_t name(cublasHandle_t, cublasOperation_t, cublasOperation_t, int m, int n, int k, const T *alpha,    \
+                        const T *A, int lda, const T *B, int ldb, const T *beta, T *C, int ldc);
+#define WORKBENCH_BLAS(letter, T)                                                                                     \
+    WORKBENCH_GEMM(cublas##letter##gemm, T)                                                                           \
+    cublasStatus_t cublas##letter##gemv(cublasHandle_t, cublasOperation_t, int m, int n, const T *alpha, const T *A,  \
+                                        int lda, const T *x, int incx, const T *beta, T *y, int incy);                \
+    cublasStatus_t cublas##letter##axpy(cublasHandle_t, int n, const T *alpha, const T *x, int incx, T *y, int incy); \
+    cublasStatus_t cublas##letter##dot(cublasHandle_t, int n, const T *x, int incx, const T *y, int incy, T *result);
+#define WORKBENCH_GEMM_EX(Compute)                                                                                    \
+    cublasStatus_t cublasGemmEx(cublasHandle_t, cublasOperation_t, cublasOperation_t, int m, int n, int k,            \
+                                const void *alpha, const void *A, cudaDataType, int lda, const void *B, cudaDataType, \
+                                int ldb, const void *beta, void *C, cudaDataType, int ldc, Compute, cublasGemmAlgo_t)
+
+#ifdef __cplusplus
+WORKBENCH_GEMM_EX(cudaDataType) __asm__("cublasGemmEx");  // the older form, which the same function serves
+extern "C" {
+WORKBENCH_GEMM(cublasHgemm, __half)
+#endif
+WORKBENCH_BLAS(S, float)
+WORKBENCH_BLAS(D, double)
+WORKBENCH_GEMM_EX(cublasComputeType_t);
+cublasStatus_t cublasCreate(cublasHandle_t *);
+cublasStatus_t cublasDestroy(cublasHandle_t);
+cublasStatus_t cublasSetStream(cublasHandle_t, cudaStream_t);
+cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t);
+cublasStatus_t cublasSetPointerMode(cublasHandle_t, cublasPointerMode_t);
+cublasStatus_t cublasSetVector(int n, int size, const void *x, int incx, void *y, int incy);
+cublasStatus_t cublasGetVector(int n, int size, const void *x, int incx, void *y, int incy);
+cublasStatus_t cublasSetMatrix(int rows, int columns, int size, const void *A, int lda, void *B, int ldb);
+cublasStatus_t cublasGetMatrix(int rows, int columns, int size, const void *A, int lda, void *B, int ldb);
+const char *cublasGetStatusName(cublasStatus_t);
+const char *cublasGetStatusString(cublasStatus_t);
+#ifdef __cplusplus
+}
+#endif

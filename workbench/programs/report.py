@@ -1,0 +1,91 @@
+"""What is learnt of a program as it runs: findings, notes, and a log of what it asked the GPU to do."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from ..analysis.phrases import listed
+from ..errors import Finding
+from .sites import Place
+
+if TYPE_CHECKING:
+    from ..analysis.findings.trace import Trace
+
+MOST_FINDINGS, MOST_ENTRIES = 50, 100_000
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    """One thing that the program did."""
+
+    kind: str  # "allocate", "free", "copy", "set", "launch", "callback", "record", "wait" or "host"
+    label: str  # "d_in", "h_in → d_in", "saxpy<<<4, 64>>>"
+    stream: str  # "host" for what the host does by itself
+    line: int
+    size: int = 0  # in bytes
+    after: Sequence[int] = ()  # the places in the log of the entries of other streams that it newly waits for
+    findings: list[Finding] = field(default_factory=list)
+    trace: "Trace | None" = None
+
+
+class Report:
+    def __init__(self, texts: Mapping[str, str], sources: Sequence[str], say: Callable[[str], None]) -> None:
+        """`texts` has the user's files by name. A finding's lines are those in `sources`, and not in headers."""
+        self.log: list[Entry] = []
+        self.notes: dict[str, bool] = {}  # and whether each has been told
+        self.sources, self._texts, self._say = sources, texts, say
+        self._findings: dict[tuple[str, tuple[int, ...], str], tuple[Finding, Sequence[Entry]]] = {}
+
+    def enter(self, entry: Entry) -> Entry:
+        if len(self.log) < MOST_ENTRIES:
+            self.log.append(entry)
+        return entry
+
+    def note(self, text: str) -> None:
+        self.notes.setdefault(text, False)
+
+    def tell(self, text: str) -> None:
+        """A note that cannot wait for the end."""
+        self.notes[text] = True
+        self._say(text)
+
+    def untold(self) -> list[str]:
+        return [text for text, is_told in self.notes.items() if not is_told]
+
+    def finding(self, kind: str, title: str, places: Iterable[Place], *sentences: str, array: str | None = None) -> Finding:
+        """A finding in the same form as a kernel's: where, the source, then what happened and what to do."""
+        shown = sorted({(file, line) for file, line, _ in places})
+        has_names = any(file != self.sources[0] for file, _ in shown) or len(self.sources) > 1
+        where = []
+        for file, group in groupby(shown, lambda place: place[0]):
+            numbers = [line for _, line in group]
+            where.append(f"line{'s' * (len(numbers) > 1)} {listed(numbers)}" + f" of {os.path.basename(file)}" * has_names)
+        labels = [f"{os.path.basename(file)}:" * has_names + str(line) for file, line in shown]
+        texts = [self._texts[file].split("\n")[line - 1].rstrip()[:116] for file, line in shown]
+        rows = [f"{label:>{max(map(len, labels))}} | {text}" for label, text in zip(labels, texts)]
+        message = "\n  ".join([", ".join([title, *where]), *rows, *filter(None, sentences)])
+        return Finding(kind, tuple(sorted({line for file, line in shown if file in self.sources})), message, array=array)
+
+    def add(self, finding: Finding, *entries: Entry) -> Finding:
+        """The same mistake, made again, is counted. Returns the first."""
+        key = finding.kind, finding.lines, "" if finding.lines else finding.message
+        if key in self._findings:
+            first, entries_of_first = self._findings[key]
+            self._findings[key] = replace(first, count=first.count + finding.count), entries_of_first
+        else:
+            self._findings[key] = finding, entries
+        return self._findings[key][0]
+
+    def withdraw(self, finding: Finding) -> None:
+        """It has turned out to be handled, or to follow from another."""
+        self._findings.pop((finding.kind, finding.lines, "" if finding.lines else finding.message), None)
+
+    def findings(self) -> list[Finding]:
+        return [finding for finding, _ in self._findings.values()][:MOST_FINDINGS]
+
+    def close(self) -> None:
+        for finding, entries in list(self._findings.values())[:MOST_FINDINGS]:
+            for entry in entries:
+                entry.findings.append(finding)
