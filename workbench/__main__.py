@@ -1,8 +1,11 @@
 """`python -m workbench`: which back end would run, what is installed, and what to install for the rest."""
 
 import argparse
+import math
 import platform
+import signal
 import sys
+from contextlib import nullcontext
 from importlib import metadata
 
 from .api import settings
@@ -24,6 +27,7 @@ _PACKAGES = {
     "JupyterLab": (["jupyterlab"], "the tutorials, unless you have another Jupyter"),
 }
 _TOOLS = {"nvcc": "whole programs", "g++": "whole programs", "nvdisasm": "machine code"}
+_SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _CUPY = ["cupy-cuda13x", "cupy-cuda12x", "cupy", "cupy-core"]
 
 
@@ -79,11 +83,47 @@ def print_report() -> int:
     return 0
 
 
+def run_program(files: list[str], options: list[str], args: list[str], timeout: float | None, trace: bool) -> int:
+    """The program's own status, as a shell would give it; 1 if that is 0 but there is a finding."""
+    from .programs.building.recipe import recipe_of
+    from .programs.run import execute
+
+    try:
+        with settings.tracing() if trace else nullcontext():
+            result = execute(recipe_of(files, options, {}), args, stdin=None, most_shown=math.inf, timeout=timeout)
+    except WorkbenchError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    for each in result.traces:
+        print(each, file=sys.stderr)
+    return 128 - result.returncode if result.returncode < 0 else result.returncode or int(bool(result.findings))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("python -m workbench", description="With no command, report what is installed.")
     commands = parser.add_subparsers(dest="command")
     commands.add_parser("install-nvcc", help="install nvcc and nvdisasm where they disturb no other package")
-    return install_nvcc() if parser.parse_args().command == "install-nvcc" else print_report()
+    run = commands.add_parser(
+        "run",
+        usage="python -m workbench run [--timeout SECONDS] [NVCC FLAGS] FILE... [-- ARGS]",
+        help="build and run a whole program, and name its mistakes",
+        allow_abbrev=False,
+    )
+    run.add_argument("--timeout", type=float, metavar="SECONDS", help="end the program after so long")
+    run.add_argument("--trace", action="store_true", help="simulate it, and print the trace of each launch")
+    words = sys.argv[1:]
+    end = words.index("--") if "--" in words else len(words)
+    chosen, others = parser.parse_known_args(words[:end])
+    if chosen.command == "run":
+        files = [word for word in others if word.endswith(_SOURCE_SUFFIXES) and not word.startswith("-")]
+        if not files:
+            run.error("name a .cu file")
+        options = [word for word in others if word not in files]
+        return run_program(files, options, words[end + 1 :], chosen.timeout, chosen.trace)
+    parser.parse_args()
+    return install_nvcc() if chosen.command == "install-nvcc" else print_report()
 
 
 if __name__ == "__main__":

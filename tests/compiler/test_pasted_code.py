@@ -13,7 +13,6 @@ from workbench import CompileError
 from workbench.compiler import Argument, compile_cuda, kernel_names, read_source
 from workbench.compiler.cell import Cell
 from workbench.compiler.options import Options, parse_options
-from workbench.compiler.source.launches import python_launches
 from workbench.compiler.type_compile import debug_edits
 
 PASTED = Path(__file__).with_name("pasted")
@@ -44,32 +43,7 @@ def stored_lines(kernel):
 def test_a_whole_program_defines_its_kernels(name, kernels):
     unit = program(name)
     assert set(unit.declarations) == set(kernels.split())
-    assert "did not run" in unit.notice and unit.warnings == ""
-
-
-@pytest.mark.parametrize(
-    "name, launch",
-    [
-        ("vector_add", "add[blocks, threads](d_a, d_b, d_c, N)  # line 51: blocks = 4, threads = 256"),
-        ("vector_add", "add[(N + 63) // 64, 64](d_a, d_b, d_c[4:], 10)  # line 52: N = 1024"),
-        ("torch_extension", "gate[cdiv(x.numel(), 128), block](x, y, x.numel())  # line 37: block = (32, 4)"),
-        ("layernorm", "layernorm_kernel2[ceil_div(C, block_size), block_size, C * 4](out, inp, C)  # line 25"),
-        ("classes", 'apply.specialize(16, "Twice")[grid, block](m, keep)  # line 53: grid = (7, 2), block = (16, 16)'),
-        ("classes", "scale[(2, 2), 32](values, 0.5)  # line 54"),
-    ],
-)
-def test_each_launch_is_given_in_python(name, launch):
-    assert f"  {launch}" in program(name).notice.split("\n")
-
-
-def test_a_size_that_changes_is_given_no_value():
-    source = "__global__ void k() {}\nint main() { int n = 4; n *= 2; for (int b = 1; b < 9; ++b) k<<<b, n>>>(); }"
-    assert compile_cuda(source).notice.endswith("k[b, n]()  # line 2")
-
-
-def test_a_size_is_looked_up_in_its_own_function():
-    source = "__global__ void k(int n) {}\nint main() { int n = 1 << 10, blocks = n / 256; k<<<blocks, 256>>>(n); }"
-    assert compile_cuda(source).notice.endswith("k[blocks, 256](n)  # line 2: blocks = 4")
+    assert unit.warnings == ""
 
 
 def test_lines_stay_exact():
@@ -102,7 +76,7 @@ def test_a_cell_without_a_kernel_says_so():
 
 def test_unmarked_functions_are_device_code_on_request():
     source = "int one() { return 1; }\n__global__ void k(int* y) { *y = one(); }\nint main() { std::cout << 1; }"
-    assert "(main)" in compile_cuda(source, options=["-default-device"]).notice
+    assert "main() did not run" in compile_cuda(source, options=["-default-device"]).notice
 
 
 USUAL = "stdio.h math.h cmath cstdint stdint.h cfloat climits assert.h cuda.h cuda_runtime.h limits algorithm vector"
@@ -194,7 +168,6 @@ def test_the_outline_survives_any_damage():
         text = "".join(pieces[: rng.randrange(len(pieces) * 2)])
         cell = Cell(text, Options(), {}, None)
         main = cell.sources.files[0]
-        assert all("[" in launch for launch in python_launches(main.outline, cell.host.removed(main)))
         assert cell.request("sm_90", None, ()).text.count("\n") == text.count("\n") + 3
         assert all(list(debug_edits(cell, main, kept)) for kept in ("whole", "declarations"))
 

@@ -11,14 +11,18 @@ from ..errors import CompileError
 # The start of a cell, up to the end of the magic's line. Blank lines, magics such as %%time and, on Colab, comments
 # such as #@title may come first.
 MAGIC = re.compile(r"(?:[ \t]*(?:%%time|%%capture.*|#.*)?\n)*[ \t]*%%(cuda|ptx|writefile|file)(?:[ \t]+(.*))?(?:\n|$)")
-_USAGE = 'The flags are --name M, -D NAME=VALUE, -I FOLDER, --arch sm_80, -c "compiler flags" and --header FILE.'
+_USAGE = (
+    'The flags are --name M, -D NAME=VALUE, -I FOLDER, --arch sm_80, -c "compiler flags" and --header FILE; and for a '
+    'program, --run, --no-run, --trace and --args "words".'
+)
 
 # The flags that take a value, under each spelling.
 _FLAGS = {
     "--name": "name", "-n": "name", "--header": "header", "--arch": "arch", "-arch": "arch", "-D": "define",
-    "-I": "include", "-c": "compiler", "--compiler-args": "compiler",
+    "-I": "include", "-c": "compiler", "--compiler-args": "compiler", "--args": "args",
     "-a": "profiler", "--profiler-args": "profiler", "-l": "profiler", "--profiler": "profiler",
 }  # fmt: skip
+_SWITCHES = {"--run": ("run", True), "--no-run": ("run", False), "--trace": ("trace", True)}
 _NVCC4JUPYTER_SWITCHES = ("-t", "--timeit", "-p", "--profile")
 
 
@@ -27,6 +31,9 @@ class Flags:
     name: str | None = None
     header: str | None = None
     arch: str | None = None
+    run: bool | None = None  # None runs a program within a budget, and lets nothing about it fail the cell
+    trace: bool = False
+    args: str = ""
     defines: dict[str, str | None] = field(default_factory=dict)
     includes: list[str] = field(default_factory=list)
     options: list[str] = field(default_factory=list)
@@ -62,13 +69,15 @@ def _parse_into(flags: Flags, words: Iterator[str], for_compiler: bool) -> None:
             _apply(flags, flag, meaning, value)
         elif flag == "--compile":  # nvcc4jupyter's, with true or false
             _ = value or next(words, None)
+        elif word in _SWITCHES:
+            setattr(flags, *_SWITCHES[word])
         elif word in _NVCC4JUPYTER_SWITCHES:
             flags.ignored.append(word)
         elif word.startswith("-") or follows_option:
             flags.options.append(word)
         else:
             raise CompileError(f"{word!r} is not a flag. Code starts on the cell's second line. {_USAGE}")
-        follows_option = meaning is None and word.startswith("-") and "=" not in word
+        follows_option = meaning is None and word.startswith("-") and "=" not in word and word not in _SWITCHES
 
 
 def _at_equals(word: str) -> tuple[str, str | None]:

@@ -28,7 +28,6 @@ from .source.defaults import literal_defaults
 from .source.files import clean
 from .source.host_code import HostCode, mark_meant
 from .source.includes import SourceFile
-from .source.launches import python_launches
 from .source.outline import Item, declarator_name, outline
 from .source.tokens import Edit, line_of, spell, split, texts, tokenize
 
@@ -87,19 +86,12 @@ class Unit:
         if self._cell:
             host, main = self._cell.host, self._cell.sources.files[0]
             functions = [item for item in host.items[main] if item.kind == "function" and item.body]
-            outermost = set(main.outline.items)
-            names = [item.name for item in functions if item in outermost and item.name != "operator"]
-            if names := list(dict.fromkeys(sorted(names, key=lambda name: name != "main"))):
-                listed = ", ".join(names[:5]) + ", ..." * (len(names) > 5)
-                lines.append(f"The host code ({listed}) did not run: here, Python takes its place.")
+            if has_main(self.source):
+                lines.append("main() did not run: only the kernels were compiled. wb.run runs a whole program.")
             if unmarked := [item.name for item in functions if "threadIdx" in texts(item.body)]:
                 lines.append(f"{unmarked[0]} uses threadIdx, but is marked neither __global__ nor __device__.")
             if self._cell.missing:
                 lines.append(f"Not found, and passed over: {', '.join(self._cell.missing)}.")
-            if functions and (launches := list(python_launches(main.outline, host.removed(main)))):
-                lines.append("To launch from Python, with NumPy arrays for the pointers:")
-                lines += [f"  {launch}" for launch in launches[:_MOST_LISTED]]
-                lines += [f"  ... and {len(launches) - _MOST_LISTED} more."] * (len(launches) > _MOST_LISTED)
         if not self.declarations:
             mark = "a function marked __global__" if self._cell else "an .entry"
             is_ptx = self._cell and re.search(r"(?m)^\s*\.target sm_", self.source)
@@ -280,6 +272,11 @@ def load_ptx(text: str, *, arch: str | int | None = None) -> Unit:
     text = clean(text.rstrip("\0"))
     module = parse(text)
     return Unit(text, untyped_program(module, (parse_arch(arch) if arch else None) or module.target))
+
+
+def has_main(source: str) -> bool:
+    items = outline(source.replace("\xa0", " "), {}).items if "main" in source else ()
+    return any(item.kind == "function" and item.name == "main" and item.body and not item.scope for item in items)
 
 
 def kernel_names(source: str) -> list[str]:

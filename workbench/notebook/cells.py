@@ -3,6 +3,7 @@
 import builtins
 import weakref
 from collections.abc import MutableMapping, Sequence
+from importlib import import_module
 from keyword import iskeyword
 from typing import Any, NoReturn
 
@@ -12,6 +13,7 @@ from ..api.kernel import Kernel
 from ..api.loading import names_in, recipe_for
 from ..api.module import Module
 from ..compiler.source.files import working_folder
+from ..compiler.unit import has_main
 from ..errors import CompileError, hide_traceback
 
 
@@ -45,13 +47,13 @@ class Cells:
         # What each cell has bound, where the front end tells cells apart.
         self._bound: dict[str, dict[str, weakref.ref[Any]]] = {}
 
-    def run(self, magic: str, line: str, body: str, running: Any = None) -> None:
-        """`running` is what IPython knows of the whole cell, if there is one."""
+    def run(self, magic: str, line: str, body: str, running: Any = None) -> Any:
+        """`running` is what IPython knows of the whole cell, if there is one. Returns a program's Run."""
         start = flags.MAGIC.match(running.raw_cell) if running else None
         cell_id = getattr(running, "cell_id", None) if start else None
         # Blank lines stand for the magic's own line and any above it, so that lines keep the editor's numbers.
         source = "\n" * (start[0].count("\n") if start else 1) + body
-        chosen = flags.Flags()
+        chosen = flags.Flags(run=False)
         try:
             chosen = flags.parse(line)
             if chosen.header is not None:
@@ -61,25 +63,30 @@ class Cells:
             if isinstance(error, KeyboardInterrupt):
                 hide_traceback(error, "The compile was stopped.")
             self._make_stale(names_in(magic, source), chosen.name, cell_id)
+            if isinstance(error, CompileError) and _is_program(magic, source, chosen):
+                return _programs().run_without_kernels(source, chosen, error)
             raise
         settings.announce_backend()
         for name in self._still_bound(cell_id):
             del self._namespace[name]
         module, unit = Module(build), build.unit
         bound: dict[str, Any] = {}
-        remarks = [unit.warnings, *(repr(module[name]) for name in module)]
+        is_program = _is_program(magic, source, chosen)
+        remarks = ["" if is_program else unit.warnings, *(repr(module[name]) for name in module)]
         if chosen.name is not None:
             remarks.append(self._bind(bound, chosen.name, module))
         for qualified, name in _python_names(list(module)).items():
             remarks.append(self._bind(bound, name, module[qualified]))
         if chosen.header is not None:
             remarks.append(f'Kept for later cells to #include "{chosen.header}".')
-        if chosen.header is None or unit.declarations:
+        if not is_program and (chosen.header is None or unit.declarations):
             remarks.append(unit.notice)
         if chosen.ignored:
             remarks.append(f"Ignored {', '.join(chosen.ignored)}: time a launch with wb.time, and profile with %trace.")
         self._remember(cell_id, bound)
-        print("\n".join(filter(None, remarks)))
+        if any(remarks):
+            print("\n".join(filter(None, remarks)), flush=True)
+        return _programs().run_cell(source, chosen, unit.warnings) if is_program else None
 
     def _bind(self, bound: dict[str, Any], wanted: str, value: Kernel | Module) -> str:
         """Bind `value` under `wanted`, or near it if that is taken, and say so."""
@@ -117,6 +124,15 @@ class Cells:
     def _remember(self, cell_id: str | None, bound: dict[str, Any]) -> None:
         if cell_id:
             self._bound[cell_id] = {name: weakref.ref(value) for name, value in bound.items()}
+
+
+def _is_program(magic: str, source: str, chosen: flags.Flags) -> bool:
+    return magic == "cuda" and chosen.run is not False and chosen.header is None and has_main(source)
+
+
+def _programs() -> Any:
+    """Imported only for a cell that needs it."""
+    return import_module("workbench.notebook.programs")
 
 
 def _python_names(kernels: Sequence[str]) -> dict[str, str]:

@@ -45,8 +45,8 @@ class WorkbenchMagics(Magics):
         self._running: Any = None  # what IPython knows of the cell that is being run
 
     @cell_magic
-    def cuda(self, line: str, cell: str) -> None:
-        """Compile the cell, and define each kernel under its own name.
+    def cuda(self, line: str, cell: str) -> Any:
+        """Compile the cell, and define each kernel under its own name. If it has a main(), run that.
 
         --name M             bind the module too, as M
         -D NAME[=VALUE]      define a macro
@@ -54,8 +54,12 @@ class WorkbenchMagics(Magics):
         --arch sm_80         build for this architecture
         -c "FLAGS"           pass flags to the compiler (also --compiler-args)
         --header FILE        keep the cell for later cells to #include "FILE"
+        --no-run             do not run main()
+        --run                run it with no time limit, and fail the cell if it fails
+        --trace              run it in the simulator, and keep a trace of each launch
+        --args "WORDS"       its command-line arguments
         """
-        self._run_cell("cuda", line, cell)
+        return self._run_cell("cuda", line, cell)
 
     @cell_magic
     def ptx(self, line: str, cell: str) -> None:
@@ -112,10 +116,10 @@ class WorkbenchMagics(Magics):
             return self._call("layout", wb.layout, text, local_ns, **options)
         return wb.layout(text, **options)
 
-    def _run_cell(self, magic: str, line: str, cell: str) -> None:
+    def _run_cell(self, magic: str, line: str, cell: str) -> Any:
         if self._cells is None:
             self._cells = import_module("workbench.notebook.cells").Cells(self._namespace)
-        self._cells.run(magic, line, cell, self._running)
+        return self._cells.run(magic, line, cell, self._running)
 
     def _call(self, magic: str, function: Any, line: str, local_ns: dict[str, Any] | None, **options: Any) -> Any:
         call = _parse(magic, f"f({line}\n)").body

@@ -65,7 +65,12 @@ class Output:
 
 class Child:
     def __init__(
-        self, process: subprocess.Popen, channel: socket.socket, file: int, outputs: Sequence[Output], deadline: Deadline
+        self,
+        process: subprocess.Popen,
+        channel: socket.socket,
+        file: int,
+        outputs: Sequence[Output],
+        deadline: Deadline,
     ) -> None:
         self.process, self.deadline, self._channel, self._file = process, deadline, channel, file
         self.mapping = mmap.mmap(file, ARENA_BYTES)

@@ -61,7 +61,9 @@ def in_cuda_spelling(message: str) -> str:
     return "\n".join(rows)
 
 
-def launch(runtime: Runtime, kernel: LoadedKernel, geometry: Geometry, parameters: Sequence[bytes], stream: Stream) -> None:
+def launch(
+    runtime: Runtime, kernel: LoadedKernel, geometry: Geometry, parameters: Sequence[bytes], stream: Stream
+) -> None:
     from ..simulator.machine import run  # it loads LLVM, which a program on a GPU never needs
 
     chosen, name = runtime.settings, kernel.listing.kernel_name
@@ -71,14 +73,14 @@ def launch(runtime: Runtime, kernel: LoadedKernel, geometry: Geometry, parameter
     pace = _Pace(runtime, kernel, operation)
     job = Job(
         kernel.entry, *geometry, parameters, (), _arrays(runtime, kernel, parameters),
-        check=bool(chosen.check), trace=bool(chosen.collectors), max_instructions=chosen.max_instructions, direct=not chosen.collectors,
-        footprints=bool(chosen.check or runtime.memory.registered), progress=pace,
+        check=bool(chosen.check), trace=bool(chosen.collectors), max_instructions=chosen.max_instructions,
+        direct=not chosen.collectors, footprints=bool(chosen.check or runtime.memory.registered), progress=pace,
         on_output=lambda text: runtime.printed.append((operation, text)),
     )  # fmt: skip
     outcome = run(kernel.image, job)
     pace.finish()
-    findings = [_in_context(runtime, kernel, outcome, each) for each in explain(outcome, kernel.listing)]
-    findings = [each for each in findings if each and (chosen.check or each.kind in _FATAL)]
+    explained = (_in_context(runtime, kernel, outcome, each) for each in explain(outcome, kernel.listing))
+    findings = [each for each in explained if each and (chosen.check or each.kind in _FATAL)]
     if chosen.collectors:
         trace = operation.entry.trace = Trace(outcome, kernel.listing)
         trace.findings = findings
@@ -94,7 +96,9 @@ def launch(runtime: Runtime, kernel: LoadedKernel, geometry: Geometry, parameter
     if fatal := next((each for each in findings if each.kind in _FATAL), None):
         if fatal.kind == "deadlock":
             raise Stopped(f"The program was stopped, since {name} would never have finished.")
-        runtime.fault = Code.LaunchFailure if "__trap" in fatal.message else _ERRORS.get(fatal.kind, Code.IllegalAddress)
+        runtime.fault = (
+            Code.LaunchFailure if "__trap" in fatal.message else _ERRORS.get(fatal.kind, Code.IllegalAddress)
+        )
     elif outcome.status == "budget":
         cap = f"{chosen.max_instructions:,} warp instructions"
         raise Stopped(f"The program was stopped, since {name} ({operation.site}) reached the cap of {cap}.")
@@ -116,7 +120,12 @@ def _arrays(runtime: Runtime, kernel: LoadedKernel, parameters: Sequence[bytes])
 
 
 def _touch(
-    runtime: Runtime, kernel: LoadedKernel, outcome: Outcome, operation: Operation, allocation: Allocation, footprint: Footprint
+    runtime: Runtime,
+    kernel: LoadedKernel,
+    outcome: Outcome,
+    operation: Operation,
+    allocation: Allocation,
+    footprint: Footprint,
 ) -> None:
     start, marks, pcs = footprint
     if not len(marks):
@@ -163,7 +172,9 @@ def _in_context(runtime: Runtime, kernel: LoadedKernel, outcome: Outcome, findin
     return replace(finding, message="\n  ".join([in_cuda_spelling(finding.message), *filter(None, sentences)]))
 
 
-def _host_pointer(runtime: Runtime, kernel: LoadedKernel, outcome: Outcome, event: ev.OutOfBounds, launched: str) -> Finding:
+def _host_pointer(
+    runtime: Runtime, kernel: LoadedKernel, outcome: Outcome, event: ev.OutOfBounds, launched: str
+) -> Finding:
     values = [int.from_bytes(each, "little") if len(each) == 8 else 0 for each in outcome.job.parameters]
     given = [index for index, value in enumerate(values) if not runtime.memory.find(value) and runtime.child.has(value)]
     given = [index for index in given if abs(event.address - values[index]) < 2**32]
@@ -173,7 +184,9 @@ def _host_pointer(runtime: Runtime, kernel: LoadedKernel, outcome: Outcome, even
         spelled = runtime.site.launch_arguments[index:][:1] or ["a host pointer"]
         fix = f"Its argument {index + 1} is {spelled[0]}. Pass memory from cudaMalloc or cudaMallocManaged instead."
     who = Names(outcome, kernel.listing).thread(event.thread, event.block)
-    problem = f"{who} {'writes' if event.access else 'reads'} an address in the host's memory, which the GPU cannot reach."
+    problem = (
+        f"{who} {'writes' if event.access else 'reads'} an address in the host's memory, which the GPU cannot reach."
+    )
     title = f"Host pointer in {kernel.listing.kernel_name}"
     places = [*_places(runtime, kernel, outcome, event.pc), *runtime.site.places[:1]]
     return replace(runtime.report.finding("host-pointer", title, places, problem, fix), block=event.block)
@@ -192,7 +205,7 @@ def _size_hint(runtime: Runtime, outcome: Outcome, finding: Finding, allocation:
         counts = [prod(job.grid) * prod(job.block), *(int.from_bytes(each, "little") for each in job.parameters)]
         is_a_count = counts[0] >= allocation.size or allocation.size in counts
         if is_a_count and (itemsize > 1 or not origin.dtype) and not origin.site.counts_bytes(origin.size_text):
-            return f"`{origin.size_text}` looks like a count of elements, but {origin.site.callee} takes bytes: multiply by sizeof."
+            return f"`{origin.size_text}` looks like a count of elements, but it must be bytes: multiply by sizeof."
     return ""
 
 
@@ -223,7 +236,9 @@ class _Pace:
         if self.kernel.launches > 1:
             self.kernel.seconds += time.monotonic() - self.started
             if self.kernel.seconds > _SLOW:
-                self._say(f"has taken {self.kernel.seconds:.0f} seconds to simulate, in {self.kernel.launches:,} launches")
+                self._say(
+                    f"has taken {self.kernel.seconds:.0f} seconds to simulate, in {self.kernel.launches:,} launches"
+                )
 
     def _say(self, what: str) -> None:
         if self.operation.site not in self.runtime.slow_sites:

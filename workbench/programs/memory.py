@@ -115,7 +115,7 @@ class Memory:
         origin.freed_at = site
         if origin.is_mapped:
             self._protections.pop(allocation, None)
-            self._child.call("mprotect", allocation.address, allocation.size + PAGE, CLOSED)
+            self._child.call("mprotect", allocation.address, allocation.size, CLOSED)
             with suppress(OSError):
                 self._child.mapping.madvise(mmap.MADV_REMOVE, allocation.address - self._child.base, allocation.size)
         if origin.kind == "registered":
@@ -140,7 +140,7 @@ class Memory:
 
     def protection(self, allocation: Allocation, offset: int) -> int:
         pages = self._protections.get(allocation)
-        return OPEN if pages is None else int(pages[offset // PAGE])
+        return int(pages[offset // PAGE]) if pages is not None and 0 <= offset // PAGE < len(pages) else OPEN
 
     def protect(self, allocation: Allocation, touches: Iterable[Touch], afresh: bool = False) -> None:
         """Have the host fault on the pages that these touches use, as well as on earlier ones unless `afresh`."""

@@ -28,7 +28,9 @@ class Deadline:
             raise Stopped(f"{subject} was stopped at the limit of {self.seconds:g} seconds. {self.remedy}".strip())
 
     def expire(self) -> None:
-        raise Stopped(f"The program was stopped, as it cannot end within {self.seconds:g} seconds. {self.remedy}".strip())
+        raise Stopped(
+            f"The program was stopped, as it cannot end within {self.seconds:g} seconds. {self.remedy}".strip()
+        )
 
 
 @contextmanager

@@ -10,7 +10,9 @@ from .sites import Site
 def between_streams(report: Report, allocation: Allocation, offset: int, earlier: Touch, later: Touch) -> None:
     first, second = earlier.operation, later.operation
     places = [*earlier.places(offset), *later.places(offset), *first.site.places[:1], *second.site.places[:1]]
-    problem = f"{_action(earlier, offset)} in {first.stream.name}, and {_action(later, offset)} in {second.stream.name}."
+    problem = (
+        f"{_action(earlier, offset)} in {first.stream.name}, and {_action(later, offset)} in {second.stream.name}."
+    )
     fix = (
         f"Nothing orders them. Use one stream, or record an event in {first.stream.name} and have "
         f"{second.stream.name} wait for it with cudaStreamWaitEvent."
@@ -27,7 +29,9 @@ def with_host(report: Report, site: Site, allocation: Allocation, offset: int, t
     operation, target = touch.operation, element(allocation, offset)
     places = [*touch.places(offset), *operation.site.places[:1], *site.places[:2]]
     problem = f"{_action(touch, offset)}, and the host {verb} it on {site} without waiting for that to finish."
-    fix = "A launch or an asynchronous copy returns at once. Call cudaDeviceSynchronize() first, or wait for its stream."
+    fix = (
+        "A launch or an asynchronous copy returns at once. Call cudaDeviceSynchronize() first, or wait for its stream."
+    )
     title = f"Race on {target} ({origin_of(allocation).kind} memory) with the host"
     finding = report.finding("race", title, places, problem, history(allocation), fix, array=allocation.name)
     report.add(finding, operation.entry, report.enter(Entry("host", f"{verb} {target}", "host", site.line)))

@@ -51,22 +51,25 @@ class Report:
         self.notes[text] = True
         self._say(text)
 
-    def untold(self) -> list[str]:
-        return [text for text, is_told in self.notes.items() if not is_told]
-
-    def finding(self, kind: str, title: str, places: Iterable[Place], *sentences: str, array: str | None = None) -> Finding:
+    def finding(
+        self, kind: str, title: str, places: Iterable[Place], *sentences: str, array: str | None = None
+    ) -> Finding:
         """A finding in the same form as a kernel's: where, the source, then what happened and what to do."""
         shown = sorted({(file, line) for file, line, _ in places})
         has_names = any(file != self.sources[0] for file, _ in shown) or len(self.sources) > 1
         where = []
         for file, group in groupby(shown, lambda place: place[0]):
             numbers = [line for _, line in group]
-            where.append(f"line{'s' * (len(numbers) > 1)} {listed(numbers)}" + f" of {os.path.basename(file)}" * has_names)
+            where.append(
+                f"line{'s' * (len(numbers) > 1)} {listed(numbers)}" + f" of {os.path.basename(file)}" * has_names
+            )
         labels = [f"{os.path.basename(file)}:" * has_names + str(line) for file, line in shown]
         texts = [self._texts[file].split("\n")[line - 1].rstrip()[:116] for file, line in shown]
         rows = [f"{label:>{max(map(len, labels))}} | {text}" for label, text in zip(labels, texts)]
         message = "\n  ".join([", ".join([title, *where]), *rows, *filter(None, sentences)])
-        return Finding(kind, tuple(sorted({line for file, line in shown if file in self.sources})), message, array=array)
+        return Finding(
+            kind, tuple(sorted({line for file, line in shown if file in self.sources})), message, array=array
+        )
 
     def add(self, finding: Finding, *entries: Entry) -> Finding:
         """The same mistake, made again, is counted. Returns the first."""
@@ -85,7 +88,12 @@ class Report:
     def findings(self) -> list[Finding]:
         return [finding for finding, _ in self._findings.values()][:MOST_FINDINGS]
 
-    def close(self) -> None:
+    def close(self) -> list[Finding]:
+        """Tell the user the findings and the remaining notes, and mark the findings in the log."""
         for finding, entries in list(self._findings.values())[:MOST_FINDINGS]:
+            self._say(f"\n{finding.message}")
             for entry in entries:
                 entry.findings.append(finding)
+        if notes := [text for text, is_told in self.notes.items() if not is_told]:
+            self._say("\n".join(["", *notes]))
+        return self.findings()

@@ -5,12 +5,11 @@ import re
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from ..analysis.phrases import counted, listed
 from ..api import settings
@@ -27,11 +26,14 @@ from .building.executable import Executable, NotForThisGpu, Target, build
 from .building.recipe import Recipe, Source, recipe_of
 from .building.toolkit import Toolkit
 from .calls.streams import TIMES_NOTE
-from .child import MOST_KEPT, Output, Request, running
-from .processes import Deadline, Stopped, started
+from .child import MOST_KEPT, Child, Output, Request, running
+from .processes import Deadline, Stopped
 from .report import Entry, Report
 from .runtime import Runtime
-from .sites import Sites
+from .sites import Sites, sites_of
+
+if TYPE_CHECKING:
+    from ..analysis.findings.trace import Trace
 
 MOST_SHOWN = 200_000  # characters of each output stream
 _SIMULATED_ARCH = "sm_90a"
@@ -51,9 +53,16 @@ class Run:
     was_stopped: bool  # by the workbench, as a note explains
     log: list[Entry] = field(default_factory=list)  # empty on a GPU
 
+    @property
+    def traces(self) -> "list[Trace]":
+        """One for each launch, if it ran inside `wb.tracing()` or with --trace."""
+        return [entry.trace for entry in self.log if entry.trace]
+
     def __repr__(self) -> str:
         ending = "was stopped" if self.was_stopped else f"exited with status {self.returncode}"
-        checked = f", with {counted(len(self.findings), 'finding')}" * (self.is_simulated or bool(self.findings))
+        checked = f", with {counted(len(self.findings), 'finding') if self.findings else 'no findings'}" * (
+            self.is_simulated or bool(self.findings)
+        )
         return f"The program ran {'in the simulator' if self.is_simulated else 'on the GPU'} and {ending}{checked}."
 
 
@@ -91,50 +100,53 @@ def execute(
     most_shown: float = MOST_SHOWN,
     timeout: float | None = None,
     budget: Deadline | None = None,
-    shows_remarks: bool = True,
 ) -> Run:
-    """`timeout` is for the run alone, and `budget` for the build and the run together. Stopped leaves a late build."""
+    """`timeout` is for the run alone. `budget` is for the build as well, which raises Stopped if it is late."""
     toolkit, card = toolkits.find(), settings.active_gpu()
-    say = tell if most_shown else lambda _: None
     try:
-        with tempfile.TemporaryDirectory(prefix="workbench-") as folder, ExitStack() as stack:
+        with tempfile.TemporaryDirectory(prefix="workbench-") as folder:
             built, reason = _build(recipe, toolkit, card, Path(folder), budget or Deadline())
-            report = Report(built.texts, list(recipe.sources), say)
-            for remark in filter(None, [*(built.remarks if shows_remarks else ()), reason]):
+            report = Report(built.texts, list(recipe.sources), tell if most_shown else lambda _: None)
+            for remark in filter(None, [*built.remarks, reason]):
                 report.tell(remark)
-            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "errors": "replace"}
-            addr2line = stack.enter_context(started(["addr2line", "-aifCe", str(built.path)], stderr=subprocess.DEVNULL, **pipes))
             outputs = Output("stdout", most_shown), Output("stderr", most_shown)
-            sites, runtime, stop = Sites(addr2line, built.texts), None, ""
-            with running([str(built.path), *map(str, args)], stdin, outputs, budget or Deadline(timeout)) as child:
-                if built.target.stubs:
-                    runtime = Runtime(child, sites, report, built, settings.current())
-
-                def answer(request: Request) -> int:
-                    site = sites.site(request.name, request.frames, child.code)
-                    if runtime is None:
-                        report.add(signals.crash(report, site, *request.words[:4], on_gpu=True))
-                        return signals.CRASH
-                    with runtime.serving(request, site):
-                        return signals.judge(runtime, *request.words[:4]) if request.name == "signal" else calls.answer(runtime)
-
-                try:
-                    child.serve(answer)
-                except Stopped as error:
-                    stop = str(error)
+            command, deadline = [str(built.path), *map(str, args)], budget or Deadline(timeout)
+            with sites_of(built.path, built.texts) as sites, running(command, stdin, outputs, deadline) as child:
+                runtime = Runtime(child, sites, report, built, settings.current()) if built.target.stubs else None
+                stop = _serve(child, sites, report, runtime)
     except KeyboardInterrupt as error:
         hide_traceback(error, "The program was stopped.")
         raise
     status = -signal.SIGKILL if stop else child.process.returncode
     if runtime and stop:
         outputs[0].add("".join(text for _, text in runtime.printed).encode())
-    for note in _closing_notes(runtime, outputs, status, stop, bool(report.findings())):
+    notes = [stop or _ending(status, report), *map(_cut, outputs), *(_oversights(runtime, status) if runtime else ())]
+    for note in filter(None, notes):
         report.note(note)
-    report.close()
-    texts = [*(f"\n{finding.message}\n" for finding in report.findings()), *report.untold()]
-    if texts:
-        say("\n".join(texts).replace("\n\n\n", "\n\n").rstrip())
-    return Run(outputs[0].text, outputs[1].text, status, report.findings(), list(report.notes), bool(runtime), bool(stop), report.log)
+    findings, (stdout, stderr) = report.close(), (output.text for output in outputs)
+    return Run(stdout, stderr, status, findings, list(report.notes), bool(runtime), bool(stop), report.log)
+
+
+def _serve(child: Child, sites: Sites, report: Report, runtime: Runtime | None) -> str:
+    """Until the program ends. If it has to be stopped, the text says why."""
+
+    def answer(request: Request) -> int:
+        site = sites.site(request.name, request.frames, child.code)
+        if runtime is None:  # on a GPU, it asks nothing unless it crashes
+            report.add(signals.crash(report, site, signals.Signal(*request.words[:4]), on_gpu=True))
+            return signals.CRASH
+        with runtime.serving(request, site):
+            if request.name == "signal":
+                return signals.judge(runtime, signals.Signal(*request.words[:4]))
+            return calls.answer(runtime)
+
+    try:
+        child.serve(answer)
+    except Stopped as error:
+        return str(error)
+    except MemoryError:
+        return "The program was stopped, as there is too little memory to simulate it. Use smaller sizes."
+    return ""
 
 
 def _build(
@@ -179,26 +191,28 @@ def _gpu_target(recipe: Recipe, toolkit: Toolkit, card: Card) -> Target:
     return Target(arch, arch if arch_number(arch) == number else card.arch)
 
 
-def _closing_notes(runtime: Runtime | None, outputs: Sequence[Output], status: int, stop: str, has_findings: bool) -> list[str]:
-    notes = [stop]
-    for output in outputs:
-        if output.length > (most := min(output.most_shown or math.inf, MOST_KEPT)):
-            notes.append(f"The program's {output.name} was cut after {most:,} of {output.length:,} characters.")
-    if status == -signal.SIGKILL and not stop:
-        notes.append("The program was killed, perhaps because memory ran out.")
-    elif status and not stop and not (status < 0 and has_findings):
-        notes.append(f"The program exited with status {status}.")
-    if runtime and not stop:
-        if any(map(_CLOCKS.fullmatch, runtime.built.imports)) and any(each.kind == "launch" for each in runtime.report.log):
-            notes.append(TIMES_NOTE)
-        if runtime.printed and status >= 0:
-            operation = runtime.printed[0][0]
-            notes.append(
-                f"{operation.subject} ({operation.site}) called printf, but the program ended without waiting for it, "
-                "so the text is lost, as on a GPU. Call cudaDeviceSynchronize() before the end."
-            )
-        if status == 0 and (leaks := list(runtime.memory.live)):
-            named = list(dict.fromkeys(f"{each.name} ({each.origin.site})" for each in leaks))
-            named[4:] = [f"{len(named) - 4} more"] * (len(named) > 4)
-            notes.append(f"Never freed: {listed(named)}, with {counted(sum(each.size for each in leaks), 'byte')} in all.")
-    return list(filter(None, notes))
+def _ending(status: int, report: Report) -> str:
+    if status == -signal.SIGKILL:
+        return "The program was killed, perhaps because memory ran out."
+    return f"The program was ended by signal {-status}." if status < 0 and not report.findings() else ""
+
+
+def _cut(output: Output) -> str:
+    most = min(output.most_shown or math.inf, MOST_KEPT)
+    is_cut = output.length > most and output.most_shown < math.inf
+    return f"The program's {output.name} was cut after {most:,} of {output.length:,} characters." * is_cut
+
+
+def _oversights(runtime: Runtime, status: int) -> Iterator[str]:
+    if any(map(_CLOCKS.fullmatch, runtime.built.imports)) and any(each.kind == "launch" for each in runtime.report.log):
+        yield TIMES_NOTE
+    if runtime.printed and status >= 0:
+        operation, _ = runtime.printed[0]
+        yield (
+            f"{operation.subject} ({operation.site}) called printf, but the program ended without waiting for it, "
+            "so the text is lost, as on a GPU. Call cudaDeviceSynchronize() before the end."
+        )
+    if status == 0 and not runtime.fault and (leaks := list(runtime.memory.live)):
+        named = list(dict.fromkeys(f"{each.name} ({each.origin.site})" for each in leaks))
+        named[4:] = [f"{len(named) - 4} more"] * (len(named) > 4)
+        yield f"Never freed: {listed(named)}, with {counted(sum(each.size for each in leaks), 'byte')} in all."

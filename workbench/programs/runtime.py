@@ -117,13 +117,14 @@ class Runtime:
         self.objects[self._handles] = thing
 
     def lookup(self, handle: int, kind: type[T]) -> T:
+        found = self.objects.get(handle)
         if kind is Stream and handle < 3:  # 0, cudaStreamLegacy or cudaStreamPerThread
             is_per_thread = handle == 2 or (handle == 0 and self.request.name.endswith(("_ptsz", "_ptds")))
             found = self.thread.stream if is_per_thread else self.ordering.default
-        else:
-            found = self.objects.get(handle)
         if not isinstance(found, kind):
-            raise CudaError(Code.InvalidResourceHandle, f"Its {kind.__name__.lower()} was never created, or was destroyed.")
+            raise CudaError(
+                Code.InvalidResourceHandle, f"Its {kind.__name__.lower()} was never created, or was destroyed."
+            )
         return found
 
     def submit(self, stream: Stream, work: Work) -> None:
@@ -132,7 +133,9 @@ class Runtime:
             self.captures[stream].steps.append((stream, self.site, work))
         elif stream is self.ordering.default and (blocking := [each for each in self.captures if each.is_blocking]):
             self.captures[blocking[0]].is_spoilt = True
-            raise CudaError(Code.StreamCaptureImplicit, f"It uses the default stream while {blocking[0].name} is captured.")
+            raise CudaError(
+                Code.StreamCaptureImplicit, f"It uses the default stream while {blocking[0].name} is captured."
+            )
         elif not self.fault:
             work(stream)
 
@@ -141,7 +144,14 @@ class Runtime:
         known = self.report.log[stream.entries[-1] : stream.entries[-1] + 1] if stream.entries else []
         clock = self.ordering.advance(stream, len(self.report.log))
         after = self._positions({each: count for each, count in clock.items() if each is not stream})
-        entry = Entry(kind, label, stream.name, self.site.line, size, [at for at in after if not known or at not in known[0].after])
+        entry = Entry(
+            kind,
+            label,
+            stream.name,
+            self.site.line,
+            size,
+            [at for at in after if not known or at not in known[0].after],
+        )
         return Operation(stream, clock, self.site, self.report.enter(entry), subject)
 
     def touch(self, allocation: Allocation, touch: Touch) -> None:

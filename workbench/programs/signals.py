@@ -1,6 +1,8 @@
 """What a signal in the host code means: a crash, a device pointer, or a touch of memory that the GPU is using."""
 
+import re
 import signal
+from typing import NamedTuple
 
 from ..errors import Finding
 from ..simulator.memory.address_space import Allocation
@@ -21,52 +23,65 @@ _CAUSES = {
 }
 
 
-def crash(report: Report, site: Site, number: int, address: int, is_store: int, has_overflowed: int, on_gpu: bool) -> Finding:
-    cause = _CAUSES.get(signal.Signals(number))
-    if cause is None and has_overflowed:
+class Signal(NamedTuple):
+    number: int
+    address: int
+    is_store: int  # 0 or 1, unless the processor does not say
+    has_overflowed: int  # the stack
+
+    @property
+    def verb(self) -> str:
+        return {0: "reads", 1: "writes"}.get(self.is_store, "touches")
+
+
+def crash(report: Report, site: Site, received: Signal, on_gpu: bool) -> Finding:
+    number = signal.Signals(received.number)
+    if number in _CAUSES:
+        cause = _CAUSES[number]
+    elif received.has_overflowed:
         cause = "The stack overflowed. Make a large local array static or allocate it, or end the recursion."
-    elif cause is None and 0 <= address < 16 * PAGE:
-        cause = f"It {_verb(is_store)} memory through a pointer that is null, or was never set."
-    elif cause is None:
-        cause = f"It {_verb(is_store)} {address:#x}, which is not its memory. Check the index and the pointer."
-        cause += ' If that is a device pointer, --trace or backend="cpu" will name it.' * on_gpu
-    title = f"The host code crashed with {signal.Signals(number).name}"
-    return report.finding("crash", title, site.places[:3], cause)
-
-
-def judge(runtime: Runtime, number: int, address: int, is_store: int, has_overflowed: int) -> int:
-    """For a simulated program. It may go on, unless it would crash on a GPU."""
-    memory, report, site = runtime.memory, runtime.report, runtime.site
-    allocation = memory.nearest(address) if number == signal.SIGSEGV else None
-    if allocation is None:
-        finding = crash(report, site, number, address, is_store, has_overflowed, on_gpu=False)
-    elif origin_of(allocation).is_mapped and not allocation.is_freed:
-        return _judge_access(runtime, allocation, address, is_store)
+    elif received.address < 16 * PAGE:
+        cause = "It uses a pointer that is null, or was never set."
     else:
-        name, target = allocation.name, element(allocation, address - allocation.address)
-        kind, title, fix = "out-of-bounds", f"The host {_verb(is_store)} {target} after it was freed", ""
+        cause = f"It {received.verb} memory that is not its own. Check the index and the pointer."
+        cause += ' If that is a device pointer, --trace or backend="cpu" will name it.' * on_gpu
+    return report.finding("crash", f"The host code crashed with {number.name}", site.places[:3], cause)
+
+
+def judge(runtime: Runtime, received: Signal) -> int:
+    """For a simulated program. It may go on, unless it would crash on a GPU."""
+    report, site = runtime.report, runtime.site
+    allocation = runtime.memory.nearest(received.address) if received.number == signal.SIGSEGV else None
+    if allocation is None:
+        finding = crash(report, site, received, on_gpu=False)
+    elif origin_of(allocation).is_mapped and not allocation.is_freed:
+        return _judge_access(runtime, allocation, received)
+    else:
+        name, action = (
+            allocation.name,
+            f"The host {received.verb} {element(allocation, received.address - allocation.address)}",
+        )
+        kind, title, fix = "out-of-bounds", f"{action} after it was freed", "Free it only after the last use."
         if not origin_of(allocation).is_mapped:
-            kind, title = "host-pointer", f"The host {_verb(is_store)} {target}, which is device memory"
+            kind, title = "host-pointer", f"{action}, which is device memory"
             fix = f"Only kernels can use {name}. Copy it with cudaMemcpy, or allocate it with cudaMallocManaged."
+            if received.address < allocation.address and re.search(r"\b(free|delete)\b", site.text):
+                title, fix = f"The host frees {name}, which is device memory", "Release it with cudaFree."
         finding = report.finding(kind, title, site.places[:3], history(allocation), fix, array=name)
     report.add(finding, report.enter(Entry("host", "crash", "host", site.line)))
     return CRASH
 
 
-def _judge_access(runtime: Runtime, allocation: Allocation, address: int, is_store: int) -> int:
-    memory = runtime.memory
-    offset = min(address - allocation.address, allocation.size - 1)
-    protection, touches = memory.protection(allocation, offset), runtime.ordering.touches(allocation)
-    writes = is_store == 1 or protection == READ_ONLY
+def _judge_access(runtime: Runtime, allocation: Allocation, received: Signal) -> int:
+    """A page is protected whole, so this may be a race or a harmless access beside the bytes in use."""
+    memory, offset = runtime.memory, received.address - allocation.address
+    writes = received.is_store == 1 or memory.protection(allocation, offset) == READ_ONLY
+    touches = runtime.ordering.touches(allocation)
     racing = next((each for each in touches if each.bits_at(offset) & ~(0 if writes else READ)), None)
     if racing:
-        races.with_host(runtime.report, runtime.site, allocation, offset, racing, "writes" if writes else _verb(is_store))
+        races.with_host(runtime.report, runtime.site, allocation, offset, racing, "writes" if writes else received.verb)
     if racing or runtime.steps > _MOST_STEPS:
         memory.protect(allocation, (), afresh=True)
-    runtime.child.call("mprotect", address - address % PAGE, PAGE, OPEN)
+    runtime.child.call("mprotect", received.address // PAGE * PAGE, PAGE, OPEN)
     protection = memory.protection(allocation, offset)
     return RETRY if protection == OPEN else STEP + protection
-
-
-def _verb(is_store: int) -> str:
-    return {0: "reads", 1: "writes"}.get(is_store, "touches")

@@ -6,12 +6,15 @@ import struct
 import subprocess
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from ..compiler.diagnostics import CELL
 from ..compiler.source.tokens import Token, closer, spell, split, texts, tokenize
+from .processes import started
 
 _API = re.compile(r"(?:\w+ )?((?:cuda|cublas|cu)[A-Z]\w*?)(?:_v\d|_pt[sd][sz])*(?:[<(].*)?")
 _CAST = r"\b\w+_cast\s*<[^()]*>|\([\w: ]+(\*\s*)+&?\)"
@@ -60,6 +63,10 @@ class Site:
     @property
     def line(self) -> int:
         return self.places[0].line if self.places else 0
+
+    @property
+    def text(self) -> str:
+        return self._text(self.places[0]) if self.places else ""
 
     def argument(self, position: int) -> str:
         """As the user wrote it, but for casts; or "" if the source does not show."""
@@ -117,7 +124,7 @@ class Site:
                 return "".join(names[0])
         if self.arguments:
             return re.sub(rf"{_CAST}|[\s()&*]|this->", "", self.arguments[0])
-        declared = re.search(r">\s+(\w+)\s*[=({;]", self._text(self.places[0])) if self.places else None
+        declared = re.search(r">\s+(\w+)\s*[=({;]", self.text)
         return declared[1] if declared else "memory"
 
     @property
@@ -208,3 +215,10 @@ class Sites:
             file, _, line = answers.readline().partition(" (discriminator")[0].strip().rpartition(":")
             yield Place(self.own_name(file), int(line) if line.isdigit() else 0, function.strip())
         answers.readline(), answers.readline()
+
+
+@contextmanager
+def sites_of(executable: Path, sources: Mapping[str, str]) -> Iterator[Sites]:
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with started(["addr2line", "-aifCe", str(executable)], errors="replace", **streams) as addr2line:
+        yield Sites(addr2line, sources)

@@ -21,8 +21,8 @@ from .toolkit import Toolkit, wheel_folders
 
 _NATIVE = Path(__file__).parent.with_name("native")
 _FLAGS = (
-    "--extended-lambda", "--expt-relaxed-constexpr", "--forward-unknown-to-host-compiler", "-Wno-deprecated-gpu-targets",
-    "--no-compress", "-Xcompiler=-g1,-fPIE,-fno-optimize-sibling-calls",
+    "--extended-lambda", "--expt-relaxed-constexpr", "--forward-unknown-to-host-compiler", "--no-compress",
+    "-Wno-deprecated-gpu-targets", "-Xcompiler=-g1,-fPIE,-fno-optimize-sibling-calls",
 )  # fmt: skip
 _NVIDIA_SYMBOL = re.compile(rf"(__cuda|cuda|cu|nvml|npp[is]?|nvtx|{'|'.join(NVIDIA_LIBRARIES)})[A-Z]\w*")
 _NOT_FOUND = re.compile(r"fatal error: ([\w+-][\w./+-]*): No such file")
@@ -61,7 +61,20 @@ def build(recipe: Recipe, toolkit: Toolkit, target: Target, folder: Path, deadli
     """The executable is left in `folder`, as is everything that the tools write."""
     builder = _Builder(recipe, toolkit, target, folder, deadline)
     built = builder.built
-    key = [repr((recipe, toolkit, toolkit.version, target.arch, target.machine_arch, bool(target.stubs), builder.includes, _FLAGS))]
+    key = [
+        repr(
+            (
+                recipe,
+                toolkit,
+                toolkit.version,
+                target.arch,
+                target.machine_arch,
+                bool(target.stubs),
+                builder.includes,
+                _FLAGS,
+            )
+        )
+    ]
     if stored := cache.read("program", key):
         description, _, code = stored.partition(b"\0")
         stamps, stubs, fields = json.loads(description)
@@ -71,7 +84,9 @@ def build(recipe: Recipe, toolkit: Toolkit, target: Target, folder: Path, deadli
             return replace(built, **fields)
     builder.link(builder.compile("-c", "-lineinfo", "--resource-usage"))
     fields = {name: getattr(built, name) for name in ("texts", "log", "missing", "imports")}
-    description = json.dumps([{path: _stamp(path) for path in builder.inputs}, _stubs(target, built.imports), fields]).encode()
+    description = json.dumps(
+        [{path: _stamp(path) for path in builder.inputs}, _stubs(target, built.imports), fields]
+    ).encode()
     cache.write("program", key, description + b"\0" + built.path.read_bytes())
     return built
 
@@ -127,10 +142,20 @@ class _Builder:
         self.built.imports = sorted({name for name, _ in table} - defined)
         if stubs := _stubs(self.target, self.built.imports):
             self._run("gcc", "-c", "-fPIE", self._write("stubs.c", stubs), "-o", f"{self.folder}/s.o")
-            libraries = [f"{self.folder}/s.o", "-cudart=none", "-cudadevrt=none", "-Xlinker=--export-dynamic-symbol=cu*"]
+            libraries = [
+                f"{self.folder}/s.o",
+                "-cudart=none",
+                "-cudadevrt=none",
+                "-Xlinker=--export-dynamic-symbol=cu*",
+            ]
         else:
             libraries = self._nvidia_libraries(self.built.imports)
-        flags = [*self.recipe.flags, "--forward-unknown-to-host-compiler", "--no-device-link", "-Xcompiler=-pie,-pthread"]
+        flags = [
+            *self.recipe.flags,
+            "--forward-unknown-to-host-compiler",
+            "--no-device-link",
+            "-Xcompiler=-pie,-pthread",
+        ]
         self._run(self.toolkit.nvcc, *objects, *libraries, *flags, "-ldl", "-o", str(self.built.path))
         self.inputs.update(os.path.abspath(flag) for flag in self.recipe.flags if os.path.isfile(flag))
 
@@ -148,8 +173,12 @@ class _Builder:
                 break
             self._write(f"absent/{absent[1]}", "")
             self.built.missing.append(absent[1])
-            places = [Path(source).parent, *(flag[2:] for flag in command if flag.startswith("-I")), self.toolkit.headers]
-            self._note_inputs(os.path.join(place, absent[1]) for place in places)
+            places = [
+                Path(source).parent,
+                *(flag[2:] for flag in command if flag.startswith("-I")),
+                self.toolkit.headers,
+            ]
+            self._note_inputs(f"{place}/{absent[1]}" for place in places)
         self.built.log += log
         if not succeeded:
             self._note_inputs(re.findall(r"(?m)^(\S[^\n:(]*)[:(]\d", log))
@@ -164,7 +193,9 @@ class _Builder:
         for path in map(os.path.abspath, paths):
             if not path.startswith(str(self.folder)):
                 self.inputs.add(path)
-                is_library = os.path.realpath(path).startswith(libraries) or re.search("-packages/|/nvidia/cu13/|/include/cut(e|lass)/", path)
+                is_library = os.path.realpath(path).startswith(libraries) or re.search(
+                    "-packages/|/nvidia/cu13/|/include/cut(e|lass)/", path
+                )
                 if not is_library and os.path.isfile(path):
                     self.built.texts.setdefault(path, read_source(path))
 

@@ -10,7 +10,9 @@ from ...compiler.tools import INSTALL_NVCC
 from ...errors import CompileError
 
 _GCC = re.compile(r"(?m)^(\S[^\n:]*):(\d+):(?:\d+:)? (?:fatal )?(error|warning): ")
-_UNDEFINED = re.compile(r"(?m)^(?:\S*ld: )?(?:([^\n:]+):(\d+))?.*?: (undefined reference to|multiple definition of) `(.*?)'")
+_UNDEFINED = re.compile(
+    r"(?m)^(?:\S*ld: )?(?:([^\n:]+):(\d+))?.*?: (undefined reference to|multiple definition of) `(.*?)'"
+)
 _HINTS = {
     r"main is used, but never defined": "A program starts at `int main()`. For kernels alone, use wb.compile.",
     r"Unresolved extern function": "To call device code in another file, add the flag -rdc=true.",

@@ -46,7 +46,7 @@ class Toolkit:
         """The runtime's enumerators."""
         return {name: int(value, 0) for name, value in re.findall(r"(cuda\w+)\s*=\s*(0x\w+|\d+)", self._types)}
 
-    def struct(self, name: str, **values: Any) -> bytes:
+    def struct(self, name: str, /, **values: Any) -> bytes:
         """One of the runtime's structs, with those of the values that this version has a field for."""
         body = re.findall(rf"struct __device_builtin__ {name}\s*\{{(.*?)\}};", self._types, re.S)[0]
         fields = []

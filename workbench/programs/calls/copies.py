@@ -79,9 +79,13 @@ def region(runtime: Runtime, at: Pitched, extent: Extent, text: str, verb: str) 
         if allocation.is_freed:
             raise CudaError(Code.InvalidValue, f"It {verb} {name} after it was freed.", history(allocation), array=name)
         if offset < 0 or offset + reach > allocation.size:
-            hint = f"The allocation looks like a count of elements: multiply it by their size, {reach // allocation.size}."
+            hint = (
+                f"The allocation looks like a count of elements: multiply it by their size, {reach // allocation.size}."
+            )
             hint *= reach == allocation.size * allocation.itemsize and not offset
-            raise CudaError(Code.InvalidValue, f"It {verb} {where}, which is outside it.", history(allocation), hint, array=name)
+            raise CudaError(
+                Code.InvalidValue, f"It {verb} {where}, which is outside it.", history(allocation), hint, array=name
+            )
     elif not (runtime.child.has(at.address) and runtime.child.has((at.address + reach - 1) % 2**64)):
         problem = f"has fewer than {counted(reach, 'byte')}" if runtime.child.has(at.address) else "points to nothing"
         raise CudaError(Code.InvalidValue, f"It {verb} {name}, which {problem if at.address else 'is null'}.")
@@ -211,14 +215,18 @@ def _variable(runtime: Runtime, address: int, direction: int = DEFAULT, allowed:
 def to_symbol(
     runtime: Runtime, symbol: Address, source: Address, size: Size, offset: Size, direction: int, stream: Address
 ) -> None:
-    copy_1d(runtime, _variable(runtime, symbol, direction, HOST_TO_DEVICE).address + offset, source, size, direction, stream)
+    copy_1d(
+        runtime, _variable(runtime, symbol, direction, HOST_TO_DEVICE).address + offset, source, size, direction, stream
+    )
 
 
 @serves("cudaMemcpyFromSymbol", "cudaMemcpyFromSymbolAsync")
 def from_symbol(
     runtime: Runtime, to: Address, symbol: Address, size: Size, offset: Size, direction: int, stream: Address
 ) -> None:
-    copy_1d(runtime, to, _variable(runtime, symbol, direction, DEVICE_TO_HOST).address + offset, size, direction, stream)
+    copy_1d(
+        runtime, to, _variable(runtime, symbol, direction, DEVICE_TO_HOST).address + offset, size, direction, stream
+    )
 
 
 @serves("cudaGetSymbolAddress")

@@ -66,7 +66,9 @@ def _kind(runtime: Runtime) -> int:
     return _BY_LETTER[runtime.request.name[6]]
 
 
-def _compute(runtime: Runtime, handle: Handle, formula: Callable[..., np.ndarray], output: Matrix, *inputs: Matrix) -> None:
+def _compute(
+    runtime: Runtime, handle: Handle, formula: Callable[..., np.ndarray], output: Matrix, *inputs: Matrix
+) -> None:
     name = runtime.site.callee or "cuBLAS"
     if any(each.region.allocation is None for each in inputs):
         raise CudaError(Code.IllegalAddress, "One of its arrays is host memory. Copy it to the device, and pass that.")
@@ -127,17 +129,23 @@ def gemv(
 
 
 @serves("cublasSaxpy", "cublasDaxpy")
-def axpy(runtime: Runtime, handle: Handle, n: int, alpha: Address, x: Address, x_step: int, y: Address, y_step: int) -> None:
+def axpy(
+    runtime: Runtime, handle: Handle, n: int, alpha: Address, x: Address, x_step: int, y: Address, y_step: int
+) -> None:
     if n > 0:
         scale, output = _scalar(runtime, alpha, _kind(runtime)), _vector(runtime, y, n, y_step)
-        _compute(runtime, handle, lambda x, y: scale * x.ravel() + y.ravel(), output, _vector(runtime, x, n, x_step), output)
+        _compute(
+            runtime, handle, lambda x, y: scale * x.ravel() + y.ravel(), output, _vector(runtime, x, n, x_step), output
+        )
 
 
 @serves("cublasSdot", "cublasDdot")
-def dot(runtime: Runtime, handle: Handle, n: int, x: Address, x_step: int, y: Address, y_step: int, result: Address) -> None:
+def dot(
+    runtime: Runtime, handle: Handle, n: int, x: Address, x_step: int, y: Address, y_step: int, result: Address
+) -> None:
     vectors = [_vector(runtime, x, n, x_step), _vector(runtime, y, n, y_step)] if n > 0 else []
     output = _vector(runtime, result, 1, 1)
-    _compute(runtime, handle, lambda x=0.0, y=0.0: np.vdot(x, y), output, *vectors)
+    _compute(runtime, handle, lambda x=0.0, y=0.0: np.array(np.vdot(x, y)), output, *vectors)
     if output.region.kind != "device" and handle.stream not in runtime.captures:
         runtime.wait_for(handle.stream, "the result")
 
@@ -158,7 +166,9 @@ def set_pointer_mode(runtime: Runtime, handle: Handle) -> None:
 
 
 @serves("cublasSetMatrix", "cublasGetMatrix")
-def copy_matrix(runtime: Runtime, rows: int, columns: int, size: int, a: Address, lda: int, b: Address, ldb: int) -> None:
+def copy_matrix(
+    runtime: Runtime, rows: int, columns: int, size: int, a: Address, lda: int, b: Address, ldb: int
+) -> None:
     direction = HOST_TO_DEVICE if "Set" in runtime.request.name else DEVICE_TO_HOST
     width, height = (rows * columns * size, 1) if lda == ldb == rows else (rows * size, columns)
     copy_2d(runtime, b, ldb * size, a, lda * size, width, height, direction, 0)

@@ -91,7 +91,9 @@ def version(runtime: Runtime, result: Address) -> None:
 @serves("cudaSetDeviceFlags", "cudaDeviceSetCacheConfig", "cudaDeviceSetSharedMemConfig", "cudaFuncSetCacheConfig")
 @serves("cudaFuncSetSharedMemConfig", "cudaProfilerStart", "cudaProfilerStop", "cudaMemAdvise", "cudaMemPrefetchAsync")
 @serves("cudaStreamAttachMemAsync", "cudaStreamSetAttribute", "cudaCtxResetPersistingL2Cache", "cudaMemPoolTrimTo")
-@serves("cudaMemPoolSetAttribute", "cudaThreadExchangeStreamCaptureMode", "cudaGraphUpload", "cublasSetMathMode", "cuInit")
+@serves(
+    "cudaMemPoolSetAttribute", "cudaThreadExchangeStreamCaptureMode", "cudaGraphUpload", "cublasSetMathMode", "cuInit"
+)
 def hint(runtime: Runtime) -> None:
     """These change only how fast a GPU runs."""
 

@@ -10,19 +10,19 @@ from ...analysis.findings.listing import Listing, named_headers
 from ...arguments.geometry import Geometry, configure
 from ...arguments.packing import Packed
 from ...compiler.debug_build import DebugBuild, read_debug_build
-from ...devices.call import Call
-from ...devices.state import ModuleState
-from ..building.executable import Executable, debug_ptx
 from ...compiler.mangling import demangle
 from ...compiler.options import arch_number
 from ...compiler.program import CompiledKernel, Program, untyped_program
+from ...devices.call import Call
 from ...devices.facts import limits_of
 from ...devices.occupancy import check_fit, most_threads, occupancy
+from ...devices.state import ModuleState
 from ...errors import CompileError, LaunchError, Unsupported
 from ...ptx import parse
 from ...simulator.image import Image
 from ...simulator.memory.address_space import Allocation
 from .. import launching
+from ..building.executable import Executable, debug_ptx
 from ..memory import Origin, dtype_named
 from ..ordering import Stream
 from ..runtime import Code, CudaError, Runtime
@@ -95,13 +95,17 @@ class Kernel:
 
     @property
     def dynamic_shared_limit(self) -> int:
-        return DEFAULT_SHARED_BYTES - self.static_shared if self.most_dynamic_shared is None else self.most_dynamic_shared
+        return (
+            DEFAULT_SHARED_BYTES - self.static_shared if self.most_dynamic_shared is None else self.most_dynamic_shared
+        )
 
     @cached_property
     def loaded(self) -> launching.LoadedKernel:
         runtime, program = self.module.runtime, self.module.program
         text = runtime.built.texts[runtime.sites.own_name(program.source_name or "")]
-        listing = Listing(self.compiled.name, text, {}, (), program.source_name, named_headers(program.headers), program)
+        listing = Listing(
+            self.compiled.name, text, {}, (), program.source_name, named_headers(program.headers), program
+        )
         signature = runtime.sites.places(self.stub - runtime.child.code.start)[-1].function
         types = re.sub(r"<[^<>]*>", "", signature).rpartition("(")[2].removesuffix(")").split(", ")
         dtypes = [dtype_named(each[:-1]) if each.endswith("*") else None for each in types]
@@ -117,7 +121,9 @@ class Symbol:
     @cached_property
     def allocation(self) -> Allocation:
         image = self.module.image
-        return image.places[self.name].allocation or image.space.allocate(image.variable(self.name), demangle(self.name))
+        return image.places[self.name].allocation or image.space.allocate(
+            image.variable(self.name), demangle(self.name)
+        )
 
 
 @serves("__cudaRegisterFatBinary", needs_context=False)
@@ -161,10 +167,11 @@ def kernel_handle(runtime: Runtime, result: Address, stub: Address) -> None:
 def attributes(runtime: Runtime, result: Address, kernel: Kernel) -> None:
     resources, directives = kernel.compiled.resources, kernel.module.program.syntax.functions[kernel.entry].directives
     values = dict(
-        sharedSizeBytes=kernel.static_shared, localSizeBytes=resources.local_bytes or 0, numRegs=resources.registers or 0,
+        sharedSizeBytes=kernel.static_shared, localSizeBytes=resources.local_bytes or 0,
         maxThreadsPerBlock=min(prod(directives.get("maxntid", (1024,))), most_threads(resources.registers or 0)),
         ptxVersion=arch_number(runtime.arch), binaryVersion=arch_number(device_arch(runtime)),
         maxDynamicSharedSizeBytes=kernel.dynamic_shared_limit, preferredShmemCarveout=-1,
+        numRegs=resources.registers or 0,
     )  # fmt: skip
     runtime.child.write(result, runtime.toolkit.struct("cudaFuncAttributes", **values))
 
@@ -173,7 +180,9 @@ def attributes(runtime: Runtime, result: Address, kernel: Kernel) -> None:
 def set_attribute(runtime: Runtime, kernel: Kernel, attribute: int, value: int) -> None:
     if attribute == _MOST_DYNAMIC_SHARED:
         if not 0 <= value <= (most := limits_of(device_arch(runtime)).shared_per_block - kernel.static_shared):
-            raise CudaError(Code.InvalidValue, f"It asks for {value:,} bytes of shared memory, and the most is {most:,}.")
+            raise CudaError(
+                Code.InvalidValue, f"It asks for {value:,} bytes of shared memory, and the most is {most:,}."
+            )
         kernel.most_dynamic_shared = value
 
 
@@ -195,13 +204,15 @@ def _geometry(runtime: Runtime, kernel: Kernel, grid: Dim3, block: Dim3, shared_
     try:
         geometry = configure(name, grid, block, shared_bytes)
         code = Code.LaunchOutOfResources if prod(block) > most_threads(registers) else Code.InvalidValue
-        check_fit(Call(name, ModuleState(""), kernel.compiled, geometry, Packed()), kernel.static_shared, device_arch(runtime))
+        check_fit(
+            Call(name, ModuleState(""), kernel.compiled, geometry, Packed()), kernel.static_shared, device_arch(runtime)
+        )
     except LaunchError as error:
         raise CudaError(code, launching.in_cuda_spelling(str(error))) from None
-    if shared_bytes > kernel.dynamic_shared_limit:
+    if shared_bytes > (limit := kernel.dynamic_shared_limit):
         raise CudaError(
             Code.InvalidValue,
-            f"It asks for {shared_bytes:,} bytes of dynamic shared memory, and {name} may have {kernel.dynamic_shared_limit:,}.",
+            f"It asks for {shared_bytes:,} bytes of dynamic shared memory, and {name} may have {limit:,}.",
             f"Opt in with cudaFuncSetAttribute({name}, cudaFuncAttributeMaxDynamicSharedMemorySize, {shared_bytes}).",
         )
     return geometry

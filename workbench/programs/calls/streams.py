@@ -96,7 +96,7 @@ def record(runtime: Runtime, event: Event, stream: Stream) -> None:
 
 @serves("cudaStreamWaitEvent")
 def order_after(runtime: Runtime, stream: Stream, event: Event) -> None:
-    if event.graph in runtime.captures.values():  # the stream joins the capture
+    if event.graph and event.graph in runtime.captures.values():  # the stream joins the capture
         runtime.captures[stream] = event.graph
     runtime.submit(stream, lambda stream: runtime.ordering.follow(stream, event.clock))
 

@@ -10,15 +10,16 @@ a NamedTuple is a struct by value, and any other class is a handle, which is loo
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args, get_type_hints
 
 from ...errors import Unsupported
 from ..child import BadAddress
 from ..report import Entry
 from ..runtime import Code, CudaError, Runtime
 
-Address = Size = Annotated[int, "unsigned long"]
-Unsigned = Annotated[int, "unsigned"]
+Address: TypeAlias = Annotated[int, "unsigned long"]
+Size: TypeAlias = Address
+Unsigned: TypeAlias = Annotated[int, "unsigned"]
 F = TypeVar("F", bound=Callable[..., int | None])
 
 _VARIANT = re.compile(r"(_v\d)?(_ptsz|_ptds)?$")

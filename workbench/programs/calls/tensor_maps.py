@@ -21,7 +21,13 @@ def encode(
 ) -> None:  # fmt: skip
     if not 1 <= rank <= 5:
         raise CudaError(Code.InvalidValue, f"Its rank is {rank}, and must be 1 to 5.")
-    if kind >= len(_DTYPES) or swizzle >= len(SWIZZLES) or interleave or fill or {*runtime.get(steps, f"{rank}I")} != {1}:
+    if (
+        kind >= len(_DTYPES)
+        or swizzle >= len(SWIZZLES)
+        or interleave
+        or fill
+        or {*runtime.get(steps, f"{rank}I")} != {1}
+    ):
         raise unsupported(runtime, "a tensor map with packed elements, interleaving, element strides or a NaN fill")
     dtype, shape, box = _DTYPES[kind], runtime.get(extents, f"{rank}Q"), runtime.get(sides, f"{rank}I")
     descriptor = Descriptor(dtype.name, dtype.itemsize, shape[::-1], box[::-1], SWIZZLES[swizzle])
