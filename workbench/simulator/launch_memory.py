@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 
 from .core.codes import FETCH_SHIFT, NULL_PAGE, PLANE_BYTES, REACH, SHARED_TAGS, TAG_COUNT, TAG_SHIFT, Space
-from .core.state import Hint, Memory, Region
+from .core.state import Memory, Region
 from .decode.program import DecodedKernel
 from .image import Image
 from .job import Job
-from .memory.address_space import FIRST_ADDRESS, HEAP_ALIGNMENT, NO_BYTES, Allocation, State, round_up
+from .memory.address_space import FIRST_ADDRESS, HEAP_ALIGNMENT, Allocation, State, round_up
 from .memory.addresses import RESERVED_SHARED_BYTES, Place, end_of
-from .memory.backing import Backing, Buffer, Footprint, Journal, bytes_at, room_for
+from .memory.backing import Backing, Buffer, Footprint, Journal, Room, bytes_at
 from .memory.borrowing import ALIGNMENT, borrow, overlapping
-from .native.language import as_ctype, as_dtype
+from .native.language import as_ctype
 
 HOST_REACH = 2048  # `REACH` among the host's own addresses, where what lies further off is the host's memory
 _SAME_ANSWER = 2**16  # stray addresses are blamed on one array in blocks of this size
@@ -49,16 +49,16 @@ class LaunchMemory:
         self.record = as_ctype(Memory)(tagged=self._nowhere, answer=self._nowhere)
 
         self.buffer_places = self._map_buffers(job.buffers)
-        constants = Backing(image.constants, NO_BYTES, writable=False)
+        constants = Backing.of(image.constants) if image.constant_places else None
         for place in image.constant_places:
             self._add_tagged(place, constants)
-        shared = [replace(place, size=place.size + job.shared_bytes * place.is_dynamic) for place in program.shared]
+        shared = [replace(at, size=at.size + job.shared_bytes) if at.is_dynamic else at for at in program.shared]
         self.shared_size = end_of(shared, RESERVED_SHARED_BYTES)
         for place in shared + program.local:
             self._add_tagged(place, None)
         self.parameters = self._map_parameters(program)
         self._hints = self._first_hints(program)
-        self.record.hints = self._hints.ctypes.data
+        self.record.hints, _ = self._hints.buffer_info()
 
     # For Python's ops, and for findings
 
@@ -106,6 +106,10 @@ class LaunchMemory:
         self._regions[place.tag].size = self._regions[place.tag].run_starts = self.record.answer_size = 0
         return True
 
+    def lies_beside_views(self, address: int) -> bool:
+        """Whether an address is in a host array of which the launch was given only some views."""
+        return any(each.address <= address < each.end for each in self._borrowed)
+
     def lost_stores(self) -> list[Buffer]:
         """The const host arrays that the kernel wrote to."""
         storages = (self.backings[place.tag].storage for place in self.buffer_places)
@@ -124,7 +128,7 @@ class LaunchMemory:
             if not buffer.const and not buffer.allocation:
                 backing.commit(place.offset - backing.skew, place.offset - backing.skew + place.size, journal)
         for backing in self._slabs.values():
-            backing.commit(0, backing.original.size, journal)
+            backing.commit(0, backing.size, journal)
         for allocation, tag in self._tags.items():
             if allocation.slab is None and tag in self.backings:
                 self.backings[tag].commit(0, allocation.size, journal)
@@ -146,11 +150,14 @@ class LaunchMemory:
 
     # For the core
 
-    def callbacks(self, failures: list[BaseException]) -> list[Any]:
+    def callback(self, failures: list[BaseException]) -> Any:
         """Let the core ask for regions and for missing bytes, for as long as the result is kept."""
-        functions = [_callback(self._find, failures), _callback(self._fetch, failures)]
-        self.record.find, self.record.fetch = (ctypes.c_void_p.from_buffer(each).value for each in functions)
-        return functions
+        function = _callback(self._serve, failures)
+        self.record.ask = ctypes.c_void_p.from_buffer(function).value
+        return function
+
+    def _serve(self, address: int) -> None:
+        (self._fetch if self.record.wants_bytes else self._find)(address)
 
     def _find(self, address: int) -> None:
         record = self.record
@@ -237,10 +244,9 @@ class LaunchMemory:
         self.record.regions = self._searched.buffer_info()[0]
 
     def _backing(self, data: np.ndarray, skew: int, writable: bool = True) -> Backing:
-        job = self._job
-        backing = Backing(data, NO_BYTES if job.direct else np.empty_like(data), skew, writable)
-        if job.journal and not job.direct:
-            job.journal.enter(backing)
+        backing = Backing.of(data, None if self._job.direct else Room(data.size), skew, writable)
+        if self._job.journal:
+            self._job.journal.enter(backing)
         return backing
 
     def _map(self, allocation: Allocation, buffers: Sequence[Buffer] = ()) -> int:
@@ -278,40 +284,49 @@ class LaunchMemory:
         borrowed = borrow(self._space, [buffer for buffer in buffers if not buffer.allocation])
         self._borrowed = {allocation for _, allocation in borrowed.values()}
         self._has_siblings = len(self._borrowed) < len(borrowed)
-        groups, job = overlapping(borrowed), self._job
-        originals = [bytes_at(group[0].start, max(each.stop for each in group) - group[0].start) for group in groups]
-        are_copies = [job.direct or all(each.fetch for each in group) for group in groups]
-        spares = room_for([0 if is_copy else data.size for is_copy, data in zip(are_copies, originals)])
-        for group, original, spare in zip(groups, originals, spares):
-            address, _ = borrowed[group[0]]
-            backing = Backing(original, spare, address % ALIGNMENT, not all(each.const for each in group), group)
-            if job.journal and spare.size and not any(each.const or each.fetch for each in group):
-                job.journal.enter(backing)
-            places |= self._map_views(backing, address - backing.skew)
+        groups = overlapping(borrowed) if self._has_siblings else [[buffer] for buffer in borrowed]
+        sizes = [max([each.stop for each in group]) - group[0].start for group in groups]
+        sizes_to_copy = [size for group, size in zip(groups, sizes) if not group[0].fetch]  # the others are copies
+        room = None if self._job.direct else Room(sum(sizes_to_copy), len(sizes))
+        for group, size in zip(groups, sizes):
+            (address, _), consts = borrowed[group[0]], [each.const for each in group]
+            own_room = None if group[0].fetch else room
+            backing = Backing(group, group[0].start, size, own_room, address % ALIGNMENT, not all(consts))
+            if group[0].fetch:
+                backing.fetch_from(group)
+            elif self._job.journal and not any(consts):
+                self._job.journal.enter(backing)
+            self._map_views(group, backing, address - backing.skew, places)
         return [places[buffer] for buffer in buffers]
 
-    def _map_views(self, backing: Backing, origin: int) -> dict[Buffer, Place]:
-        """A region for each of some host arrays that overlap. The same view, given twice, has one."""
-        places: dict[tuple[int, int], Place] = {}
-        previous, sizes = None, {max(buffer.data.itemsize, 1) for buffer in backing.buffers}
-        writers = np.zeros(backing.original.size // min(sizes) if self._job.trace else 0, np.int64)  # for all of them
-        for buffer in backing.buffers:
-            if (buffer.start, buffer.stop) in places:
-                continue
-            place = places[buffer.start, buffer.stop] = Place(
-                buffer.name, Space.GLOBAL, self._next_tag(), backing.skew + buffer.start - backing.start,
-                buffer.data.nbytes, global_origin=origin, is_argument=True,
-            )  # fmt: skip
-            region = self._add_global(place, backing, buffer.data.itemsize)
-            if region.writers and len(sizes) == 1 and not (buffer.start - backing.start) % region.item:
-                self.writers[place.tag] = writers[(buffer.start - backing.start) // region.item :][: buffer.data.size]
-                region.writers = self.writers[place.tag].ctypes.data
-            if previous:
-                previous.overlapping = ctypes.addressof(region)
-            elif region.size:
-                self._let_core_find(region)
-            previous = region
-        return {buffer: places[buffer.start, buffer.stop] for buffer in backing.buffers}
+    def _map_views(self, views: Sequence[Buffer], backing: Backing, origin: int, places: dict[Buffer, Place]) -> None:
+        """Add a place for each of some host arrays that overlap, given in order. The same view, given twice, has one."""
+        previous = None
+        for view in views:
+            offset, size = backing.skew + view.start - backing.start, view.stop - view.start
+            if not previous or (previous.low, previous.size) != (origin + offset, size):
+                tag = self._next_tag()
+                place = Place(view.name, Space.GLOBAL, tag, offset, size, global_origin=origin, is_argument=True)
+                region = self._add_global(place, backing, view.data.itemsize)
+                if previous:
+                    previous.overlapping = ctypes.addressof(region)
+                elif size:
+                    self._let_core_find(region)
+                previous = region
+            places[view] = place
+        if self.writers and len(views) > 1:
+            self._share_writers(views, backing, places)
+
+    def _share_writers(self, views: Sequence[Buffer], backing: Backing, places: dict[Buffer, Place]) -> None:
+        """Views whose elements line up agree on who last wrote each."""
+        item = max(views[0].data.itemsize, 1)
+        if all(view.data.itemsize == item for view in views):
+            writers = np.zeros(backing.size // item, np.int64)
+            for view in views:
+                first, stray_bytes = divmod(view.start - backing.start, item)
+                if not stray_bytes:
+                    own = self.writers[places[view].tag] = writers[first:][: view.data.size]
+                    self._regions[places[view].tag].writers = own.ctypes.data
 
     def _map_parameters(self, program: DecodedKernel) -> bytes:
         job, data = self._job, np.zeros(end_of(program.parameters), np.uint8)
@@ -325,20 +340,19 @@ class LaunchMemory:
                 holder = bytes_at(job.buffers[inside].start, job.buffers[inside].data.nbytes)
             address = self.buffer_places[buffer].address + displacement
             holder.data[offset : offset + 8] = address.to_bytes(8, "little")
-        backing = Backing(data, NO_BYTES, writable=False)
+        backing = Backing.of(data)
         for place in program.parameters:
             self._add_tagged(place, backing)
         return data.tobytes()
 
-    def _first_hints(self, program: DecodedKernel) -> np.ndarray:
+    def _first_hints(self, program: DecodedKernel) -> "array[int]":
         """Where views of one array are passed, hold each access to the one view that its address can come from."""
-        hints = np.zeros(len(program.code), as_dtype(Hint))
-        hints["region"] = self._nowhere
+        hints = array("q", (self._nowhere, False)) * len(program.code)  # of core.state.Hint
         if self._has_siblings:
             for pc, sources in self._program.address_sources.items():
                 tags = {self._parameter_tags[source] for source in sources if source in self._parameter_tags}
                 if len(tags) == 1:
-                    hints[pc] = ctypes.addressof(self._regions[tags.pop()]), True
+                    hints[2 * pc], hints[2 * pc + 1] = ctypes.addressof(self._regions[tags.pop()]), True
         return hints
 
 

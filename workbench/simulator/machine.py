@@ -50,7 +50,7 @@ class _Simulation:
         self.workspace = Workspace.take() if Shortcut.KEPT_TABLES in job.shortcuts else Workspace()
         self.memory = LaunchMemory(image, self.program, job, self.workspace.regions)
         self.failures: list[BaseException] = []
-        self.callbacks = self.memory.callbacks(self.failures)
+        self.callback = self.memory.callback(self.failures)
         self.log, self.output = LaunchLog(), ""
         checks = (job.check or job.trace) and not job.tape
         self.machine = as_ctype(Machine)(
@@ -85,13 +85,13 @@ class _Simulation:
         return grid
 
     def _recorder(self) -> Any:
-        ops, rows = (len(self.program.code), MOST_LOGGED_ELEMENTS) if self.job.trace else (0, 0)
-        self.tallies = np.zeros(ops, as_dtype(state.Tally))
-        self.traffic = np.zeros((ops, 2, 2), as_dtype(state.Traffic))
-        self.accesses = np.empty(rows, as_dtype(state.Logged))
+        if not self.job.trace:
+            self.tallies, self.traffic, self.accesses = _UNTRACED
+            return as_ctype(Recorder)()
+        self.tallies, self.traffic, self.accesses = _recorder_tables(len(self.program.code), MOST_LOGGED_ELEMENTS)
         return as_ctype(Recorder)(
             tallies=self.tallies.ctypes.data, traffic=self.traffic.ctypes.data, log=self.accesses.ctypes.data,
-            log_room=rows,
+            log_room=MOST_LOGGED_ELEMENTS,
         )  # fmt: skip
 
     def run(self) -> Literal["finished", "faulted", "budget"]:
@@ -141,6 +141,14 @@ class _Simulation:
             starved=bool(machine.grid.starved), writers=self.memory.writers,
             blocks_interact=bool(recorder.blocks_interact),
         )  # fmt: skip
+
+
+def _recorder_tables(ops: int, rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    tallies, traffic = np.zeros(ops, as_dtype(state.Tally)), np.zeros((ops, 2, 2), as_dtype(state.Traffic))
+    return tallies, traffic, np.empty(rows, as_dtype(state.Logged))
+
+
+_UNTRACED = _recorder_tables(0, 0)
 
 
 def _presets(program: DecodedKernel, job: Job, memory: LaunchMemory) -> np.ndarray:

@@ -12,11 +12,12 @@ _unused: list["Workspace"] = []  # at most as many as have been in use at once
 
 
 class Workspace:
-    """Making these 2 MB anew slows a short launch by about 5%, so one that leaves them blank passes them on."""
+    """Making these 2 MB anew slows a tiny launch by a quarter, so one that leaves them blank passes them on."""
 
     def __init__(self) -> None:
         self._tables: list[np.ndarray] = []
         self.regions = np.zeros(TAG_COUNT, as_dtype(state.Region))
+        self._region_words = self.regions.view(np.int64).reshape(TAG_COUNT, -1)
         self.events = np.zeros(MOST_EVENTS + 1, as_dtype(state.EventRecord))
         piece_op = np.zeros(1, as_dtype(state.Op))
         piece_op["operands"] = self._keep(np.array([0, 0, *range(0, 4 * PLANE_BYTES, PLANE_BYTES)], np.uint32))
@@ -48,5 +49,6 @@ class Workspace:
 
     def pass_on(self, tags: list[int]) -> None:
         """After a launch that had no events and searched no facts, and whose regions had these tags."""
-        self.regions.view(np.int64).reshape(TAG_COUNT, -1)[tags] = 0
+        for tag in tags:
+            self._region_words[tag] = 0
         _unused.append(self)

@@ -109,7 +109,8 @@ def make_ready(m: Machine, storage: Storage, origin: int, mask: int, access: int
         for lane in lanes(mask):
             chunk = (m.request.addresses[lane] - origin) >> FETCH_SHIFT
             if not storage.present[chunk]:
-                invoke(m.memory.fetch, m.request.addresses[lane], 0, 0)
+                m.memory.wants_bytes = True
+                invoke(m.memory.ask, m.request.addresses[lane], 0, 0)
                 if not storage.present[chunk]:
                     m.status = Status.FAULTED
     if access != Access.READ:

@@ -47,8 +47,8 @@ def find_global(m: Machine, pc: int, address: int) -> Region:
     region = search(m, address)
     if not region:
         if pc != memory.asking_pc or not below(address - memory.answer_low, memory.answer_size):
-            memory.asking_pc = pc
-            invoke(memory.find, address, 0, 0)
+            memory.asking_pc, memory.wants_bytes = pc, False
+            invoke(memory.ask, address, 0, 0)
         return memory.answer
     if not hint.is_certain:
         hint.region = region

@@ -156,12 +156,12 @@ class Memory(Struct):
     starts: Array[int]  # the first address of each global region that is known so far, in order
     regions: Array[int]  # those regions
     count: int
-    find: int  # the address of a function that sets `answer` to the region for an address
+    ask: int  # the address of a function that sets `answer` to the region for an address
+    wants_bytes: int  # it is to fetch the chunk of a storage at that address instead
     answer: Region
     asking_pc: int
     answer_low: int  # that op gets the same answer for the unknown addresses in this stretch
     answer_size: int
-    fetch: int  # the address of a function that fills the chunk of a storage at an address
 
 
 class Deferred(Struct):

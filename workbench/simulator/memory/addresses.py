@@ -20,7 +20,7 @@ _TAGS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)  # never changed, but a frozen one is slow to make
 class Place:
     """An array's bytes: a variable, an argument or an allocation. The core knows it by its tag."""
 

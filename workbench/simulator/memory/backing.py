@@ -1,9 +1,10 @@
 """The caller's bytes, and the copy that keeps them safe from a launch that fails."""
 
-from collections.abc import Callable, Iterator, Sequence
+import ctypes
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -19,7 +20,10 @@ _CACHE_LINE = 64
 
 @dataclass(eq=False)
 class Buffer:
-    """One array argument. Buffers whose `data` overlap in host memory overlap in the kernel."""
+    """One array argument. Buffers whose `data` overlap in host memory overlap in the kernel.
+
+    One with a `fetch` is a copy, which the kernel may change. Those that overlap it must have one too.
+    """
 
     name: str  # as the kernel spells it: "x", "settings.table"
     data: np.ndarray  # C-contiguous, in the user's shape and dtype
@@ -41,29 +45,51 @@ class Footprint(NamedTuple):
     pcs: np.ndarray  # the op that last wrote it, or else that last read it
 
 
-@dataclass(eq=False)
+class Room:
+    """Room for the copies of some arrays, in one piece.
+
+    `malloc` keeps one piece for the next launch, where it gives several back to the system. Having the pages mapped
+    again would take as long as a short kernel does.
+    """
+
+    def __init__(self, size: int, count: int = 1) -> None:
+        self.bytes = np.empty(size + _CACHE_LINE * (count + 1), np.uint8)
+        self._next = self.bytes.ctypes.data
+
+    def take(self, size: int) -> int:
+        start = round_up(self._next, _CACHE_LINE)
+        self._next = start + size
+        return start
+
+
 class Backing:
-    """Host bytes that the kernel reads in place. Its stores go to a copy, unless a `Journal` has them."""
+    """Host bytes that the kernel reads in place. Its stores go to a copy, unless a `Journal` has them.
 
-    original: np.ndarray
-    spare: np.ndarray  # room for the copy; with none, stores go straight to `original`
-    skew: int = 0  # the offset of its first byte, which gives it the alignment that it would have on a GPU
-    writable: bool = True
-    buffers: Sequence[Buffer] = ()
-    written_flags: np.ndarray | None = field(default=None, init=False)
+    With no `room` for a copy, they go straight to the bytes. `skew` is the offset of the first, which gives it the
+    alignment that it would have on a GPU. `holder` keeps them alive.
+    """
 
-    def __post_init__(self) -> None:
-        self.start, end = self.original.ctypes.data, self.skew + self.original.size
-        self.storage = as_ctype(Storage)(host=self.start - self.skew, copied=end, end=end, writable=self.writable)
-        if self.spare.size:
-            self.storage.spare, self.storage.copied = self.spare.ctypes.data - self.skew, self.skew
-        if any(buffer.fetch for buffer in self.buffers):
-            self.present = np.zeros((end >> FETCH_SHIFT) + 1, np.uint8)
-            self.storage.present = self.present.ctypes.data
+    def __init__(self, holder: object, start: int, size: int, room: Room | None, skew: int, writable: bool) -> None:
+        self._holder, self.start, self.size, self.room, self.skew = holder, start, size, room, skew
+        self.storage = as_ctype(Storage)(host=start - skew, copied=skew + size, end=skew + size, writable=writable)
+        if room:
+            self.storage.spare, self.storage.copied = room.take(size) - skew, skew
+
+    @classmethod
+    def of(cls, data: np.ndarray, room: Room | None = None, skew: int = 0, writable: bool = False) -> "Backing":
+        return cls(data, data.ctypes.data, data.size, room, skew, writable)
+
+    @cached_property
+    def original(self) -> np.ndarray:
+        return bytes_at(self.start, self.size, self._holder)
 
     @property
     def current(self) -> np.ndarray:
-        return self.spare if self.storage.host == self.storage.spare else self.original
+        return bytes_at(self.storage.host + self.skew, self.size, self)
+
+    def fetch_from(self, buffers: Sequence[Buffer]) -> None:
+        self._buffers, self.present = buffers, np.zeros((self.storage.end >> FETCH_SHIFT) + 1, np.uint8)
+        self.storage.present = self.present.ctypes.data
 
     def track_writes(self, flags: np.ndarray) -> None:
         self.written_flags = flags
@@ -80,24 +106,22 @@ class Backing:
 
     def commit(self, start: int, stop: int, journal: "Journal | None") -> None:
         """Give the caller what the kernel left in some of its bytes."""
-        if self.current is self.spare:
+        if self.storage.host == self.storage.spare:
             if journal:
                 journal.save(self.original[start:stop])
-            self.original[start:stop] = self.spare[start:stop]
+            self.original[start:stop] = self.current[start:stop]
 
     def undo(self) -> None:
-        size = self.storage.copied - self.skew
-        self.original[:size] = self.spare[:size]
+        ctypes.memmove(self.start, self.storage.spare + self.skew, self.storage.copied - self.skew)
 
     def fetch(self, chunk: int) -> None:
         start = max((chunk << FETCH_SHIFT) - self.skew, 0)
         stop = ((chunk + 1) << FETCH_SHIFT) - self.skew
-        for buffer in self.buffers:
+        for buffer in self._buffers:
             shift = buffer.start - self.start
             first, end = max(start - shift, 0), min(stop - shift, buffer.data.nbytes)
             if buffer.fetch and first < end:
                 buffer.fetch(first, end)
-        self.current[start:stop] = self.original[start:stop]
         self.present[chunk] = 1
 
 
@@ -114,9 +138,10 @@ class Journal:
         self.afterwards: list[Callable[[], None]] = []  # what cannot be undone waits for the block to succeed
 
     def enter(self, backing: Backing) -> None:
-        self._undos.append(backing.undo)
-        self.copies.append(backing.spare)
-        backing.storage.in_place = True
+        if backing.room:
+            self._undos.append(backing.undo)
+            self.copies.append(backing.room.bytes)
+            backing.storage.in_place = True
 
     def save(self, array: np.ndarray) -> None:
         """Call this before changing an array in any other way."""
@@ -141,19 +166,7 @@ class Journal:
             self.afterwards.pop(0)()
 
 
-def bytes_at(address: int, size: int) -> np.ndarray:
-    """A view of memory that something else keeps alive."""
+def bytes_at(address: int, size: int, holder: object = None) -> np.ndarray:
+    """A view of memory that `holder`, or something else, keeps alive."""
     interface = {"data": (address, False), "shape": (size,), "typestr": "|u1", "version": 3}
-    return np.asarray(SimpleNamespace(__array_interface__=interface)) if size else NO_BYTES
-
-
-def room_for(sizes: Sequence[int]) -> Iterator[np.ndarray]:
-    """One allocation: `malloc` keeps that for the next launch, where it gives several back to the system.
-
-    Having the pages mapped again would take as long as a short kernel does.
-    """
-    room = np.empty(_CACHE_LINE + sum(round_up(size, _CACHE_LINE) for size in sizes), np.uint8)
-    start = -room.ctypes.data % _CACHE_LINE
-    for size in sizes:
-        yield room[start : start + size]
-        start += round_up(size, _CACHE_LINE)
+    return np.asarray(SimpleNamespace(__array_interface__=interface, holder=holder)) if size else NO_BYTES
