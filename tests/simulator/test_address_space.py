@@ -69,6 +69,13 @@ def test_a_kept_pointer_never_reaches_another_array(is_alive):
     assert "from an earlier launch" in fault(module().use[1, 4], other).message and not other.any()
 
 
+def test_an_access_beside_a_view_says_how_to_reach_it():
+    a = ints(8)
+    module().keep[1, 1](a[:4])
+    assert "from an earlier launch" in fault(module().use[1, 4], a[4:]).message
+    assert "wb.pointer" in fault(module().poke[1, 1], a[1:], ints(1), -1, 0).message and not a.any()
+
+
 def test_the_heap_lasts_and_a_failed_launch_leaves_it_alone():
     out = ints(1)
     module().make[1, 1](0)

@@ -8,11 +8,11 @@ import numpy as np
 from ..errors import CompileError, LaunchError
 from ..ptx.syntax import TYPE_BITS, Module, Operand, Symbol, Variable
 from .core.codes import EVERY_SHORTCUT, FUNCTION_BASE, Shortcut, Space
-from .decode.assembler import literal_bits
 from .decode.decoding import decode, reachable_functions
-from .decode.program import DecodedKernel
+from .decoded import DecodedKernel
 from .memory.address_space import PROCESS_SPACE, AddressSpace, Allocation, State
 from .memory.addresses import RESERVED_SHARED_BYTES, Place, end_of, pack, shared_places, symbols_in
+from .operands import literal_bits
 
 MOST_VARIABLE_BYTES = 2**32
 
@@ -38,7 +38,6 @@ class Image:
         used.update(symbols_in(each.operands for function in functions for each in function.instructions))
         self.places = pack((v for v in declared if v.space == "const"), Space.CONST, used=used)
         self.constants = np.zeros(end_of(self.places.values()), np.uint8)
-        self.constant_places = [place for place in self.places.values() if place.tag]
         self.places |= {v.name: self._allocate(v, (placed or {}).get(v.name)) for v in declared if v.space == "global"}
         self.function_addresses = {name: FUNCTION_BASE + 16 * index for index, name in enumerate(module.functions)}
         for variable in declared:

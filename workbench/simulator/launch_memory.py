@@ -14,10 +14,9 @@ import numpy as np
 
 from .core.codes import FETCH_SHIFT, NULL_PAGE, PLANE_BYTES, REACH, SHARED_TAGS, TAG_COUNT, TAG_SHIFT, Space
 from .core.state import Memory, Region
-from .decode.program import DecodedKernel
-from .image import Image
+from .decoded import DecodedKernel
 from .job import Job
-from .memory.address_space import FIRST_ADDRESS, HEAP_ALIGNMENT, Allocation, State, round_up
+from .memory.address_space import FIRST_ADDRESS, HEAP_ALIGNMENT, AddressSpace, Allocation, State, round_up
 from .memory.addresses import RESERVED_SHARED_BYTES, Place, end_of
 from .memory.backing import Backing, Buffer, Footprint, Journal, Room, bytes_at
 from .memory.borrowing import ALIGNMENT, borrow, overlapping
@@ -29,10 +28,11 @@ _OUR_ADDRESSES = range(FIRST_ADDRESS, 0x5000_0000_0000)
 
 
 class LaunchMemory:
-    def __init__(self, image: Image, program: DecodedKernel, job: Job, tagged: np.ndarray) -> None:
+    def __init__(
+        self, space: AddressSpace, constants: np.ndarray, program: DecodedKernel, job: Job, tagged: np.ndarray
+    ) -> None:
         """`tagged` is the core's table for all but global memory, which is this launch's only while it runs."""
-        self.image, self._program, self._job = image, program, job
-        self._space, self._tagged = image.space, tagged
+        self._space, self._program, self._job, self._tagged = space, program, job, tagged
         self.places: dict[int, Place] = {}  # by tag
         self.backings: dict[int, Backing] = {}  # by tag
         self.writers: dict[int, np.ndarray] = {}  # by tag, for global memory in a trace
@@ -49,9 +49,9 @@ class LaunchMemory:
         self.record = as_ctype(Memory)(tagged=self._nowhere, answer=self._nowhere)
 
         self.buffer_places = self._map_buffers(job.buffers)
-        constants = Backing.of(image.constants) if image.constant_places else None
-        for place in image.constant_places:
-            self._add_tagged(place, constants)
+        backing = Backing.of(constants) if program.constant else None
+        for place in program.constant:
+            self._add_tagged(place, backing)
         shared = [replace(at, size=at.size + job.shared_bytes) if at.is_dynamic else at for at in program.shared]
         self.shared_size = end_of(shared, RESERVED_SHARED_BYTES)
         for place in shared + program.local:
@@ -300,7 +300,7 @@ class LaunchMemory:
         return [places[buffer] for buffer in buffers]
 
     def _map_views(self, views: Sequence[Buffer], backing: Backing, origin: int, places: dict[Buffer, Place]) -> None:
-        """Add a place for each of some host arrays that overlap, given in order. The same view, given twice, has one."""
+        """Add places for some host arrays that overlap, given in order. The same view, given twice, has one."""
         previous = None
         for view in views:
             offset, size = backing.skew + view.start - backing.start, view.stop - view.start

@@ -11,8 +11,8 @@ from ..errors import LaunchError
 from .core import state
 from .core.codes import MOST_EVENTS, PLANE_BYTES, TAG_COUNT, Shortcut, Status
 from .core.machine_state import Grid, KernelCode, Machine, Recorder
-from .decode.program import DecodedKernel, ParameterPreset
 from .decode.special_registers import MULTIPROCESSORS, VALUES, Threads
+from .decoded import DecodedKernel, ParameterPreset
 from .engine import warm_up
 from .events import typed
 from .image import Image
@@ -48,7 +48,8 @@ class _Simulation:
     def __init__(self, image: Image, job: Job) -> None:
         self.engine, self.job, self.program = warm_up(), job, image.program(job.entry, job.shortcuts)
         self.workspace = Workspace.take() if Shortcut.KEPT_TABLES in job.shortcuts else Workspace()
-        self.memory = LaunchMemory(image, self.program, job, self.workspace.regions)
+        self.image = image
+        self.memory = LaunchMemory(image.space, image.constants, self.program, job, self.workspace.regions)
         self.failures: list[BaseException] = []
         self.callback = self.memory.callback(self.failures)
         self.log, self.output = LaunchLog(), ""
@@ -133,7 +134,7 @@ class _Simulation:
         elif not machine.search.number and Shortcut.KEPT_TABLES in self.job.shortcuts:
             self.workspace.pass_on([tag for tag in self.memory.places if tag < TAG_COUNT])
         return Outcome(
-            status, self.job, self.program, self.memory, self.output, machine.instructions,
+            status, self.job, self.image, self.program, self.memory, self.output, machine.instructions,
             machine.grid.finished, events, self.log.notes,
             self.tallies, self.traffic, self.accesses[: recorder.log_count], bool(recorder.log_full),
             log_limit=MOST_LOGGED_ELEMENTS,

@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 
 from .core.codes import NULL_PAGE, Waits
-from .decode.program import DecodedKernel
+from .decoded import DecodedKernel
 from .events import BadAccess, BadJump, Deadlock, Event, Fault, ReadOnlyWrite, StackOverflow
+from .image import Image
 from .job import Job
 from .launch_memory import LaunchMemory
 from .memory.address_space import Allocation
@@ -18,6 +19,7 @@ from .memory.backing import Footprint, Journal
 class Outcome:
     status: Literal["finished", "faulted", "budget"]
     job: Job
+    image: Image
     program: DecodedKernel
     memory: LaunchMemory
     output: str  # of printf

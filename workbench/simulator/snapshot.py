@@ -21,7 +21,7 @@ class Snapshot:
 
     def __init__(self, outcome: Outcome) -> None:
         """Before the outcome is committed."""
-        memory, image = outcome.memory, outcome.memory.image
+        memory, image = outcome.memory, outcome.image
         self._space = image.space.fork()
         self._copies: dict[Allocation, Allocation] = {}
         for place in memory.places.values():

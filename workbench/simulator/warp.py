@@ -5,7 +5,7 @@ import ctypes
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,11 @@ from ..errors import CompileError
 from ..ptx.syntax import TYPE_BITS, Address, Operand, Register, Symbol
 from .core import codes, state
 from .core.codes import ALL_LANES, BIAS, LOW_WORD, SHARED_TAGS, TAG_SHIFT, Collective, EventKind, OpKind, Space
-from .decode.assembler import literal_bits, planes_for
-from .decode.program import DecodedKernel, Origin
+from .decoded import DecodedKernel, Origin
+from .launch_memory import LaunchMemory
 from .memory.backing import bytes_at
 from .native.language import as_ctype, size_of
-
-if TYPE_CHECKING:
-    from .launch_memory import LaunchMemory
+from .operands import literal_bits, planes_for
 
 MOST_OUTPUT_BYTES = 2**20  # the size of a GPU's printf buffer
 PYTHON_OP_COST = 4000  # against an instruction budget: about as long as that many ops of the core take
@@ -53,7 +51,7 @@ class WarpView:
     """Python's view of whichever warp has asked for it."""
 
     def __init__(
-        self, engine: SimpleNamespace, machine: Any, program: DecodedKernel, memory: "LaunchMemory", log: LaunchLog
+        self, engine: SimpleNamespace, machine: Any, program: DecodedKernel, memory: LaunchMemory, log: LaunchLog
     ):
         self.memory, self.log = memory, log
         self._engine, self._machine, self._program = engine, machine, program

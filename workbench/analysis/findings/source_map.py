@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from ...simulator.decode.program import DecodedKernel, Origin
+from ...simulator.decoded import DecodedKernel, Origin
 from ...simulator.memory.addresses import symbols_in
 from ..phrases import listed
 from .control_structure import Construct, enclosing

@@ -10,9 +10,9 @@ import numpy as np
 from ...ptx.syntax import TYPE_BITS, Address, Function, Instruction, Operand, Register, Symbol
 from ...simulator import arithmetic
 from ...simulator.core.codes import Access, Keep, Space
-from ...simulator.decode.assembler import flattened, planes_for
 from ...simulator.decode.idioms import registers_in
 from ...simulator.memory.addresses import symbols_in
+from ...simulator.operands import flattened, planes_for
 from ..findings.naming import NamedArray
 from .probes import Probe, Probed, Role, Site, results_of, taped_registers
 from .recording import NEVER, Recording, lanes_of

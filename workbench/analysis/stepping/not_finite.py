@@ -9,7 +9,7 @@ import numpy as np
 from ...compiler.mangling import demangle
 from ...ptx.syntax import Operand, Register
 from ...simulator import arithmetic
-from ...simulator.decode.assembler import literal_bits
+from ...simulator.operands import literal_bits
 from .flow import COPIES, Flow, Node, Read, Source, call_parts, value_operands
 
 _FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}

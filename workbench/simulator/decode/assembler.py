@@ -1,55 +1,24 @@
 """Collects ops, and finds the register planes for their operands."""
 
-import struct
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from ...errors import CompileError
-from ...ptx.syntax import TYPE_BITS, Address, FloatBits, Instruction, Operand, Register, Symbol
+from ...ptx.syntax import Address, Instruction, Operand, Register, Symbol
 from .. import arithmetic
 from ..core import codes
 from ..core.codes import ALL_LANES, LOW_WORD, PLANE_BYTES, SINK_PLANE, SPARE_PLANE, ZERO_PLANE, OpKind, Space
+from ..decoded import Origin, Preset
 from ..memory.addresses import Place
-from .program import Origin, Preset
+from ..operands import literal_bits, planes_for
+from ..warp import WarpView
 from .special_registers import BLOCK_INDEX, CLOCKS, is_special
 
-if TYPE_CHECKING:
-    from ..warp import WarpView
-
-_FLOAT_FORMATS = {"f16": "<e", "f32": "<f", "f64": "<d"}
 _NEGATED_PLANES = range(SPARE_PLANE + 16, codes.FIXED_PLANES)
 
 
 class NotImplementedHere(Exception):
     """The instruction in hand is valid PTX, perhaps, but not one that the simulator has."""
-
-
-def planes_for(type_name: str) -> int:
-    return -(-arithmetic.bits(type_name) // 32)
-
-
-def flattened(operands: Sequence[Operand]) -> list[Operand]:
-    return [item for operand in operands for item in (operand if isinstance(operand, tuple) else (operand,))]
-
-
-def literal_bits(literal: Operand, type_name: str) -> int | None:
-    """A literal as a value of a type, or None if the operand is no literal."""
-    if isinstance(literal, FloatBits):
-        if type_name not in _FLOAT_FORMATS or TYPE_BITS[type_name] == literal.bits:
-            return literal.pattern
-        (value,) = struct.unpack(
-            _FLOAT_FORMATS[f"f{literal.bits}"], literal.pattern.to_bytes(literal.bits // 8, "little")
-        )
-    elif not isinstance(literal, int):
-        return None
-    elif type_name in _FLOAT_FORMATS:
-        value = float(literal)
-    else:
-        return -bool(literal) if type_name == "pred" else literal
-    try:
-        return int.from_bytes(struct.pack(_FLOAT_FORMATS[type_name], value), "little")
-    except OverflowError:
-        return int.from_bytes(struct.pack(_FLOAT_FORMATS[type_name], value * float("inf")), "little")
 
 
 class Assembler:
@@ -112,7 +81,7 @@ class Assembler:
         self.forms[self.emit(OpKind.ARITHMETIC, planes)] = form
 
     def python(
-        self, operation: Callable[["WarpView"], None], kind: OpKind = OpKind.PYTHON, *planes: int, **fields: int
+        self, operation: Callable[[WarpView], None], kind: OpKind = OpKind.PYTHON, *planes: int, **fields: int
     ) -> None:
         self.python_ops[self.emit(kind, planes, (), **fields)] = operation
 

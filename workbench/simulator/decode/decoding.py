@@ -1,6 +1,7 @@
 """Decode a kernel, and every function that it may call, into one array of ops."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
@@ -10,6 +11,7 @@ from ...ptx.syntax import Function, Instruction, Module, Operand, Register, Symb
 from .. import arithmetic, runtime
 from ..core.codes import FIXED_PLANES, MOST_OPS, Flag, OpKind, Shortcut, Space
 from ..core.state import Callee, Op
+from ..decoded import DecodedKernel
 from ..memory.addresses import Place, as_one_array, pack, round_up, shared_places, symbols_in
 from ..native.language import as_dtype
 from ..warp import WarpView
@@ -18,7 +20,7 @@ from .flow import BasicBlock, lay_out
 from .frames import Frame, frame_of, passed_offsets, with_own_bounds
 from .idioms import leaks_shared_address, read_by, recognise
 from .instructions import assemble
-from .program import DecodedKernel
+from .provenance import address_sources
 from .speculation import deferred_checks
 from .trimming import Trimmer
 
@@ -143,6 +145,8 @@ class _Decoder:
             plane_count=self.plane_count + len(out.presets), presets=out.presets,
             frame_size=frame_size + 8 * taints_at, taints_at=taints_at, parameters=list(parameters.values()),
             shared=shared_regions, local=self.local,
+            constant=[place for place in variables.values() if place.space == Space.CONST],
+            find_sources=partial(address_sources, out.origins, callees[self.kernel.name][0], parameters),
         )  # fmt: skip
 
     def link(self, operands: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ...ptx.syntax import Function, Instruction, Register, Symbol, Variable
 from ..core.codes import FRAME_HEADER, Space
 from ..memory.addresses import Place, round_up, tag
-from .assembler import planes_for
+from ..operands import planes_for
 from .idioms import registers_in
 
 VARIADIC_BYTES = 1024  # room for the `...` of a function

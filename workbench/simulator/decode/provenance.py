@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from ...ptx.syntax import Address, Instruction, Register, Symbol
+from ..decoded import Origin
 from ..memory.addresses import Place
 from .idioms import read_by, registers_in, written_by
 
@@ -16,7 +17,15 @@ _KEEPS_POINTERS = {"mov", "cvta", "add", "sub", "neg", "not", "and", "or", "xor"
 _MAKES_OFFSETS = {"shl", "mul", "cvt"}
 
 
-def find_sources(instructions: Sequence[Instruction], parameters: Mapping[str, Place]) -> dict[int, set[int]]:
+def address_sources(origins: Sequence[Origin], entry: int, parameters: Mapping[str, Place]) -> dict[int, set[int]]:
+    """For each op of the kernel whose address comes from parameters alone, their offsets."""
+    instructions = {pc: origins[pc].instruction for pc in range(entry, len(origins))}
+    sources = _sources(list(instructions.values()), parameters)
+    by_pc = {pc: sources.get(id(instruction)) for pc, instruction in instructions.items()}
+    return {pc: found for pc, found in by_pc.items() if found and UNKNOWN not in found}
+
+
+def _sources(instructions: Sequence[Instruction], parameters: Mapping[str, Place]) -> dict[int, set[int]]:
     """For each access, by `id`: the offsets among the parameters of the 64-bit values that flow into its address."""
     sources: dict[str, set[int]] = defaultdict(set)
     flows_to: dict[str, set[str]] = defaultdict(set)

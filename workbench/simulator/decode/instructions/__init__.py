@@ -5,7 +5,8 @@ from dataclasses import replace
 from ....ptx.syntax import Instruction, Operand
 from ... import arithmetic, wide
 from ...core.codes import ALL_LANES, CARRY_PLANE, Channel, Check, Collective, Flag, OpKind
-from ..assembler import Assembler, NotImplementedHere, flattened
+from ...operands import flattened
+from ..assembler import Assembler, NotImplementedHere
 from . import checks, memory, synchronisation, warps  # noqa: F401  (importing them enters their rows)
 from .table import Words, find_row
 

@@ -3,8 +3,9 @@
 from ....ptx.syntax import TYPE_BITS, Address, Operand, Register, Symbol
 from ...core import codes
 from ...core.codes import BIAS, SPARE_PLANE, TAG_SHIFT, ZERO_PLANE, Channel, Flag, OpKind, Space
-from ..assembler import Assembler, NotImplementedHere, flattened, planes_for
-from ..program import ParameterPreset
+from ...decoded import ParameterPreset
+from ...operands import flattened, planes_for
+from ..assembler import Assembler, NotImplementedHere
 from .table import ORDERS, SCOPES, SINK, SPACES, Words, instruction
 
 _VECTORS = {"v2": 2, "v4": 4, "v8": 8}

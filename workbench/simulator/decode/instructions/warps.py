@@ -2,8 +2,9 @@
 
 from ....ptx.syntax import Operand, Register
 from ...core.codes import SPARE_PLANE, ZERO_PLANE, Collective, OpKind
+from ...operands import planes_for
 from ...tape import RECORD
-from ..assembler import Assembler, planes_for
+from ..assembler import Assembler
 from .table import SINK, Words, instruction
 
 

@@ -3,17 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...ptx.syntax import Instruction
-from ..core.codes import Flag, OpKind, Space
-from ..memory.addresses import Place
-from .provenance import UNKNOWN, find_sources
-
-if TYPE_CHECKING:
-    from ..warp import WarpView
+from ..ptx.syntax import Instruction
+from .core.codes import Flag, OpKind, Space
+from .memory.addresses import Place
 
 
 class Origin(NamedTuple):
@@ -41,7 +37,7 @@ class DecodedKernel:
     code: np.ndarray  # of core.state.Op
     operands: np.ndarray  # what the ops point into
     origins: list[Origin]
-    python_ops: dict[int, Callable[["WarpView"], None]]
+    python_ops: dict[int, Callable[[Any], None]]  # each takes a WarpView
     register_planes: dict[int, dict[str, int]]  # for each Python op, the first plane of each register
     symbols: dict[int, dict[str, Place]]  # and the variables that it can name
     functions: dict[str, range]  # the ops of each, by its name
@@ -54,6 +50,8 @@ class DecodedKernel:
     parameters: list[Place]
     shared: list[Place]
     local: list[Place]
+    constant: list[Place]
+    find_sources: Callable[[], dict[int, set[int]]]  # few launches need `address_sources`
     last_presets: tuple[object, np.ndarray] = (None, np.zeros(0))  # a launch's shape and parameters, and its planes
 
     def function_at(self, pc: int) -> range:
@@ -68,10 +66,7 @@ class DecodedKernel:
     @cached_property
     def address_sources(self) -> dict[int, set[int]]:
         """For each of the kernel's accesses whose address comes from parameters alone, their offsets."""
-        instructions = {id(origin.instruction): origin.instruction for origin in self.origins[self.entry :]}
-        sources = find_sources(list(instructions.values()), {place.name: place for place in self.parameters})
-        by_pc = ((pc, sources.get(id(self.origins[pc].instruction))) for pc in range(self.entry, len(self.origins)))
-        return {pc: found for pc, found in by_pc if found and UNKNOWN not in found}
+        return self.find_sources()
 
     @cached_property
     def has_groups(self) -> bool:
