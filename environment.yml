@@ -19,6 +19,7 @@ dependencies:
   - pyelftools>=0.31
   - tqdm>=4.66
   - traitlets>=5.7
+  - webencodings>=0.5.1
   # NVRTC, its headers and CuPy, none of which needs a GPU. The full `cupy` would add 1 GB of maths libraries.
   - cuda-cccl
   - cuda-crt

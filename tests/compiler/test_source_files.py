@@ -15,13 +15,7 @@ USES_VALUE = '#include "value.h"\n__global__ void k(int* y) { *y = VALUE; }'
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize(
-    "encoding",
-    [
-        "utf-8",
-        "utf-8-sig",
-    ],
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_any_newline_reads_the_same(tmp_path, encoding, newline):
     (tmp_path / "a b.cu").write_bytes(TEXT.replace("\n", newline).encode(encoding))
     assert read_source(tmp_path / "a b.cu") == TEXT
@@ -30,7 +24,7 @@ def test_any_newline_reads_the_same(tmp_path, encoding, newline):
 def test_other_encodings_are_harmless_in_comments_or_refused_by_name(tmp_path):
     (tmp_path / "a.cu").write_text(TEXT, "latin-1")
     assert list(wb.load(tmp_path / "a.cu")) == ["k"]
-    (tmp_path / "a.cu").write_text(TEXT, "utf-16")
+    (tmp_path / "a.cu").write_text(TEXT, "utf-16-le")
     with pytest.raises(CompileError, match="save it as UTF-8"):
         wb.load(tmp_path / "a.cu")
 

@@ -6,6 +6,8 @@ import sys
 from itertools import accumulate
 from pathlib import Path
 
+import webencodings
+
 from ...errors import CompileError
 from .tokens import words_of
 
@@ -25,18 +27,18 @@ _STRING_OR_ODD = re.compile(rf'"(?:\\.|[^"\\\n])*"|{_ODD_SPACES.pattern}|{_INVIS
 
 
 def read_source(path: str | os.PathLike[str]) -> str:
-    """The text of a UTF-8 file, with plain newlines. Bytes of another encoding do no harm in comments."""
+    """The text of a file, with plain newlines. It is UTF-8 unless a byte order mark says otherwise."""
     file = Path(os.path.expanduser(path))
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise CompileError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB.")
         if not file.is_file():
             raise CompileError(f"Cannot read {path}: it is not a file.")
-        text = file.read_bytes().decode("utf-8-sig", errors="replace").removesuffix("\0")  # NVRTC's PTX ends with one
+        text = webencodings.decode(file.read_bytes(), "utf-8")[0].removesuffix("\0")  # NVRTC's PTX ends with one
     except OSError as error:
         raise CompileError(f"Cannot read {path}: {error.strerror}.") from None
     if "\0" in text:
-        raise CompileError(f"{path} is not a text file in UTF-8. If it is source in UTF-16, save it as UTF-8.")
+        raise CompileError(f"{path} holds NUL bytes, so it is not text. If it is source, save it as UTF-8.")
     return _plain_newlines(text)
 
 
@@ -59,7 +61,7 @@ def clean(source: str) -> str:
         raise CompileError(f"The source must be a string, not {type(source).__name__}. For a file, use wb.load(path).")
     if "\0" in source:
         line = source.count("\n", 0, source.index("\0")) + 1
-        raise CompileError(f"line {line} holds a NUL character. If this is from a UTF-16 file, save that as UTF-8.")
+        raise CompileError(f"line {line} holds a NUL character. If this is a UTF-16 file, read it with wb.load(path).")
     source = _plain_newlines(source).encode(errors="replace").decode()
     if source.isascii() and "\x1a" not in source:
         return source
