@@ -38,7 +38,7 @@ def read_source(path: str | os.PathLike[str]) -> str:
     except OSError as error:
         raise CompileError(f"Cannot read {path}: {error.strerror}.") from None
     if "\0" in text:
-        raise CompileError(f"{path} holds NUL bytes, so it is not text. If it is source, save it as UTF-8.")
+        raise CompileError(f"{path} is not a text file. If it is source, save it as UTF-8.")
     return _plain_newlines(text)
 
 
