@@ -1,0 +1,84 @@
+"""How long stepping takes to open, and `why` to answer, on the last element of a 512 x 512 x 512 tiled matmul.
+
+    python tests/benchmarks/stepping.py
+
+Each is CPU time on a fresh trace of an edited source, so it includes the -G compile.
+"""
+
+import time
+
+import numpy as np
+
+import workbench as wb
+
+MATMUL = """
+__global__ void matmul(const float* a, const float* b, float* c, int n) {
+    __shared__ float as[TILE][TILE], bs[TILE][TILE];
+    int tx = threadIdx.x, ty = threadIdx.y;
+    int row = blockIdx.y * TILE + ty, col = blockIdx.x * TILE + tx;
+    float acc = 0;
+    for (int k0 = 0; k0 < n; k0 += TILE) {
+        as[ty][tx] = a[row * n + k0 + tx];
+        bs[ty][tx] = b[(k0 + ty) * n + col];
+        __syncthreads();
+        for (int k = 0; k < TILE; k++)
+            acc += as[ty][k] * bs[k][tx];
+        __syncthreads();
+    }
+    c[row * n + col] = acc;
+}
+"""
+LOOP = """
+__global__ void loop(float* y, int n) {
+    float acc = 0;
+    for (int i = 0; i < n; i++)
+        acc += sqrtf(i + threadIdx.x);
+    y[threadIdx.x] = acc;
+}
+"""
+N, LIMIT_SECONDS = 512, 2
+
+
+def edited(source, **defines):
+    return wb.compile(f"{source}// {time.time_ns()}", defines=defines)
+
+
+def matmul_trace(tile):
+    a, b = np.random.default_rng(0).standard_normal((2, N, N), np.float32)
+    return edited(MATMUL, TILE=tile).matmul[(N // tile,) * 2, (tile, tile)].trace(a, b, np.zeros_like(a), N)
+
+
+def report(name, action, limit=None):
+    start = time.process_time()
+    result = action()
+    seconds = time.process_time() - start
+    print(f"{name:52} {seconds:7.3f} {limit or '':>8}{'  OVER' * bool(limit and seconds > limit)}")
+    return result
+
+
+def opened(trace):
+    steps = trace.steps(-1)
+    show(steps.warp(0), len(steps.warp(0)) - 1)
+    return steps
+
+
+def show(warp, step):
+    return warp.variables(step), [warp.array(name, step) for name in warp.array_names]
+
+
+def main():
+    print(f"{'':52} {'seconds':>7} {'limit':>8}")
+    for tile in (16, 32):
+        trace = matmul_trace(tile)
+        report(f"Stepping opens, {tile} x {tile} tiles", lambda trace=trace: opened(trace), LIMIT_SECONDS)
+        trace = matmul_trace(tile)
+        why = report(f"why answers, {tile} x {tile} tiles", lambda trace=trace: trace.why("c", -1), LIMIT_SECONDS)
+        assert len(why.inputs) == 2 * N
+    trace = edited(LOOP).loop[1, 64].trace(np.zeros(64, np.float32), 100_000)
+    warp = report("Stepping opens, a loop of 100,000 passes", lambda: opened(trace)).warp(0)
+    report("One step in the middle of that loop", lambda: show(warp, len(warp) // 2))
+
+
+if __name__ == "__main__":
+    with wb.use(backend="cpu"):
+        main()
