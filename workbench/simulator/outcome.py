@@ -35,7 +35,7 @@ class Outcome:
     stopped_watching: bool  # the race checker ran out of memory
     starved: bool  # blocks deadlocked while others could not start
     writers: dict[int, np.ndarray]  # in a trace, by tag: each element's last writer (see `core.codes`), or 0
-    blocks_interact: bool  # in a trace: one block touched an element that another had written
+    blocks_interact: int  # in a trace: a `core.recording.Interaction`
 
     def result(self, buffer: int) -> np.ndarray:
         """A view of what a buffer held at the end."""

@@ -19,45 +19,52 @@ LARGEST_COPY = 64 * 2**20  # bytes. An array above this that the kernel left alo
 class Snapshot:
     """Everything keeps its address, so pointers in the parameters and in memory still hold."""
 
-    def __init__(self, outcome: Outcome) -> None:
-        """Before the outcome is committed."""
+    def __init__(self, outcome: Outcome, at_end: bool = False) -> None:
+        """Made before the outcome is committed. `at_end` takes what a run of another snapshot left instead."""
         memory, image = outcome.memory, outcome.image
-        self._space = image.space.fork()
+        self._space, self._at_end = image.space.fork(), at_end
+        self.stretches: dict[int, np.ndarray] = {}  # all the bytes of global memory, by address
         self._copies: dict[Allocation, Allocation] = {}
-        for place in memory.places.values():
-            old = place.allocation
-            if old and old.state is State.LIVE and image.space.find(old.address) is old:
-                data = _copy(old.data, memory.backings[place.tag])
+        self._uncopied: list[Backing] = []  # these keep the caller's arrays alive
+        touched = {place.allocation: place for place in memory.places.values() if place.allocation}
+        for old in {*touched, *(image.space.live() if at_end else ())}:
+            place = touched.get(old)
+            if old.state is State.LIVE and (at_end or image.space.find(old.address) is old):
+                data = self._copy(memory.backings[place.tag], place) if place else old.data
                 self._copies[old] = self._space.allocate(data, old.name, old.origin, old.address)
-                self._copies[old].itemsize = old.itemsize
+                self._copies[old].itemsize, self.stretches[old.address] = old.itemsize, data
         self._variables = {
             name: self._copies.get(place.allocation) if place.allocation else image.variable(name).copy()
             for name, place in image.places.items()
             if (place.tag or place.allocation) and not name.startswith(("$", "__unnamed"))  # numbered by each build
         }
-        self._uncopied: list[Backing] = []  # these keep the caller's arrays alive
-        host_copies: dict[Backing, np.ndarray] = {}
         places = zip(outcome.job.buffers, memory.buffer_places)
         self.job = replace(
             outcome.job,
             parameters=[memory.parameters[each.offset :][: each.size] for each in outcome.program.parameters],
-            buffers=[self._buffer(each, at, memory.backings.get(at.tag), host_copies) for each, at in places],
+            buffers=[self._buffer(each, at, memory.backings.get(at.tag)) for each, at in places],
             pointers=(), journal=None, direct=False, footprints=False, progress=None, on_output=None,
         )  # fmt: skip
 
-    def _buffer(
-        self, buffer: Buffer, place: Place, backing: Backing | None, copies: dict[Backing, np.ndarray]
-    ) -> Buffer:
+    def _copy(self, backing: Backing, part: Place | None = None) -> np.ndarray:
+        data = backing.current if self._at_end else backing.original
+        data = data[part.offset - backing.skew :][: part.size] if part else data
+        if backing.storage.written or data.size <= LARGEST_COPY:
+            return data.copy()
+        self._uncopied.append(backing)
+        return data
+
+    def _buffer(self, buffer: Buffer, place: Place, backing: Backing | None) -> Buffer:
         if backing is None:  # it has been freed
             return buffer
         if buffer.allocation:
             allocation = self._copies[buffer.allocation]
             return replace(buffer, data=_view(allocation.data, 0, buffer), allocation=allocation)
-        if backing not in copies:
-            data = copies[backing] = _copy(backing.original, backing)
-            self._uncopied += [backing] * (data is backing.original)
+        start = place.origin + backing.skew
+        if start not in self.stretches or self.stretches[start].size < backing.original.size:  # an empty one was first
+            data = self.stretches[start] = self._copy(backing)
             self._space.borrow(data, data.ctypes.data, data.size, place.origin)
-        data = _view(copies[backing], buffer.start - backing.start, buffer)
+        data = _view(self.stretches[start], place.address - start, buffer)
         return replace(buffer, data=data, misalignment=place.address % ALIGNMENT, fetch=None)
 
     def load(self, module: Module, source_name: str | None) -> Image:
@@ -83,9 +90,10 @@ class Snapshot:
 
         return run(image, replace(self.job, **options))
 
-
-def _copy(data: np.ndarray, backing: Backing) -> np.ndarray:
-    return data.copy() if backing.storage.written or data.size <= LARGEST_COPY else data
+    def bytes_of(self, place: Place) -> np.ndarray | None:
+        """What some global memory held, if it is part of this."""
+        parts = (data[place.address - at :] for at, data in self.stretches.items() if 0 <= place.address - at < data.size)
+        return next(parts, None)
 
 
 def _view(data: np.ndarray, start: int, buffer: Buffer) -> np.ndarray:

@@ -51,7 +51,7 @@ def test_a_written_zero_is_not_called_unwritten(twice):
 def test_a_partial_trace_claims_no_more_than_it_saw(twice):
     trace = trace_of(twice[(1, 2), (8, 4)].only([0]))
     hint = wb.compare(trace.arrays["y"], 2 * X, trace=trace).hint
-    assert "only part of the launch" in hint and "No thread" not in hint
+    assert "only part of the launch" in hint and "No thread" not in hint and "never written" not in hint
 
 
 def test_traces_of_real_launches(twice):
@@ -64,3 +64,44 @@ def test_traces_of_real_launches(twice):
 def test_an_array_that_is_not_in_the_trace(twice):
     with pytest.raises(wb.ArgumentError, match="x, spare, y"):
         wb.compare(np.zeros(3), np.ones(3), trace=trace_of(twice[1, 8]))
+
+
+OTHERS = """\
+__global__ void first(int* y) { y[threadIdx.x] = threadIdx.x * threadIdx.x + 5; }
+__global__ void second(int* y) { if (threadIdx.x >= 4) y[threadIdx.x] += 1; }
+__global__ void spoil(float* y, float* alias) {
+    int i = blockIdx.x * 8 + threadIdx.x;
+    if (i < 56) y[i] = i; else alias[i - 1] = 0;
+}"""
+
+
+@pytest.fixture(scope="module")
+def others():
+    return wb.compile(OTHERS)
+
+
+def test_writers_past_the_end_of_the_log_and_through_another_view(others, monkeypatch):
+    monkeypatch.setattr("workbench.simulator.machine.MOST_LOGGED_ELEMENTS", 10)
+    y = np.zeros(64, np.float32)
+    trace = others.spoil[8, 8].trace(y, y[1:])
+    hint = wb.compare(trace.arrays["y"], np.arange(64), trace=trace).hint
+    assert not trace.log_complete and "y[56] was written by thread 0 of block 7, on line 5" in hint
+    assert "never written" not in hint and "Round the grid up" not in hint
+
+
+def test_writers_in_earlier_launches(others):
+    y, expected = np.zeros(8, np.int32), np.arange(8) ** 2 + (np.arange(8) >= 4)
+    with wb.tracing() as traces:
+        others.first[1, 8](y)
+        others.second[1, 8](y)
+    hint = wb.compare(y, expected, trace=traces).hint
+    assert "y[0] was written by thread 0 of block 0, on line 1 of first" in hint and "No thread" not in hint
+    with wb.tracing() as traces:
+        others.first[1, 8](y)
+        y[:4] = -1
+        others.second[1, 8](y)
+    assert "No thread wrote y[0] or 3 other" in wb.compare(y, expected, trace=traces).hint
+
+
+def test_the_active_share_is_that_of_the_store(others):
+    assert others.second[1, 5].trace(np.zeros(8, np.int32)).active[2] == 1 / 32

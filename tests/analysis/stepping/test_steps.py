@@ -1,5 +1,8 @@
 """A replayed block's variables and memory are what NumPy computes, at every visit."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
@@ -88,6 +91,14 @@ __global__ void spin(float* y, int n) {
     for (int i = 0; i < n; i++)
         acc += 1;  // spin
     y[threadIdx.x] = acc;
+}
+__global__ void meet(int* arrived, volatile int* y) {
+    y[blockIdx.x] = 10 + blockIdx.x;
+    __threadfence();
+    atomicAdd(arrived, 1);
+    while (atomicAdd(arrived, 0) < gridDim.x) {}
+    __threadfence();
+    int last = y[gridDim.x - 1];  // met
 }"""
 
 
@@ -117,6 +128,7 @@ def test_a_scan(module):
     same(steps.values("sum", line=line("keep")), sums.T)
     same(steps.values("sum", line=line("add")), [sums[: t.bit_length(), t] for t in range(64)])
     assert np.array_equal(steps.shared("tile"), np.repeat(tiles, 2, axis=0))
+    assert steps.warp(0).array("y", 0)[0].any(axis=1).tolist() == [True, True, False]
 
 
 def test_a_tiled_matmul(module):
@@ -172,6 +184,7 @@ def test_one_warp_forward_and_back(module):
     row = next(row for row in warp.variables(add) if row.name == "sum")
     assert warp[add].active.tolist() == (x[:32] > 0).tolist()
     assert row.texts[:4] == ["0", "1", "3", "5"] and row.changed.tolist() == (x[:32] > 1).tolist()
+    assert warp.reads("tile", add).tolist() == list(range(31)) and not len(warp.reads("x", add))
     assert warp.array("y", len(warp) - 1)[0][:32].tolist() == x[:32].cumsum().tolist()
 
 
@@ -182,7 +195,23 @@ def test_a_block_sees_what_earlier_blocks_and_launches_left(module):
     module.globals["bonus"] = 0
     steps = traces[0].steps(-1)
     assert (steps.values("seen", line("relay")).item(), steps.values("mine", line("relay")).item()) == (232, 107)
+    assert steps.warp(0).array("y", 0)[0].tolist() == [232] and traces[0]._with_log_of(1).accesses.block.tolist() == [1] * 4
     assert module.globals["ticket"] == 8 and y[0] == 349
+
+
+def test_a_block_that_waits_for_later_ones(module):
+    trace = module.meet[3, 1].trace(np.zeros(1, np.int32), np.zeros(3, np.int32))
+    assert trace.steps(0).values("last", line("met")).item() == 12
+
+
+def test_a_pickled_trace_keeps_its_writers_but_cannot_replay(module):
+    x = np.ones(64, np.int32)
+    trace = module.scan[1, 64].trace(x, x.copy())
+    assert len(copy.deepcopy(trace).why("y", 3).inputs) == 4
+    trace = pickle.loads(pickle.dumps(trace))
+    assert "y[1] was written by thread 1" in wb.compare(trace.arrays["y"], x, trace=trace).hint
+    with pytest.raises(wb.WorkbenchError, match="pickled"):
+        trace.steps()
 
 
 def test_a_loop_too_long_for_one_tape(module, monkeypatch):

@@ -101,7 +101,7 @@ def test_the_line_is_filled_in(module):
         "Inputs:\n  x[5] = 6\n  y[5] = 1"
     )
     assert repr(trace.why("y", -1)) == "y[7] is 1, as it was before the launch. No thread wrote it."
-    assert "only part of the launch" in repr(module.saxpy[2, 4].only(0).trace(2, X, X.copy(), 8).why("y", 5))
+    assert "in the part of the launch that was traced" in repr(module.saxpy[2, 4].only(0).trace(2, X, X.copy(), 8).why("y", 5))
 
 
 @pytest.mark.parametrize("room", [tape.ROOM, 600])
@@ -113,7 +113,7 @@ def test_through_shared_memory_past_the_end_of_the_log(module, monkeypatch, room
     why = trace.why("c", (23, 17))
     assert not trace.log_complete and (why.block, why.thread) == (8, 57)
     assert why.inputs == [("a", (23, k)) for k in range(24)] + [("b", (k, 17)) for k in range(24)]
-    assert "a[23, 0:24]: all 24 elements" in repr(why) and "acc += 1 * 2;    with as[7][7] = 1" in repr(why)
+    assert "24 elements: all of a[23, 0:24]" in repr(why) and "acc += 1 * 2;    with as[7][7] = 1" in repr(why)
 
 
 def test_through_shuffles(module):
@@ -128,6 +128,7 @@ def test_what_only_chose_is_no_input(module):
         why = trace.why("y", element)
         assert why.inputs == [("x", (i,)) for i in indices] + [("weights", (2,))] * (element == 3), element
         assert not why.stops and not why.notes
+    assert trace.why("y", 3).links[0].filled == "y[3] = 2 * 0;"
 
 
 def test_what_first_made_a_nan_or_an_infinity(module):

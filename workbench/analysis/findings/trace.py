@@ -1,5 +1,6 @@
 """The record of one simulated launch."""
 
+import copy
 import math
 from dataclasses import replace
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...display import Displayable
-from ...errors import ArgumentError
+from ...errors import ArgumentError, WorkbenchError
 from ...simulator.core.codes import Access, Channel, Space
 from ...simulator.events import Deadlock, EndsThread
 from ...simulator.outcome import Outcome
@@ -48,30 +49,43 @@ class Trace(Displayable):
         self.arrays = {buffer.name: _kept(outcome, number) for number, buffer in enumerate(job.buffers)}
         ran_every_block = outcome.blocks_finished == math.prod(job.grid)
         self.complete = ran_every_block and not outcome.had(Deadlock, EndsThread)
-        self.log_complete = not outcome.log_is_full
-        self._log = outcome.log.copy()
         self._lines = np.array([names.line(pc) for pc in range(len(outcome.program.code))], np.int32)
+        self._keep_log(names)
+        self.notes = _omissions(outcome) + advise(outcome, listing)
+        self._replayer = Replayer(outcome, listing, self.arrays)
+
+    def steps(self, block: int | tuple[int, ...] = 0) -> Steps:
+        """Replay a block line by line: a linear index (negative from the end), or an (x, y, z)."""
+        return Steps(self._replay, self._replay.block_number(block))
+
+    def why(self, array: str, index: int | tuple[int, ...]) -> Why:
+        """How an element got its value. The index is flat, or has a number for each axis."""
+        if not isinstance(array, str):
+            raise ArgumentError('why: give the array by its name in the kernel, as in trace.why("y", 3).')
+        if array not in self.arrays:
+            advice = f"It has: {', '.join(self.arrays) or 'none'}.{suggestion(array, self.arrays)}"
+            raise ArgumentError(f"why: {self.kernel_name} has no array {array}. {advice}")
+        return Why(self._replay, array, self.arrays[array], index, self.complete)
+
+    @property
+    def _replay(self) -> Replayer:
+        if not hasattr(self._replayer, "inputs"):
+            raise WorkbenchError("A trace that was pickled has lost its inputs, and cannot be replayed. Trace it again.")
+        return self._replayer
+
+    def _with_log_of(self, block: int) -> "Trace":
+        """This trace, with the accesses of one block alone, however late it ran."""
+        outcome, other = self._replay.trace_again(block), copy.copy(self)
+        other.__dict__.pop("accesses", None)
+        other._keep_log(Names(outcome, self._replayer.listing))
+        return other
+
+    def _keep_log(self, names: Names) -> None:
+        self._log, self.log_complete = names.outcome.log.copy(), not names.outcome.log_is_full
         self._arrays = _arrays_by_tag(names, self._log)
         self.storage = {
             each.name: Storage(each.name, each.space, each.shape, each.itemsize) for each in self._arrays.values()
         }
-        self.notes = _omissions(outcome) + advise(outcome, listing)
-        self._replayer = Replayer(outcome, listing)
-
-    def steps(self, block: int | tuple[int, ...] = 0) -> Steps:
-        """Replay a block line by line: a linear index (negative from the end), or an (x, y, z)."""
-        return Steps(self._replayer, self._replayer.block_number(block))
-
-    def why(self, array: str, index: int | tuple[int, ...]) -> Why:
-        """How an element got its value. The index is flat, or has a number for each axis."""
-        if not isinstance(array, str) or array not in self.arrays:
-            asked = (
-                f"array {array}.{suggestion(array, self.arrays)}" if isinstance(array, str) else "array without a name."
-            )
-            raise ArgumentError(
-                f"why: the trace of {self.kernel_name} has no {asked} It has: {', '.join(self.arrays) or 'none'}."
-            )
-        return Why(self._replayer, array, self.arrays[array], index, self.complete)
 
     @cached_property
     def accesses(self) -> np.recarray:

@@ -54,6 +54,8 @@ class Filling:
             if mention.stop > mention.start + len(mention.name):
                 array = value.partition(" ")[0] if isinstance(ctype, Pointer) else mention.name
                 elements[array] += [mention] * mention.is_read
+            elif not ctype and mention.name in loads:  # a shared or device variable
+                elements[mention.name] += [mention] * mention.is_read
             elif not mention.is_target and (mention.name in built_in or isinstance(ctype, Scalar) and value != "?"):
                 fills[mention] = str(built_in.get(mention.name, value))
         for array, mentions in elements.items():  # the compiler loads in the order written, and a target last
@@ -95,12 +97,10 @@ class Filling:
             row = recording.latest((Role.ITSELF, site), node.thread, node.time)
             access = recording.rows[row]
             if row >= 0 and access["time"] > since and access["access"] == Access.READ:
-                array = recording.array(int(access["tag"]), int(access["pc"]))
-                address = array.place.origin + int(recording.planes[access["first_plane"], lane])
+                array, address = recording.accessed(row, lane)
                 data = recording.taped_bytes(row, lane, 1, int(access["width"]))
-                if array.place.space != Space.LOCAL and (
-                    dtype := _loaded_type(site, recording.dtype(array), len(data))
-                ):
+                is_variable = array.place.space == Space.LOCAL and not array.shape
+                if not is_variable and (dtype := _loaded_type(site, recording.dtype(array), len(data))):
                     found[array.name].append((array.element(address), number_text(data.copy().view(dtype)[0])))
         return found
 

@@ -30,7 +30,7 @@ _STOPS = {
     "cp": "a bulk copy (TMA), whose source is not followed",
     **dict.fromkeys(("bar", "barrier"), "a barrier's vote, whose voters are not followed"),
 }
-_WHOLE = range(1 << 10)
+_WHOLE, _UPDATE = range(1 << 10), range(-1, 0)  # parts: everything, and what an atomic stores rather than returns
 
 
 class Node(NamedTuple):
@@ -153,6 +153,7 @@ class Flow:
             is_load = (probe.site.line or probe.site in kept) and not _passed(probe.site.instruction)
             return stores_of(probe) | Keep.LOADS * bool(is_load)
 
+        self._given_bytes = cache(replayer.inputs.bytes_of)
         self._recording_of = replayer.by_warp(block, wanted, list(Space))
 
     def recording(self, thread: int) -> Recording:
@@ -208,8 +209,11 @@ class Flow:
             mask = recording.rows["mask"][recording.latest((Role.RESULT, node.site), node.thread, node.time + 1)]
             threads = (node.thread // 32 * 32 + np.flatnonzero(lanes_of(mask))).tolist()
             return [each for thread in threads for each in self.operand(node._replace(thread=thread), operands[0])]
-        follows = arithmetic.form(instruction) or (name in ("atom", "red") and node.part.start < 0)
-        found = [source for each in operands if follows for source in self.operand(node, each)]
+        form = arithmetic.form(instruction)
+        follows = form or (name in ("atom", "red") and node.part == _UPDATE)
+        is_paired = form and all(kind.endswith("x2") for kind in (*form.inputs, *form.outputs))  # half by half
+        part = node.part if is_paired else _WHOLE
+        found = [source for each in operands if follows for source in self.operand(node, each, part)]
         return [*found, Stop(_STOPS[name])] if name in _STOPS else found
 
     def operand(self, node: Node, operand: Operand, part: range = _WHOLE) -> list[Source]:
@@ -282,35 +286,25 @@ class Flow:
     def _stores(self, recording: Recording, space: Space, positions: range, time: int) -> Iterator[tuple[Node, range]]:
         for (row, lane), stored in recording.stores(space).writers(positions.start, len(positions), time).items():
             site, at = recording.probe(row).site, int(recording.rows["time"][row])
-            thread, part = (
-                32 * int(recording.rows["warp"][row]) + lane,
-                _shifted(stored, -recording.position(row, lane)),
-            )
+            thread = 32 * int(recording.rows["warp"][row]) + lane
+            part = _shifted(stored, -recording.position(row, lane))
+            part = _UPDATE if site.instruction.name in ("atom", "red") else part
             own = self.recording(thread)
             rows, times = own.of_thread((Role.RESULT, site), thread)
             after = rows[times.searchsorted(at) :][:1]  # none for a wide store, whose lanes are only pieces
             at, depth = own.rows[["time", "depth"]][after[0]].tolist() if len(after) else (at, 0)
-            yield (
-                Node(site, thread, at, depth, range(-1, 0) if site.instruction.name in ("atom", "red") else part),
-                stored,
-            )
+            yield Node(site, thread, at, depth, part), stored
 
     def _unwritten(self, recording: Recording, row: int, lane: int, part: range) -> list[Source]:
-        access = recording.rows[row]
-        array = recording.array(int(access["tag"]), int(access["pc"]))
-        place = array.place
-        if place.space in (Space.SHARED, Space.LOCAL):
-            element = array.element(place.origin + recording.position(row, lane) + part.start)
-            return [Stop(f"{element if place.space == Space.SHARED else 'a local variable'}, which was never set")]
-        if place.space == Space.PARAMETER:
+        array, address = recording.accessed(row, lane)
+        if array.place.space in (Space.SHARED, Space.LOCAL):
+            return [Stop(f"{array.element(address + part.start)}, which was never set")]
+        if array.place.space == Space.PARAMETER:
             return []
-        offsets = _shifted(part, int(recording.planes[access["first_plane"], lane]) - place.offset)
-        data = recording.taped_bytes(row, lane, 1, int(access["width"]))[part.start : part.stop].tobytes()
-        backing = recording.outcome.memory.backings.get(place.tag)
-        given = (
-            backing.original[place.offset - backing.skew :][offsets.start : offsets.stop].tobytes() if backing else data
-        )
-        return [Read(array, offsets, data, data == given)]
+        offsets = _shifted(part, array.byte(address))
+        data = recording.taped_bytes(row, lane, 1, part.stop)[part.start :].tobytes()
+        given = self._given_bytes(array.place)
+        return [Read(array, offsets, data, given is None or data == given[offsets.start : offsets.stop].tobytes())]
 
 
 def _results(sites: Iterable[Site]) -> frozenset[tuple[Role, Site]]:

@@ -179,17 +179,17 @@ def _assignments(body: Body, sites: list[Site]) -> Iterator[tuple[Local, Registe
                 if not copied or (copied not in own and writers[copied]):  # else it stays as it was, perhaps unset
                     yield variable, register, sites[start], False
         if variable.type.name.endswith("bool") and not variable.depot:
-            yield from _comparisons(variable, [site for site in sites if site.body is body])
+            yield from _comparisons(variable, body, sites)
 
 
-def _comparisons(variable: Local, sites: list[Site]) -> Iterator[tuple[Local, Register, Site, bool]]:
+def _comparisons(variable: Local, body: Body, sites: list[Site]) -> Iterator[tuple[Local, Register, Site, bool]]:
     """The compiler leaves out `ok = i < n`. A line's comparisons that become bytes are its assignments, in order."""
     by_line = defaultdict(list)
     for site in sites:
         is_byte = site.instruction.opcode == "selp.u16" and site.instruction.operands[1:3] == (1, 0)
-        if is_byte and site.line and site.position in variable.scope:
+        if is_byte and site.line and site.body is body and site.position in variable.scope:
             by_line[site.line].append(site)
-    bools = "|".join({re.escape(each.name) for each in sites[0].body.variables if each.type.name.endswith("bool")})
+    bools = "|".join({re.escape(each.name) for each in body.variables if each.type.name.endswith("bool")})
     for line, found in by_line.items():
         assigned = re.findall(rf"\b({bools})\s*[|&^]?=(?!=|\s*(?:true|false)\b)", line.text)
         for name, site in zip(assigned, found) if len(assigned) == len(found) else ():

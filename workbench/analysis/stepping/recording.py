@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -42,7 +43,7 @@ class Recording:
 
     def __init__(self, tape: Tape, outcome: Outcome, probes: Sequence[Probe | None], listing: Listing) -> None:
         self.rows, self.planes, self.is_full = tape.rows, tape.planes, tape.is_full
-        self.outcome, self.names, self._probes = outcome, Names(outcome, listing), probes
+        self.outcome, self.names, self.probes = outcome, Names(outcome, listing), probes
         self.is_cut_short = tape.is_full or outcome.status != "finished"
         self._pcs: dict[Hashable, list[int]] = defaultdict(list)
         for pc, probe in enumerate(probes):
@@ -53,7 +54,7 @@ class Recording:
         self._stores: dict[Space, Stores] = {}
 
     def probe(self, row: int) -> Probe:
-        probe = self._probes[self.rows["pc"][row]]
+        probe = self.probes[self.rows["pc"][row]]
         assert probe
         return probe
 
@@ -66,17 +67,45 @@ class Recording:
         return [pc for each in (key if isinstance(key, frozenset) else [key]) for pc in self._pcs.get(each, ())]
 
     def sites_on(self, line: Line) -> list[Site]:
-        return list(dict.fromkeys(probe.site for probe in self._probes if probe and probe.site.line == line))
+        sites = (probe.site for probe in self.probes if probe)
+        return list(dict.fromkeys(site for site in sites if site.line == line and not site.is_plumbing))
 
-    def array(self, tag: int, pc: int = 0) -> NamedArray:
+    def array(self, tag: int, pc: int = 0, offset: int | None = None) -> NamedArray:
+        """In local memory, it is the variable at an offset in the frame, or else where the tag's region starts."""
+        place = self.outcome.memory.places[tag]
+        if place.space == Space.LOCAL:
+            at = place.offset if offset is None else offset
+            depot = max((each.place.tag for each in self._locals if each.place.tag <= tag), default=None)
+            for array in self._locals:  # a function's regions have consecutive tags, the depot's first
+                if array.place.tag == depot and 0 <= at - array.place.offset < array.place.size:
+                    return replace(array, place=replace(array.place, tag=tag))
         if (tag, pc) not in self._arrays:
-            array = self.names.array(tag, pc)
-            assert array
-            self._arrays[tag, pc] = array
+            self._arrays[tag, pc] = self.names.array(tag, pc) or NamedArray(place.name, (), 1, place)
         return self._arrays[tag, pc]
+
+    def accessed(self, row: int, lane: int) -> tuple[NamedArray, int]:
+        """The array that a lane of an access touched, and the address."""
+        tag, pc, plane = self.rows[["tag", "pc", "first_plane"]][row].tolist()
+        array = self.array(tag, pc, offset := int(self.planes[plane, lane]))
+        return array, array.place.origin + offset
+
+    @cached_property
+    def _locals(self) -> dict[NamedArray, CType]:
+        """The variables in local memory, and the types of their elements."""
+        depots, found = {place.name: place for place in self.outcome.program.local}, {}
+        for body in {probe.site.body for probe in self.probes if probe}:
+            for variable in body.variables:
+                if variable.depot:
+                    depot, (shape, element) = depots[variable.depot[0]], shape_of(variable.type)
+                    place = replace(depot, offset=depot.offset + variable.depot[1], size=variable.type.size)
+                    found[NamedArray(variable.name, tuple(n or 0 for n in shape), element.size or 1, place)] = element
+        return found
 
     def dtype(self, array: NamedArray) -> np.dtype:
         """Of an element; unsigned bits if that is not known."""
+        for each, element in self._locals.items() if array.place.space == Space.LOCAL else ():
+            if (each.place.name, each.place.offset) == (array.place.name, array.place.offset):
+                return dtype_of(element)
         declared = self.names.listing.variables.get(array.place.name)
         buffers = zip(self.outcome.job.buffers, self.outcome.memory.buffer_places)
         given = (
@@ -125,14 +154,14 @@ class Recording:
 
     @cached_property
     def _levels(self) -> np.ndarray:
-        return np.array([probe.site.body.level if probe else 0 for probe in self._probes])
+        return np.array([probe.site.body.level if probe else 0 for probe in self.probes])
 
     @cached_property
     def line_ids(self) -> np.ndarray:
         """For each op, a number that is the same for the same line of the same function or inlined call."""
         ids: dict[Hashable, int] = {}
         return np.array(
-            [ids.setdefault(probe and (probe.site.line, probe.site.body), len(ids)) for probe in self._probes]
+            [ids.setdefault(probe and (probe.site.line, probe.site.body), len(ids)) for probe in self.probes]
         )
 
     def taped_bytes(self, rows: np.ndarray | int, lanes: np.ndarray | int, first: int, size: int) -> np.ndarray:
@@ -188,24 +217,13 @@ class Recording:
     def pointer_text(self, address: int, target: CType) -> str:
         """`x + 17`, counted in what it points to."""
         place = self.outcome.memory.place_of(address)
-        if not (array := place and self.names.array(place.tag)):
+        if not place:
             return hex(address) if address else "nullptr"
-        name, byte = array.name, array.byte(address)
-        if array.place.space == Space.LOCAL:
-            name, byte = self._local_at(array.place.offset + byte, array) or (name, byte)
+        array = self.array(place.tag)
+        name, byte = "&" * (not array.shape and not array.is_argument) + array.name, array.byte(address)
         steps, rest = divmod(abs(byte), target.size or 1)
         distance = f"{abs(byte)} bytes" if rest or not target.size else steps
         return f"{name} {'-' if byte < 0 else '+'} {distance}" if byte else name
-
-    def _local_at(self, offset: int, array: NamedArray) -> tuple[str, int] | None:
-        """The variable that a part of a depot is. A function's regions have consecutive tags."""
-        depots = [each for each in self.outcome.program.local if each.name.startswith("__local_depot")]
-        depot = max((each for each in depots if each.tag <= array.place.tag), key=lambda each: each.tag, default=None)
-        bodies = {probe.site.body for probe in self._probes if probe}
-        for variable in (variable for body in bodies for variable in body.variables):
-            if depot and variable.depot == (depot.name, array.place.offset - depot.offset):
-                return "&" * (not shape_of(variable.type)[0]) + variable.name, offset - array.place.offset
-        return None
 
     def text(self, data: np.ndarray, is_set: np.ndarray, ctype: CType) -> str:
         """A number or a pointer, or `?` if it has not been set."""

@@ -2,15 +2,17 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
+from ...compiler import Program
 from ...compiler.debug_build import DebugBuild
 from ...errors import ArgumentError, Unsupported
-from ...simulator.core.codes import WRITER_BLOCK_SHIFT, WRITER_PC_SHIFT, Keep, Space
+from ...simulator.core.codes import WRITER_BLOCK_SHIFT, WRITER_PC_SHIFT, Space
+from ...simulator.core.recording import Interaction
 from ...simulator.image import Image
 from ...simulator.outcome import Outcome
 from ...simulator.snapshot import Snapshot
@@ -25,13 +27,22 @@ Wanted = Callable[[Probe], int]  # what to `Keep` of each probe and instruction
 
 
 class Replayer:
-    def __init__(self, outcome: Outcome, listing: Listing) -> None:
+    def __init__(self, outcome: Outcome, listing: Listing, results: Mapping[str, np.ndarray]) -> None:
         self.listing, self.inputs, self.notes = listing, Snapshot(outcome), list[str]()
-        self.job, self.threads = self.inputs.job, math.prod(outcome.job.block)
-        self._blocks_interact, self._budget = outcome.blocks_interact, SLOWDOWN * (outcome.warp_instructions + 100_000)
+        self.job, self.threads, self._results = self.inputs.job, math.prod(outcome.job.block), results
+        self._interaction, self._budget = outcome.blocks_interact, SLOWDOWN * (outcome.warp_instructions + 100_000)
         places = {buffer.name: place for buffer, place in zip(outcome.job.buffers, outcome.memory.buffer_places)}
         self.addresses = {name: place.address for name, place in places.items()}
         self._stamps = {name: outcome.writers[place.tag] for name, place in places.items()}
+        self._latest_start: tuple[int, Snapshot] = 0, self.inputs
+        self._latest_image: tuple[Snapshot, Image] | None = None
+
+    def __deepcopy__(self, _: object) -> "Replayer":
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled trace knows its writers, but leaves its inputs and its compiler behind."""
+        return {"addresses": self.addresses, "_stamps": self._stamps}
 
     def wrote(self, name: str) -> bool:
         return bool(self._stamps[name].any())
@@ -56,11 +67,39 @@ class Replayer:
             "Give a linear index, or an (x, y, z)."
         )
 
+    @property
+    def _program(self) -> Program:
+        assert self.listing.program
+        return self.listing.program
+
+    def _start(self, block: int) -> Snapshot:
+        """Memory as a block found it. The blocks before it are run first only if that can matter."""
+        if self._interaction != Interaction.FORWARD or block == 0:
+            return self.inputs
+        if self._latest_start[0] != block:
+            earlier = range(block) if self.job.blocks is None else [each for each in self.job.blocks if each < block]
+            image = self.inputs.load(self._program.syntax, self._program.source_name)
+            nothing = Tape(-1, 1, np.zeros(len(image.program(self.job.entry).code)), (), None)  # spares the checks
+            self._latest_start = block, Snapshot(self.inputs.run(image, blocks=earlier, tape=nothing), at_end=True)
+        return self._latest_start[1]
+
+    def array_at_start(self, block: int, number: int) -> np.ndarray:
+        """An argument, with what earlier blocks stored."""
+        buffer = self._start(block).job.buffers[number]
+        if self._interaction:
+            return buffer.data
+        writers = self.last_writers(buffer.name)[0].reshape(buffer.data.shape)
+        return np.where((writers >= 0) & (writers < block), self._results[buffer.name], buffer.data)
+
+    def trace_again(self, block: int) -> Outcome:
+        """One block of the build that was traced, for its accesses."""
+        start = self._start(block)
+        return start.run(start.load(self._program.syntax, self._program.source_name), blocks=[block])
+
     @cached_property
     def probed(self) -> Probed:
         """The -G build if there is one, or else the build that was traced."""
-        program = self.listing.program
-        assert program
+        program = self._program
         try:
             build = program.debug_build
         except Unsupported as reason:
@@ -68,23 +107,16 @@ class Replayer:
             build = DebugBuild(program.syntax, program.source_name, program.headers)
         return Probed(build, self.job.entry, self.listing.source_text)
 
-    @cached_property
-    def _image(self) -> Image:
-        return self.inputs.load(self.probed.module, self.probed.build.source_name)
-
-    @cached_property
-    def probes(self) -> list[Probe | None]:
-        """For each op."""
-        origins = self._image.program(self.job.entry).origins
-        return [self.probed.probes.get(id(origin.instruction)) for origin in origins]
-
     def record(self, block: int, wanted: Wanted, spaces: Iterable[Space] = (), warp: int | None = None) -> Recording:
-        """Other blocks run too, as they did in the trace, only if one of them touched what another wrote."""
-        keeps = np.array([wanted(probe) if probe else Keep(0) for probe in self.probes], np.uint8)
-        tape, traced = Tape(block, self.threads, keeps, spaces, warp), self.job.blocks
-        blocks = traced if self._blocks_interact and (traced is None or block in traced) else [block]
-        outcome = self.inputs.run(self._image, tape=tape, blocks=blocks, max_instructions=self._budget)
-        return Recording(tape, outcome, self.probes, self.listing)
+        start, traced = self._start(block), self.job.blocks
+        if self._latest_image is None or self._latest_image[0] is not start:
+            self._latest_image = start, start.load(self.probed.module, self.probed.build.source_name)
+        image = self._latest_image[1]
+        probes = [self.probed.probes.get(id(origin.instruction)) for origin in image.program(self.job.entry).origins]
+        tape = Tape(block, self.threads, np.array([wanted(each) if each else 0 for each in probes]), spaces, warp)
+        needs_others = self._interaction & Interaction.BACKWARD and (traced is None or block in traced)
+        outcome = start.run(image, tape=tape, blocks=traced if needs_others else [block], max_instructions=self._budget)
+        return Recording(tape, outcome, probes, self.listing)
 
     def by_warp(self, block: int, wanted: Wanted, spaces: Iterable[Space] = ()) -> Callable[[int], Recording]:
         """Gives a recording that covers a warp: the same for all of them, if one tape holds that."""

@@ -1,7 +1,7 @@
 """`Steps`: one block of a traced launch, replayed line by line."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from ...c_types import Array, CType, Pointer, Struct, dtype_of, leaves
 from ...compiler.debug_build import Local
 from ...errors import ArgumentError
-from ...simulator.core.codes import Keep, Space
+from ...simulator.core.codes import Access, Keep, Space
 from ..findings.naming import NamedArray
 from ..findings.source_map import Line
 from ..phrases import counted, listed, position, suggestion
@@ -28,9 +28,13 @@ def stores_of(probe: Probe) -> Keep:
 
 
 def _stepping(variables: set[Local] | None = None) -> Wanted:
+    """For some variables, or for the view."""
+
     def wanted(probe: Probe) -> int:
+        if probe.role is Role.ITSELF:
+            return stores_of(probe) | Keep.LOADS * (variables is None and "param" not in probe.site.instruction.modifiers)
         is_assignment = probe.role is Role.ASSIGNMENT and (variables is None or probe.variable in variables)
-        return Keep.REGISTERS if is_assignment or probe.role in (Role.LINE, Role.END) else stores_of(probe)
+        return Keep.REGISTERS * (is_assignment or probe.role in (Role.LINE, Role.END))
 
     return wanted
 
@@ -237,7 +241,7 @@ class WarpSteps:
 
     def __init__(self, replayer: Replayer, block: int, index: int) -> None:
         self.index, self.lanes = index, min(32, replayer.threads - 32 * index)
-        self._replayer, self._block = replayer, block
+        self._replayer, self._array_at_start = replayer, cache(partial(replayer.array_at_start, block))
         self._recording = recording = replayer.record(block, _stepping(), _ALL_SPACES, index)
         rows = recording.of_warp(Role.LINE, index)
         ids, nesting = recording.line_ids[recording.rows["pc"][rows]], recording.nesting(rows)
@@ -276,7 +280,7 @@ class WarpSteps:
 
     def to_line(self, step: int, line: int, file: str = "", direction: int = 1) -> int:
         """The next step that ran a line."""
-        lines = [probe.site.line if probe else None for probe in self._replayer.probes]
+        lines = [probe.site.line if probe else None for probe in self._recording.probes]
         is_there = np.array([each is not None and each[:2] == (file, line) for each in lines])
         return self._nearest(step, direction, is_there[self._recording.rows["pc"][self._rows]])
 
@@ -301,21 +305,31 @@ class WarpSteps:
         return [*_shared_arrays(self._recording), *(buffer.name for buffer in self._replayer.job.buffers)]
 
     def array(self, name: str, step: int) -> tuple[np.ma.MaskedArray, np.ndarray]:
-        """An array's contents, masked where unset, and which elements any warp has changed since the step before.
-
-        An argument holds what the launch was given, and what this block has stored.
-        """
+        """An array's contents, masked where unset, and which elements any warp has changed since the last step."""
         recording, times = self._recording, self._times[step : step + 2]
         if array := _shared_arrays(recording).get(name):
             (data, is_set), dtype = recording.contents(array, times), _dtype(recording, array)
         else:
             number = self.array_names.index(name) - len(_shared_arrays(recording))
-            given, place = self._replayer.job.buffers[number].data, recording.outcome.memory.buffer_places[number]
+            given, place = self._array_at_start(number), recording.outcome.memory.buffer_places[number]
             data, dtype = np.tile(given.reshape(-1).view(np.uint8), (2, 1)), np.dtype((given.dtype, given.shape))
             is_set = np.ones(data.shape, bool)
             recording.stores(Space.GLOBAL).apply(place.address, times, data, is_set)
         changed = ((data[0] != data[1]) | (is_set[0] != is_set[1])).reshape(*dtype.shape, dtype.base.itemsize)
         return _typed(data[1], is_set[1], dtype), changed.any(axis=-1)
+
+    def reads(self, name: str, step: int) -> np.ndarray:
+        """The flat indices of the elements of an array that this warp read in a step."""
+        recording, outcome = self._recording, self._recording.outcome
+        places = dict(zip((buffer.name for buffer in outcome.job.buffers), outcome.memory.buffer_places))
+        array = _shared_arrays(recording).get(name) or recording.array(places[name].tag)
+        first, stop = recording.rows["time"].searchsorted(self._times[step : step + 2])
+        rows = recording.rows[first:stop]
+        rows = rows[(rows["tag"] == array.place.tag) & (rows["access"] == Access.READ) & (rows["width"] > 0)]
+        starts = recording.planes[rows["first_plane"]].astype(np.int64) - array.place.offset
+        steps = np.arange(0, rows["width"].max(initial=0), array.itemsize)
+        is_read = lanes_of(rows["mask"])[..., None] & (steps < rows["width"][:, None, None])
+        return np.unique((starts[..., None] + steps)[is_read] // array.itemsize)
 
 
 def _parts(name: str, ctype: CType, offset: int) -> Iterator[tuple[str, CType, int]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import ArgumentError
 from ..findings.source_map import Line
-from ..phrases import counted, position, subscript
+from ..phrases import position, subscript
 from .filling import Filling
 from .flow import Flow, Node, Read, Stop
 from .not_finite import origins
@@ -103,10 +103,9 @@ class Why:
                     waiting.append(source)
         self.stops = list(stops)
         self._list_inputs(reads)
-        computing = (
-            node for node in seen if not node.site.is_plumbing and "param" not in node.site.instruction.modifiers
-        )
-        runs = {node._replace(part=range(0)) for node in computing}
+        # A function's prologue, which only fetches its parameters, has no column.
+        computing = (node for node in seen if all(at.column for at in node.site.instruction.locations[:1]))
+        runs = {node._replace(part=range(0)) for node in computing if not node.site.is_plumbing}
         runs |= {self._in_source(store) for store in stores}
         counts, times, latest = Counter(node.site for node in runs), Counter[Line | None](), dict[Line | None, Node]()
         for site, count in counts.items():
@@ -120,17 +119,14 @@ class Why:
     def _list_inputs(self, reads: set[Read]) -> None:
         recording = self._flow.recording(self.thread or 0)
         order = {buffer.name: number for number, buffer in enumerate(recording.outcome.job.buffers)}
-        for array, offsets, data, _ in sorted(
-            reads, key=lambda read: (order.get(read.array.name, len(order)), read.array.name, read.offsets.start)
-        ):
-            if not array.name.startswith(("$", "__")):  # the compiler's and the libraries' own tables
-                for flat in range(offsets.start // array.itemsize, (offsets.stop - 1) // array.itemsize + 1):
-                    start = flat * array.itemsize - offsets.start
-                    own = data[start : start + array.itemsize] if start >= 0 else b""
-                    text = (
-                        number_text(np.frombuffer(own, recording.dtype(array))[0]) if len(own) == array.itemsize else ""
-                    )
-                    self.input_values.setdefault((array.name, _index(array.shape, flat)), text)
+        own = [read for read in reads if not read.array.name.startswith(("$", "__"))]  # not a library's tables
+        own.sort(key=lambda read: (order.get(read.array.name, len(order)), read.array.name, read.offsets.start))
+        for array, offsets, data, _ in own:
+            size, dtype = array.itemsize, recording.dtype(array)
+            for flat in range(offsets.start // size, (offsets.stop - 1) // size + 1):
+                start = flat * size - offsets.start
+                text = number_text(np.frombuffer(data, dtype, 1, start)[0]) if 0 <= start <= len(data) - size else ""
+                self.input_values.setdefault((array.name, _index(array.shape, flat)), text)
         self.inputs = list(self.input_values)
 
     def _in_source(self, node: Node) -> Node:
@@ -155,12 +151,8 @@ class Why:
     def headline(self) -> str:
         opening = f"{self._name} is {number_text(self.value)}"
         if self.block is None or self.thread is None:
-            scope = (
-                "No thread wrote it"
-                if self._is_whole
-                else "The trace covers only part of the launch, and no thread there wrote it"
-            )
-            return f"{opening}, as it was before the launch. {scope}."
+            scope = " in the part of the launch that was traced" * (not self._is_whole)
+            return f"{opening}, as it was before the launch. No thread wrote it{scope}."
         writer = f"thread {position(self.thread, self.block_shape)} of block {position(self.block, self.grid)}"
         where = f" on {self.links[0].line} of {self.kernel_name}" if self.links else ""
         return f"{opening}, written by {writer}{where}"
@@ -173,46 +165,35 @@ class Why:
         lines += [f"  ... and {len(self.links) - MOST_LINES} more, in .links"] * (len(self.links) > MOST_LINES)
         for number, (line, text) in enumerate(self.origins):
             lines.append(f"{'Before that,' if number else 'It starts'} on {line}: {text}.")
-        if self.links:
-            lines += (
-                ["Inputs:", *self._described_inputs()]
-                if self.inputs
-                else [
-                    "No element of an array is known to flow into it."
-                    if self.stops
-                    else "No element of an array flows into it."
-                ]
-            )
+        if self.inputs:
+            lines += ["Inputs:", *self._input_rows()]
+        elif self.links and not self.stops:
+            lines.append("No element of an array flows into it.")
         lines += [f"The chain stops on {line}, at {reason}." for line, reason in self.stops[:MOST_LINES]]
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
     def _quoted(self, link: Link, width: int) -> Iterator[str]:
-        thread = f"thread {position(link.thread, self.block_shape)}"
-        remarks = [
-            link.line.file,
-            f"last of {link.times:,} times" * (link.times > 1),
-            thread * (link.thread != self.thread),
-        ]
-        remark = ", ".join(filter(None, remarks))
+        thread = f"thread {position(link.thread, self.block_shape)}" * (link.thread != self.thread)
+        remark = ", ".join(filter(None, [link.line.file, f"last of {link.times:,} times" * (link.times > 1), thread]))
         yield f"  {link.line.number:>{width}} | {link.line.text.strip()}" + f"    ({remark})" * bool(remark)
-        if link.reads or not link.line.text.strip().startswith(link.filled):
-            yield f"  {'':{width}} | {link.filled}" + f"    with {', '.join(link.reads[:MOST_ELEMENTS])}" * bool(
-                link.reads
-            )
+        reads = f"    with {', '.join(link.reads[:MOST_ELEMENTS])}" * bool(link.reads)
+        if reads or not link.line.text.strip().startswith(link.filled):
+            yield f"  {'':{width}} | {link.filled}{reads}"
 
-    def _described_inputs(self) -> Iterator[str]:
+    def _input_rows(self) -> Iterator[str]:
         by_array = defaultdict(list)
         for name, index in self.inputs:
             by_array[name].append(index)
         for name, indices in by_array.items():
             if len(indices) <= MOST_ELEMENTS:
                 parts = ((f"{name}{list(each) or ''}", self.input_values[name, each]) for each in indices)
-                yield "  " + ", ".join(" = ".join(filter(None, part)) for part in parts)
+                texts = [" = ".join(filter(None, part)) for part in parts]
+                yield from ("  " + ", ".join(texts[at : at + 3]) for at in range(0, len(texts), 3))
                 continue
             lows, highs = np.min(indices, axis=0), np.max(indices, axis=0) + 1
             box = ", ".join(f"{low}:{high}" if high > low + 1 else str(low) for low, high in zip(lows, highs))
             is_filled = math.prod((highs - lows).tolist()) == len(indices)
-            yield f"  {name}[{box}]: {'all ' * is_filled}{counted(len(indices), 'element')}"
+            yield f"  {len(indices):,} elements{': all of' if is_filled else ', within'} {name}[{box}]"
 
 
 def _index(shape: Index, flat: int) -> Index:

@@ -1,5 +1,6 @@
 """What a trace keeps for replays: each element's last writer. And what a replay keeps: a tape of one block."""
 
+from enum import IntFlag, auto
 from typing import cast
 
 from ..native import U32, Array, below, inline, lanes, lowest, memcpy, outline, popcount
@@ -8,6 +9,13 @@ from .basics import depth_of, frame_of, plane, read_item, thread_of
 from .codes import FRAME_PLANE, PLANE_BYTES, WRITER_BLOCK_SHIFT, WRITER_PC_SHIFT, Access, Keep, Space, Status
 from .machine_state import Machine
 from .state import Op, Region, Storage, TapeRecord, TapeRow, Warp
+
+
+class Interaction(IntFlag):
+    """A block touched an element that another had written."""
+
+    FORWARD = auto()  # one with a lower index
+    BACKWARD = auto()  # one with a higher index, so they ran side by side
 
 
 @inline
@@ -87,6 +95,6 @@ def note_writers(m: Machine, op: Op, region: Region, mask: int, access: int) -> 
         for element in range(offset // region.item, (offset + op.width - 1) // region.item + 1):
             earlier = region.writers[element]
             if earlier and not below(earlier ^ stamp, 1 << WRITER_BLOCK_SHIFT):
-                m.recorder.blocks_interact = True
+                m.recorder.blocks_interact |= Interaction.BACKWARD if earlier > stamp else Interaction.FORWARD
             if access != Access.READ:
                 region.writers[element] = stamp | thread_of(m.warp, m.request.owners[lane])
