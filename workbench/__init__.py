@@ -31,7 +31,7 @@ _HOMES = {
     "Schedule": "analysis.layouts.schedule",
     "Timing": "measure.timing",
     "Timings": "measure.timing",
-    "Trace": "analysis.findings.trace",
+    "Trace": "analysis.trace",
     "active_gpu": "api.settings",
     "assert_close": "analysis.comparing.comparison",
     "compare": "analysis.comparing.comparison",

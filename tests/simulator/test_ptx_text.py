@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from workbench.analysis.findings.listing import Listing
-from workbench.analysis.findings.trace import Trace
+from workbench.analysis.trace import Trace
 from workbench.ptx import parse
 from workbench.ptx.syntax import Address, FloatBits, Register, Symbol
 from workbench.simulator import machine

@@ -83,7 +83,7 @@ def test_a_kernel_that_touches_nothing_has_an_empty_log():
 
 
 def test_a_huge_array_that_is_only_read_is_not_copied(monkeypatch):
-    monkeypatch.setattr("workbench.analysis.findings.trace.LARGEST_COPY", 64)
+    monkeypatch.setattr("workbench.analysis.trace.LARGEST_COPY", 64)
     x, small, y = ints(32), ints(4), ints(32)
     arrays = trace("__global__ void k(int* x, int* small, int* y) { *y = *x + *small + 1; }", 1, 1, x, small, y).arrays
     assert np.shares_memory(arrays["x"], x) and not arrays["x"].flags.writeable and x.flags.writeable

@@ -22,7 +22,7 @@ from .inspection import Ptx, Resources, Signature, annotated_ptx, heading, resou
 from .progress import Progress
 
 if TYPE_CHECKING:
-    from ..analysis.findings.trace import Trace
+    from ..analysis.trace import Trace
 
 _CUPY_FORM = ("grid", "block", "args", "shared_mem", "stream")
 _MOST_PLANS = 256

@@ -21,7 +21,7 @@ from ..display import tell
 from ..errors import ArgumentError, WorkbenchError
 
 if TYPE_CHECKING:
-    from ..analysis.findings.trace import Trace
+    from ..analysis.trace import Trace
 
 BACKENDS = ("auto", "gpu", "cpu")
 _PROPOSAL_SECONDS = 0.2

@@ -12,7 +12,7 @@ from ..errors import ACCEPTING_COMMENT, FATAL_KINDS, Finding, KernelError, Kerne
 from .state import Ledger, ModuleState
 
 if TYPE_CHECKING:
-    from ..analysis.findings.trace import Trace
+    from ..analysis.trace import Trace
 
 
 class Settings(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..analysis.findings.diagnosis import advise, explain
 from ..analysis.findings.listing import Declared, Listing, named_headers
-from ..analysis.findings.trace import Trace
+from ..analysis.trace import Trace
 from ..arguments.arrays import ALLOCATION_ALIGNMENT, ArrayView, stretches
 from ..arguments.packing import Reference
 from ..compiler import Program, Variable

@@ -43,7 +43,7 @@ class Snapshot:
             outcome.job,
             parameters=[memory.parameters[each.offset :][: each.size] for each in outcome.program.parameters],
             buffers=[self._buffer(each, at, memory.backings.get(at.tag)) for each, at in places],
-            pointers=(), journal=None, direct=False, footprints=False, progress=None, on_output=None,
+            pointers=(), tape=None, journal=None, direct=False, footprints=False, progress=None, on_output=None,
         )  # fmt: skip
 
     def _copy(self, backing: Backing, part: Place | None = None) -> np.ndarray:
@@ -92,7 +92,9 @@ class Snapshot:
 
     def bytes_of(self, place: Place) -> np.ndarray | None:
         """What some global memory held, if it is part of this."""
-        parts = (data[place.address - at :] for at, data in self.stretches.items() if 0 <= place.address - at < data.size)
+        parts = (
+            data[place.address - at :] for at, data in self.stretches.items() if 0 <= place.address - at < data.size
+        )
         return next(parts, None)
 
 

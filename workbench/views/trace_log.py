@@ -12,7 +12,7 @@ import numpy as np
 from ..analysis.phrases import position
 
 if TYPE_CHECKING:
-    from ..analysis.findings.trace import Trace
+    from ..analysis.trace import Trace
 
 WARP = 32
 MAX_CELLS = 2**22  # of a larger array, one slice is drawn

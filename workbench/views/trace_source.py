@@ -9,7 +9,7 @@ from ..analysis.phrases import counted
 from .model import Code, Line, Tone
 
 if TYPE_CHECKING:
-    from ..analysis.findings.trace import Trace
+    from ..analysis.trace import Trace
 
 MAX_GAP = 12  # a longer run of lines that did not execute is left out
 MAX_LINES = 600

@@ -21,7 +21,7 @@ from .trace_log import WARP, ArrayLog, Filter, TraceLog
 from .trace_source import source_panel, waste
 
 if TYPE_CHECKING:
-    from ..analysis.findings.trace import Trace
+    from ..analysis.trace import Trace
 
 ALL = "all"
 DIRECTIONS = {ALL: None, "reads": False, "writes": True}

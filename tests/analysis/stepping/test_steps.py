@@ -195,7 +195,10 @@ def test_a_block_sees_what_earlier_blocks_and_launches_left(module):
     module.globals["bonus"] = 0
     steps = traces[0].steps(-1)
     assert (steps.values("seen", line("relay")).item(), steps.values("mine", line("relay")).item()) == (232, 107)
-    assert steps.warp(0).array("y", 0)[0].tolist() == [232] and traces[0]._with_log_of(1).accesses.block.tolist() == [1] * 4
+    assert (
+        steps.warp(0).array("y", 0)[0].tolist() == [232]
+        and traces[0]._with_log_of(1).accesses.block.tolist() == [1] * 4
+    )
     assert module.globals["ticket"] == 8 and y[0] == 349
 
 

@@ -101,7 +101,9 @@ def test_the_line_is_filled_in(module):
         "Inputs:\n  x[5] = 6\n  y[5] = 1"
     )
     assert repr(trace.why("y", -1)) == "y[7] is 1, as it was before the launch. No thread wrote it."
-    assert "in the part of the launch that was traced" in repr(module.saxpy[2, 4].only(0).trace(2, X, X.copy(), 8).why("y", 5))
+    assert "in the part of the launch that was traced" in repr(
+        module.saxpy[2, 4].only(0).trace(2, X, X.copy(), 8).why("y", 5)
+    )
 
 
 @pytest.mark.parametrize("room", [tape.ROOM, 600])

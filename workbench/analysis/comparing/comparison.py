@@ -16,7 +16,7 @@ from .hints import hint_for, shape_hint
 from .writers import Writers
 
 if TYPE_CHECKING:
-    from ..findings.trace import Trace
+    from ..trace import Trace
 
 _LISTED = 5
 

@@ -10,8 +10,8 @@ from ...errors import ArgumentError
 from ..phrases import counted, position, subscript
 
 if TYPE_CHECKING:
-    from ..findings.trace import Trace
     from ..stepping.why import Why
+    from ..trace import Trace
 
 
 _WRITE = np.dtype([(name, np.int64) for name in ("launch", "block", "thread", "line")])

@@ -32,7 +32,9 @@ def _stepping(variables: set[Local] | None = None) -> Wanted:
 
     def wanted(probe: Probe) -> int:
         if probe.role is Role.ITSELF:
-            return stores_of(probe) | Keep.LOADS * (variables is None and "param" not in probe.site.instruction.modifiers)
+            return stores_of(probe) | Keep.LOADS * (
+                variables is None and "param" not in probe.site.instruction.modifiers
+            )
         is_assignment = probe.role is Role.ASSIGNMENT and (variables is None or probe.variable in variables)
         return Keep.REGISTERS * (is_assignment or probe.role in (Role.LINE, Role.END))
 

@@ -3,19 +3,31 @@
 import math
 import textwrap
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from ..phrases import counted
-from .counters import DIRECTIONS, SPACES, UNITS
-
-if TYPE_CHECKING:
-    from .trace import Trace
+from ..errors import Finding
+from .findings.counters import DIRECTIONS, SPACES, UNITS, ByLine
+from .phrases import counted
 
 MOST_FINDINGS, MOST_ROWS, SOURCE_WIDTH, WIDTH = 8, 40, 48, 110
 DIVERGENT = 0.75  # a line with fewer of its lanes active is listed even if it touches no memory
 
 
-def report(trace: "Trace") -> str:
+class Reported(Protocol):
+    """What is shown of a `Trace`."""
+
+    kernel_name: str
+    source: str
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    findings: list[Finding]
+    by_line: ByLine
+    active: dict[int, float]
+    remarks: dict[int, str]
+    notes: list[str]
+
+
+def report(trace: Reported) -> str:
     launch = f"{counted(math.prod(trace.grid), 'block')} of {counted(math.prod(trace.block), 'thread')}"
     verdict = counted(len(trace.findings), "finding") if trace.findings else "no findings"
     hidden = len(trace.findings) - MOST_FINDINGS
@@ -47,7 +59,7 @@ def _requests(counts: Mapping[str, int]) -> list[tuple[str, str, str, str]]:
     return rows + [("atomics", f"{counts['atomics']:,} lanes", "", "")] * bool(counts["atomics"])
 
 
-def _table(trace: "Trace") -> str:
+def _table(trace: Reported) -> str:
     source, rows = trace.source.split("\n"), []
     fullest = max(trace.active.values(), default=1)
     for line, counts in trace.by_line.items():

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...display import Displayable
-from ...errors import ArgumentError, WorkbenchError
-from ...simulator.core.codes import Access, Channel, Space
-from ...simulator.events import Deadlock, EndsThread
-from ...simulator.outcome import Outcome
-from ...simulator.snapshot import LARGEST_COPY
-from ..phrases import counted, suggestion
-from ..stepping.replay import Replayer
-from ..stepping.steps import Steps
-from ..stepping.why import Why
-from . import counters
-from .diagnosis import advise, explain
-from .listing import Listing
-from .naming import NamedArray, Names
+from ..display import Displayable
+from ..errors import ArgumentError, WorkbenchError
+from ..simulator.core.codes import Access, Channel, Space
+from ..simulator.events import Deadlock, EndsThread
+from ..simulator.outcome import Outcome
+from ..simulator.snapshot import LARGEST_COPY
+from .findings import counters
+from .findings.diagnosis import advise, explain
+from .findings.listing import Listing
+from .findings.naming import NamedArray, Names
+from .phrases import counted, suggestion
+from .stepping.replay import Replayer
+from .stepping.steps import Steps
+from .stepping.why import Why
 from .trace_text import report
 
 
@@ -70,7 +70,9 @@ class Trace(Displayable):
     @property
     def _replay(self) -> Replayer:
         if not hasattr(self._replayer, "inputs"):
-            raise WorkbenchError("A trace that was pickled has lost its inputs, and cannot be replayed. Trace it again.")
+            raise WorkbenchError(
+                "A trace that was pickled has lost its inputs, and cannot be replayed. Trace it again."
+            )
         return self._replayer
 
     def _with_log_of(self, block: int) -> "Trace":
