@@ -71,7 +71,7 @@ class Trace(Displayable):
     def _replay(self) -> Replayer:
         if not hasattr(self._replayer, "inputs"):
             raise WorkbenchError(
-                "A trace that was pickled has lost its inputs, and cannot be replayed. Trace it again."
+                "A pickled trace has lost its inputs, and cannot be replayed. Trace it again."
             )
         return self._replayer
 
