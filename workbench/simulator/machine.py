@@ -140,7 +140,7 @@ class _Simulation:
             log_limit=MOST_LOGGED_ELEMENTS,
             stopped_watching=bool(machine.checking and (machine.checker.shadow_full or not machine.watching)),
             starved=bool(machine.grid.starved), writers=self.memory.writers,
-            blocks_interact=bool(recorder.blocks_interact),
+            blocks_interact=recorder.blocks_interact,
         )  # fmt: skip
 
 
