@@ -70,9 +70,7 @@ class Trace(Displayable):
     @property
     def _replay(self) -> Replayer:
         if not hasattr(self._replayer, "inputs"):
-            raise WorkbenchError(
-                "A pickled trace has lost its inputs, and cannot be replayed. Trace it again."
-            )
+            raise WorkbenchError("A pickled trace has lost its inputs, and cannot be replayed. Trace it again.")
         return self._replayer
 
     def _with_log_of(self, block: int) -> "Trace":

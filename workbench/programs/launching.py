@@ -12,8 +12,8 @@ import numpy as np
 from ..analysis.findings.diagnosis import advise, explain
 from ..analysis.findings.listing import Listing
 from ..analysis.findings.naming import Names
-from ..analysis.findings.trace import Trace
 from ..analysis.phrases import counted
+from ..analysis.trace import Trace
 from ..api.progress import duration
 from ..arguments.geometry import Geometry
 from ..errors import FATAL_KINDS, Finding

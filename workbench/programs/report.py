@@ -11,7 +11,7 @@ from ..errors import Finding
 from .sites import Place
 
 if TYPE_CHECKING:
-    from ..analysis.findings.trace import Trace
+    from ..analysis.trace import Trace
 
 MOST_FINDINGS, MOST_ENTRIES = 50, 100_000
 

@@ -33,7 +33,7 @@ from .runtime import Runtime
 from .sites import Sites, sites_of
 
 if TYPE_CHECKING:
-    from ..analysis.findings.trace import Trace
+    from ..analysis.trace import Trace
 
 MOST_SHOWN = 200_000  # characters of each output stream
 _SIMULATED_ARCH = "sm_90a"
