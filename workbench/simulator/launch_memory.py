@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .core.codes import FETCH_SHIFT, NULL_PAGE, PLANE_BYTES, REACH, SHARED_TAGS, TAG_COUNT, TAG_SHIFT, Space
-from .core.state import Memory, Region
+from .core.state import Region, RegionTable
 from .decoded import DecodedKernel
 from .job import Job
 from .memory.address_space import FIRST_ADDRESS, HEAP_ALIGNMENT, AddressSpace, Allocation, State, round_up
@@ -46,7 +46,7 @@ class LaunchMemory:
         self._heap_used = self._space.heap_used
         self._starts, self._searched = array("q"), array("q")
         self._nowhere = tagged.ctypes.data  # tag 0 has an empty region
-        self.record = as_ctype(Memory)(tagged=self._nowhere, answer=self._nowhere)
+        self.record = as_ctype(RegionTable)(tagged=self._nowhere, answer=self._nowhere)
 
         self.buffer_places = self._map_buffers(job.buffers)
         backing = Backing.of(constants) if program.constant else None

@@ -70,7 +70,7 @@ class _Simulation:
             callees=program.callees.ctypes.data, callee_count=len(program.callees), plane_count=program.plane_count,
             preset=self.presets.ctypes.data, preset_bytes=len(program.presets) * PLANE_BYTES,
             frame_size=program.frame_size, shared_size=self.memory.shared_size, has_shared=bool(program.shared),
-            has_block_atomics=program.has_block_atomics, has_groups=program.has_groups,
+            has_block_atomics=program.has_block_atomics, has_groups=program.has_groups, taints_at=program.taints_at,
         )  # fmt: skip
 
     def _grid(self) -> Any:

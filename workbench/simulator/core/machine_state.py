@@ -9,9 +9,9 @@ from .state import (
     Deferred,
     EventRecord,
     Logged,
-    Memory,
     Node,
     Op,
+    RegionTable,
     Release,
     Tally,
     TapeRecord,
@@ -159,7 +159,7 @@ class Machine(Struct):
 
     kernel: Embedded[KernelCode]
     grid: Embedded[Grid]
-    memory: Memory
+    memory: RegionTable
     request: Embedded[MemoryRequest]
     checker: Embedded[RaceChecker]
     facts: Embedded[Facts]

@@ -148,7 +148,7 @@ class Hint(Struct):
     is_certain: int  # its address is derived from that array, even if it lands in a neighbouring view
 
 
-class Memory(Struct):
+class RegionTable(Struct):
     """How the core finds the region for an address."""
 
     tagged: Array[Region]
