@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.compiler.toolchain import toolchain
 from workbench.devices import choice
-from workbench.devices.cuda import transfers
+from workbench.devices.cuda import host_copies, transfers
 from workbench.devices.occupancy import occupancy
 from workbench.devices.simulated import SIMULATOR
 
@@ -141,6 +142,13 @@ def test_ctrl_c_while_results_come_back_changes_nothing(module, monkeypatch):
     assert (x, y) == (5, 6)
 
 
+def test_arrays_that_are_gone_do_not_keep_their_room(module):
+    kept = ints(0)
+    for _ in range(20):
+        module.both[1, 1](kept, ints(0))
+    assert len(host_copies._recent) <= 5
+
+
 class Foreign:
     """An array of another library, whose values are still on their way, on a stream of its own."""
 
@@ -195,6 +203,8 @@ def test_a_library_that_hides_its_stream_gets_its_array_back_finished(gpu, modul
 
 @pytest.mark.parametrize("name, arch", [("GTX 1080", 610), ("Tesla T4", 750), ("RTX 3060", 860), ("RTX 5090", 1200)])
 def test_each_card_runs_its_own_code_and_has_no_say_in_the_simulators(attach, name, arch):
+    if arch // 10 not in toolchain().archs:
+        pytest.skip("this NVRTC does not know the card")
     attach(name)
     y, made_for_gpu = np.zeros(1, "f4"), wb.compile(SOURCE).staged
     with wb.use("cpu"):

@@ -17,7 +17,7 @@ from ..api.kernel import Kernel, Launch
 from ..api.progress import progress_bar
 from ..devices import choice
 from ..devices.call import Call
-from ..devices.cuda import streams
+from ..devices.cuda import faults, streams
 from ..devices.cuda.staging import Staged
 from ..devices.simulated import SIMULATOR
 from ..display import Displayable
@@ -239,7 +239,11 @@ class _Trial:
         """Run once on the GPU, and fetch the outputs that are to be compared."""
         outputs = [each for each in call.packed.references if not each.const]
         results = {}
-        with streams.on_device(staged.device), stopwatch.preserved(staged.outputs, staged.stream):
+        with (
+            faults.explained(call.name),
+            streams.on_device(staged.device),
+            stopwatch.preserved(staged.outputs, staged.stream),
+        ):
             staged.fire()
             staged.wait()
             for reference, (address, size) in zip(outputs, staged.outputs):

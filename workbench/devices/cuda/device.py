@@ -45,10 +45,15 @@ class CudaDevice:
             transfers.copy_after_all(to, origin, size)
 
     def launch(self, call: Call) -> None:
-        staged = self.stage(call)
-        staged.run()
+        with faults.explained(call.name), streams.on_device(self.index):
+            staged = self._stage(call)
+            staged.run()
         repeats.learn(call, staged)
 
     def stage(self, call: Call) -> Staged:
-        """Check, rehearse and upload, so that the bare launch can be made, or timed."""
+        """Check, rehearse and upload, so that the bare launch can be timed."""
+        with faults.explained(call.name), streams.on_device(self.index):
+            return self._stage(call)
+
+    def _stage(self, call: Call) -> Staged:
         return Staged(call, self.index, call.state.loaded(call.program, self), self.rehearse, self.replayer(call))

@@ -13,6 +13,7 @@ from ...arguments.arrays import ArrayView, Stretch, stretches
 from . import discovery
 
 _MOST_KEPT, _MOST_BYTES = 64, 64 << 20
+_GRACE = 4  # the room of an array that no longer exists is kept until so many others have come after it
 
 
 @dataclass(eq=False)
@@ -29,17 +30,17 @@ _recent: list[_Room] = []  # the latest last
 
 def room_for(stretch: Stretch, name: str, owner: Any) -> Any:
     """Memory on the current GPU, for a stretch and the bytes that misalign it. It is the caller's while it is held."""
-    room = _find(stretch, owner)
-    is_new = room is None
-    if room:
+    if room := _find(stretch, owner):
         _recent.remove(room)
-    else:
-        size = stretch.misalignment + max(stretch.stop - stretch.start, 1)
-        room = _Room(name, weakref.ref(owner), _place(stretch), discovery.cuda().alloc(size), size)
-    if room.size <= _MOST_BYTES:
         _recent.append(room)
-    while is_new and (len(_recent) > _MOST_KEPT or sum(each.size for each in _recent) > _MOST_BYTES):
-        del _recent[0]
+        return room.memory
+    size = stretch.misalignment + max(stretch.stop - stretch.start, 1)
+    room = _Room(name, weakref.ref(owner), _place(stretch), discovery.cuda().alloc(size), size)
+    if size <= _MOST_BYTES:
+        _recent.append(room)
+        _recent[:-_GRACE] = [each for each in _recent[-_MOST_KEPT:-_GRACE] if each.owner() is not None]
+        while sum(each.size for each in _recent) > _MOST_BYTES:
+            del _recent[0]
     return room.memory
 
 

@@ -116,7 +116,9 @@ def _repeater(pattern: Pattern, call: Call, staged: Staged) -> Callable[..., boo
             array = args[position]
             if is_cupy:
                 memory = array.data
-                if not array._c_contiguous or memory.device_id != device or array.dtype != dtype:
+                if not array._c_contiguous or memory.device_id != device:
+                    return False
+                if array.dtype is not dtype and array.dtype != dtype:
                     return False
                 address = values[position] = memory.ptr
             else:

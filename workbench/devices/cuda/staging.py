@@ -21,7 +21,10 @@ _captured: set[LoadedFunction] = set()  # kept loaded, since nothing tells when 
 
 
 class Staged:
-    """A call that is checked and rehearsed, with its host arrays on the GPU: all but launched."""
+    """A call that is checked and rehearsed, with its host arrays on the GPU: all but launched.
+
+    Make and use it with its GPU as the current one, inside `faults.explained`.
+    """
 
     def __init__(
         self,
@@ -37,21 +40,20 @@ class Staged:
         self.label = f"{call.name}{call.geometry}"
         views = call.packed.views
         self.has_host_arrays = any(view.host is not None for view in views)
-        with faults.explained(call.name), streams.on_device(device):
-            self.function = module.function(call.compiled.entry)
-            check_fit(call, self.function.static_shared, discovery.card(device).arch)
-            self.stream, self._other_streams = streams.join(views, call.stream)
-            self._is_capturing = streams.is_capturing(self.stream)
-            if self._is_capturing and self.has_host_arrays:
-                raise ArgumentError(f"{call.name}: a CUDA graph cannot capture host arrays. Pass device arrays.")
-            needs_rehearsal = call.settings.check and not self.function.is_cooperative
-            self.is_cleared = not needs_rehearsal or (not self._is_capturing and rehearse(call, self.stream))
-            if self.function.uses_variables:  # moving them waits for the whole GPU
-                call.state.variables.move_to(module)
-            self.function.allow_shared(call.geometry.shared_bytes)
-            self._addresses = self._place()
-            self._parameters, self._table = self._fill()
-            self._upload()
+        self.function = module.function(call.compiled.entry)
+        check_fit(call, self.function.static_shared, discovery.card(device).arch)
+        self.stream, self._other_streams = streams.join(views, call.stream)
+        self._is_capturing = streams.is_capturing(self.stream)
+        if self._is_capturing and self.has_host_arrays:
+            raise ArgumentError(f"{call.name}: a CUDA graph cannot capture host arrays. Pass device arrays.")
+        needs_rehearsal = call.settings.check and not self.function.is_cooperative
+        self.is_cleared = not needs_rehearsal or (not self._is_capturing and rehearse(call, self.stream))
+        if self.function.uses_variables:  # moving them waits for the whole GPU
+            call.state.variables.move_to(module)
+        self.function.allow_shared(call.geometry.shared_bytes)
+        self._addresses = self._place()
+        self._parameters, self._table = self._fill()
+        self._upload()
         references = zip(call.packed.references, self._addresses)
         self.outputs = [(address, each.view.nbytes) for each, address in references if not each.const]
 
@@ -61,17 +63,16 @@ class Staged:
         prints = self.function.prints and not self._is_capturing
         must_wait = prints or self.has_host_arrays or any(view.hides_stream for view in self._call.packed.views)
         with device_output() if prints else nullcontext():
-            with faults.explained(self._call.name), streams.on_device(self.device):
-                originals = self._keep(results)
-                self._send()
+            originals = self._keep(results)
+            self._send()
             if must_wait and not self._is_capturing:
                 self.wait()
         if results:
-            self._call.undo.append(partial(_download, self.device, self.stream, originals, self._allocations))
-            _download(self.device, self.stream, results)
+            self._call.undo.append(partial(_restore, self.device, self.stream, originals, self._allocations))
+            _download(self.stream, results)
 
     def fire(self) -> None:
-        """Put the bare launch on the stream. Its GPU must be the current one."""
+        """Put the bare launch on the stream."""
         driver, (grid, block, shared_bytes) = discovery.cuda().driver, self._call.geometry
         arguments = (self.function.handle, *grid, *block, shared_bytes, self.stream, ctypes.addressof(self._table))
         if self.function.is_cooperative:
@@ -80,9 +81,8 @@ class Staged:
             driver.launchKernel(*arguments, 0)
 
     def wait(self) -> None:
-        with faults.explained(self._call.name), streams.on_device(self.device):
-            self._sent = self._sent or faults.record(self.label, self.stream, self._replay)
-            streams.wait(self.stream)
+        self._sent = self._sent or faults.record(self.label, self.stream, self._replay)
+        streams.wait(self.stream)
         self._sent.replay = None  # let go of the host arrays
 
     def _keep(self, results: Sequence[_Copy]) -> list[_Copy]:
@@ -151,8 +151,12 @@ class Staged:
         return pieces
 
 
-def _download(device: int, stream: int, copies: Sequence[_Copy], keep_alive: Any = None) -> None:
+def _download(stream: int, copies: Sequence[_Copy]) -> None:
+    for host, address, size in copies:
+        transfers.copy(host, address, size, stream)
+    streams.wait(stream)
+
+
+def _restore(device: int, stream: int, originals: Sequence[_Copy], keep_alive: Any) -> None:
     with faults.explained(), streams.on_device(device):
-        for host, address, size in copies:
-            transfers.copy(host, address, size, stream)
-        streams.wait(stream)
+        _download(stream, originals)
