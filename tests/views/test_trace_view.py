@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import run_cases
+from picture_parts import change, click, grid, lit, panels
 
 import workbench as wb
 from workbench.views import trace_log
-from workbench.views.model import Button, Code, Grid
+from workbench.views.model import Button, Code
 from workbench.views.requests import Request
-from workbench.views.scene import compose
 from workbench.views.trace_arrays import USES
 from workbench.views.trace_log import TraceLog
 
@@ -51,29 +51,6 @@ def flip(module):
     return module.flip[2, (16, 16)].trace(np.zeros((32, 16), np.float32), np.ones((32, 16), np.float32))
 
 
-def panels(picture):
-    return [panel for row in [picture.side, *picture.rows] for panel in row]
-
-
-def grid(picture, start):
-    return next(panel for panel in panels(picture) if isinstance(panel, Grid) and panel.title.startswith(start))
-
-
-def change(picture, **values):
-    """What the widget does on a click."""
-    return picture.rebuild(**compose(picture).values | values)
-
-
-def click(picture, start, cell):
-    panel = grid(picture, start)
-    return change(picture, **{panel.click: [panel.title, cell]})
-
-
-def lit(picture, name):
-    panel = grid(picture, name)
-    return list(range(panel.size)) if panel.lit is None else np.flatnonzero(panel.lit).tolist()
-
-
 def test_arrays_have_their_shapes_and_each_colouring(flip):
     picture = flip._picture()
     assert [grid(picture, name).shape for name in ("out", "in", "tile")] == [(32, 16), (32, 16), (16, 16)]
@@ -102,12 +79,38 @@ def test_filters_combine(flip):
     assert lit(click(picture, "Threads", 37), "in") == list(range(256, 512))
 
 
-def test_an_element_leads_to_its_thread_and_request(flip):
+def test_an_element_leads_to_its_thread_its_request_and_its_inputs(flip):
     picture = click(flip._picture(), "out", 300)
-    assert lit(picture, "in") == [300]
+    assert lit(picture, "in") == [256 + 12 * 16 + 2] and lit(picture, "out") == [300]
+    assert picture.side[0].title.startswith("out[18, 12] is 1, written by thread (12, 2) of block 1 on line 6")
+    assert lit(click(picture, "in", 300), "out") == [300]
     assert grid(picture, "Line").title == "Line 6: warp 1 of block 1 writes out"
     buttons = {control.label: control.sets for control in picture.controls if isinstance(control, Button)}
     assert grid(change(picture, **buttons["previous request"]), "Line").title.endswith("reads tile")
+
+
+def test_values_are_offered_and_a_phase_shows_what_shared_memory_holds(module):
+    x = np.arange(512, dtype=np.float32).reshape(32, 16)
+    picture = module.flip[2, (16, 16)].trace(np.zeros_like(x), x)._picture()
+    assert grid(picture, "tile").label["lane"] == "L{lane}"
+    at_phase = change(picture, block=1, phase=0)
+    tile = grid(at_phase, "tile")
+    assert tile.label == "{value}" != grid(at_phase, "in").label and tile.caption == "values at the end of phase 0"
+    assert (tile.fields["value"] == x[16:]).all()
+    values = change(click(picture, "out", 1), labels="values")
+    assert values.fill == "value" and grid(values, "out").fills["value"].values[1] == 16
+    assert lit(values, "in") == [16]
+
+
+def test_a_block_past_the_end_of_the_log_is_replayed(module):
+    blocks = 1500
+    x = np.arange(blocks * 256, dtype=np.float32).reshape(-1, 16)
+    trace = module.flip[blocks, (16, 16)].trace(np.zeros_like(x), x)
+    assert not trace.log_complete
+    picture = click(trace._picture(), "out", x.size - 2)
+    assert grid(picture, "Line").title == f"Line 6: warp 7 of block {blocks - 1} writes out"
+    assert lit(picture, "in") == [x.size - 17]
+    assert grid(change(picture, block=blocks - 2, followed=None), "out").fields["block"][-300] == blocks - 2
 
 
 def test_the_first_request_is_the_most_wasteful(flip):

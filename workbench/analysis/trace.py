@@ -26,7 +26,7 @@ from .stepping.why import Why
 from .trace_text import report
 
 
-class Storage(NamedTuple):
+class TracedArray(NamedTuple):
     name: str
     space: str  # "global", "shared" or "const"
     shape: tuple[int, ...]
@@ -56,7 +56,7 @@ class Trace(Displayable):
 
     def steps(self, block: int | tuple[int, ...] = 0) -> Steps:
         """Replay a block line by line: a linear index (negative from the end), or an (x, y, z)."""
-        return Steps(self._replay, self._replay.block_number(block))
+        return Steps(self._replay, self._replay.block_number(block), self.findings)
 
     def why(self, array: str, index: int | tuple[int, ...]) -> Why:
         """How an element got its value. The index is flat, or has a number for each axis."""
@@ -84,7 +84,7 @@ class Trace(Displayable):
         self._log, self.log_complete = names.outcome.log.copy(), not names.outcome.log_is_full
         self._arrays = _arrays_by_tag(names, self._log)
         self.storage = {
-            each.name: Storage(each.name, each.space, each.shape, each.itemsize) for each in self._arrays.values()
+            each.name: TracedArray(each.name, each.space, each.shape, each.itemsize) for each in self._arrays.values()
         }
 
     @cached_property
@@ -171,6 +171,6 @@ def _omissions(outcome: Outcome) -> list[str]:
         last = f", which end in block {outcome.log['block'][-1]:,}" if len(outcome.log) else ""
         notes.append(
             f"The access log holds only the first {outcome.log_limit:,} accesses{last}; counters, findings, hints, "
-            "steps and why cover everything that ran. Draw other blocks with launch.only(blocks).trace(...)."
+            "steps and why cover everything that ran. The picture's block slider replays any block."
         )
     return notes

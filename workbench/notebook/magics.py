@@ -21,6 +21,7 @@ from . import progress_bars
 _EXAMPLES = {
     "compare": "%compare y, expected",
     "trace": "%trace saxpy[4, 64](2.0, x, y, 250)",
+    "step": "%step saxpy[4, 64](2.0, x, y, 250)",
     "threads": "%threads (2, 2), (4, 4)",
     "layout": "%layout (4,(2,2)):(2,(1,8))",
 }
@@ -85,9 +86,20 @@ class WorkbenchMagics(Magics):
     @line_magic
     def trace(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
         """`%trace kernel[grid, block](*args)` is `kernel[grid, block].trace(*args)`."""
-        call = _parse("trace", line.strip()).body
+        return self._trace("trace", line, local_ns)
+
+    @no_var_expand
+    @needs_local_scope
+    @line_magic
+    def step(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
+        """`%step kernel[grid, block](*args)` is `kernel[grid, block].trace(*args).steps()`."""
+        trace = self._trace("step", line, local_ns)
+        return trace.steps(min(trace._replayer.job.blocks or [0]))  # launch.only() may have left block 0 out
+
+    def _trace(self, magic: str, line: str, local_ns: dict[str, Any] | None) -> Any:
+        call = _parse(magic, line.strip()).body
         if not isinstance(call, ast.Call):
-            raise _usage("trace", "needs a launch with its arguments")
+            raise _usage(magic, "needs a launch with its arguments")
         launch = self._evaluate(call.func, local_ns)
         args, by_name = self._arguments(call, local_ns)
         if isinstance(launch, wb.Launch):
@@ -97,7 +109,7 @@ class WorkbenchMagics(Magics):
             return configured.trace(*arguments)
         if isinstance(getattr(launch, "__self__", None), wb.Launch) and launch.__name__ == "trace":
             return launch(*args, **by_name)
-        raise _usage("trace", f"needs a launch, not {ast.unparse(call.func)} (a function goes in `with wb.tracing()`)")
+        raise _usage(magic, f"needs a launch, not {ast.unparse(call.func)} (a function goes in `with wb.tracing()`)")
 
     @no_var_expand
     @needs_local_scope

@@ -1,6 +1,9 @@
 """The picture of a comparison: actual, expected and error, with the wrong elements marked."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,13 +11,36 @@ from ..analysis.comparing.closeness import distance, float_info, widen
 from ..analysis.comparing.comparison import Comparison
 from ..analysis.comparing.writers import Writers
 from .cropping import MOST_CELLS, Crop
-from .model import Grid, Mark, Note, Picture, Scale
+from .model import Grid, Mark, Note, Panel, Picture, Scale
 from .templates import who_fields
+from .why import chain, input_grids, steps_from
 
 _MOST_MARKED = 32
 
 
 def picture(comparison: Comparison) -> Picture | None:
+    plain, writers = _picture(comparison), comparison._writers
+    if plain is None or writers is None:
+        return plain
+    grids = [replace(grid, click="element") for grid in plain.rows[0] if isinstance(grid, Grid)]
+    shape = np.atleast_1d(comparison._fields[comparison._shown_field][0]).shape
+    help = "Hover an element for its values. Click it to ask why, then click a line to step from there."
+
+    def ask(element: Sequence[Any] | None = None, link: int | None = None, **_: Any) -> Picture:
+        if not element:
+            return replace(plain, rows=[grids], rebuild=ask, help=help)
+        flat = int(np.ravel_multi_index(grids[0].index(element[1]), shape))
+        why = writers.why(flat // (math.prod(shape) // writers.last.size))  # a struct's field may have axes of its own
+        box = grids[0].outline(element[1])
+        outlined, inputs = [replace(grid, boxes=[box]) for grid in grids], input_grids(why)
+        rows: list[Sequence[Panel]] = [outlined, [chain(why, why.headline), *inputs[:1]], inputs[1:]]
+        asked = replace(ask(), rows=rows, state={"element": element})
+        return asked if link is None else steps_from(why, link, "comparison", asked)
+
+    return ask()
+
+
+def _picture(comparison: Comparison) -> Picture | None:
     path = comparison._shown_field
     actual, expected = (np.atleast_1d(values) for values in comparison._fields[path])
     if not actual.size or not expected.size:
@@ -61,7 +87,7 @@ def picture(comparison: Comparison) -> Picture | None:
         comparison._verdict(),
         [[replace(grid, origin=crop.origin) for grid in grids]],
         notes,
-        help="Hover an element for its values.",
+        help="Hover an element for its values. With trace=, a click on one tells why it is what it is.",
     )
 
 

@@ -13,24 +13,43 @@ MOST_CELLS = 1 << 20
 @dataclass(frozen=True)
 class Crop:
     slices: tuple[slice, ...]
-    is_whole: bool
+    shape: tuple[int, ...]  # of the whole array
 
     @classmethod
-    def around(cls, flat_index: int, shape: tuple[int, ...]) -> "Crop":
+    def around(cls, flat_index: int, shape: tuple[int, ...], most: int = MOST_CELLS) -> "Crop":
         extents = list(shape)
-        while math.prod(extents) > MOST_CELLS:
+        while math.prod(extents) > most:
             longest = extents.index(max(extents))
             extents[longest] = 1 << (extents[longest] - 1).bit_length() - 1
         slices = []
         for at, extent, size in zip(np.unravel_index(flat_index, shape), extents, shape):
             start = min(int(at) // extent * extent, size - extent)
             slices.append(slice(start, start + extent))
-        return cls(tuple(slices), tuple(extents) == shape)
+        return cls(tuple(slices), shape)
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        return tuple(part.stop - part.start for part in self.slices)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.extents == self.shape
+
+    @property
+    def place(self) -> str:
+        return "[" + ", ".join(f"{part.start}:{part.stop}" for part in self.slices) + "]"
 
     @property
     def notes(self) -> list[Note]:
-        place = ", ".join(f"{part.start}:{part.stop}" for part in self.slices)
-        return [] if self.is_whole else [Note(f"The array is large, so only [{place}] is drawn.")]
+        return [] if self.is_whole else [Note(f"The array is large, so only {self.place} is drawn.")]
+
+    def cell(self, flat_index: int) -> int:
+        """Where an element of the whole array is among those drawn."""
+        return int(
+            np.ravel_multi_index(
+                tuple(np.subtract(np.unravel_index(flat_index, self.shape), self.origin)), self.extents
+            )
+        )
 
     @property
     def coordinates(self) -> tuple[np.ndarray, ...]:

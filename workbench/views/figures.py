@@ -1,21 +1,21 @@
 """Draw a picture with matplotlib, without touching pyplot or its global state."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from matplotlib.figure import Figure
 
-from .colours import HUES, Legend, ink
+from .colours import Legend, ink
 from .geometry import GAP, WIDTH
 from .grid_figures import draw_grid, grid_height
-from .model import Bars, Button, Code, Note, Picture
+from .model import Bars, Button, Code, Note, Picture, Table
 from .scene import GridScene, PanelScene, Scene, compose
-from .sheet import ACCENT, EMPTY, INK, MONO, MUTED, SANS, TONES, Sheet, text_width, wrap
+from .sheet import INK, MONO, MUTED, SANS, TINTS, TONES, Sheet, text_width, wrap
+from .text_figures import HEADING_LINE, draw_bars, draw_code, draw_table
 
 NARROWEST = 360
 MAX_NOTE_LINES = 40
-LONG_CODE_LINES, MAX_CODE_LINES = 36, 70
-CODE_SIZE, CODE_LINE, BAR_ROW, HEADING_LINE, LEGEND_ROW = 11, 15, 24, 16, 22
-TINTS = {"good": "#e0f3ee", "warning": "#fdf0d5", "bad": "#fde3ec"}
+LEGEND_ROW = 22
+TEXT_PANELS: dict[type, Callable[..., float]] = {Bars: draw_bars, Code: draw_code, Table: draw_table}
 
 
 def draw(picture: Picture) -> Figure:
@@ -99,6 +99,7 @@ def _heading(panel: PanelScene) -> tuple[list[str], list[str]]:
     if not isinstance(panel, GridScene):
         return wrap(panel.panel.title, panel.width, 12, bold=True), []
     axes = [f"{arrow} {name}" for arrow, name in (("↓", panel.grid.y_label), ("→", panel.grid.x_label)) if name]
+    axes += filter(None, [panel.grid.caption])
     return wrap(panel.grid.title, panel.width, 12, bold=True), wrap("   ".join(axes), panel.width, 10.5)
 
 
@@ -116,59 +117,7 @@ def _panel(sheet: Sheet, x: float, y: float, panel: PanelScene, fill: str, headi
     if isinstance(panel, GridScene):
         draw_grid(sheet, x, y + heading, panel, fill)
         return heading + grid_height(panel)
-    if isinstance(panel.panel, Bars):
-        return heading + _bars(sheet, x, y + heading, panel.width, panel.panel)
-    return heading + _code(sheet, x, y + heading, panel.width, panel.panel)
-
-
-def _bars(sheet: Sheet, x: float, top: float, width: float, chart: Bars) -> float:
-    left = x + min(width / 2, max((text_width(bar.label, 11, MONO) for bar in chart.bars), default=0)) + 10
-    room = x + width - left - max((text_width(bar.text, 11, MONO) for bar in chart.bars), default=0) - 10
-    ends = [bar.value + bar.spread for bar in chart.bars] + [chart.reference[1] if chart.reference else 0]
-    scale = max(room, 40) / (max(ends) or 1)
-    y = top + (HEADING_LINE if chart.reference else 0)
-    for bar in chart.bars:
-        sheet.text(x, y + 4, wrap(bar.label or " ", left - x, 11, MONO)[0], 11, INK, MONO)
-        sheet.rectangle(left, y + 3, max(1, bar.value * scale), BAR_ROW - 6, ACCENT if bar.strong else HUES[0])
-        low, high = left + max(0, bar.value - bar.spread) * scale, left + (bar.value + bar.spread) * scale
-        sheet.lines([((low, y + BAR_ROW / 2), (high, y + BAR_ROW / 2))], INK, 1.2)
-        sheet.text(left + max(room, 40) + 8, y + 4, bar.text, 11, INK, MONO)
-        y += BAR_ROW
-    sheet.lines([((left, y - BAR_ROW * len(chart.bars)), (left, y))], MUTED, 1)
-    if chart.reference:
-        name, at = chart.reference[0], left + chart.reference[1] * scale
-        sheet.lines([((at, top + HEADING_LINE), (at, y))], MUTED, 1, alpha=0.6)
-        sheet.text(max(x, at - text_width(name, 10.5) / 2), top, name, 10.5, MUTED)
-    sheet.text(left, y + 2, chart.axis, 10.5, MUTED)
-    return y + (HEADING_LINE if chart.axis else 0) - top
-
-
-def _code(sheet: Sheet, x: float, top: float, width: float, code: Code) -> float:
-    lines = code.lines
-    if len(lines) > LONG_CODE_LINES:  # keep the lines that have something to say, and their neighbours
-        telling = {line.number for line in lines if line.gutter or line.sets or line.tone != "plain"}
-        lines = [line for line in lines if telling & {line.number - 1, line.number, line.number + 1}] or lines
-    lines = lines[:MAX_CODE_LINES]
-    digits = max((len(str(line.number)) for line in lines), default=1)
-    gutter = max((text_width(part, 9.5, MONO) + 8 for line in lines for part in line.gutter.splitlines()), default=0)
-    start = x + gutter + text_width(" " * (digits + 1), CODE_SIZE, MONO) + 4
-    y = top + 2
-    for line in lines:
-        parts, counters = wrap(line.text, x + width - start, CODE_SIZE, MONO)[:4], line.gutter.splitlines()
-        height = CODE_LINE * max(1, len(parts), len(counters))
-        if line.selected or line.tone != "plain":
-            sheet.rectangle(x, y, width, height, "#dceafb" if line.selected else TINTS[line.tone])
-        sheet.text(x + gutter + 4, y + 1, f"{line.number:>{digits}}", CODE_SIZE, MUTED, MONO)
-        for number, part in enumerate(counters):
-            sheet.text(x + 4, y + 2 + CODE_LINE * number, part, 9.5, TONES[line.tone], MONO)
-        for number, part in enumerate(parts):
-            sheet.text(start, y + 1 + CODE_LINE * number, part, CODE_SIZE, INK, MONO)
-        y += height
-    if len(lines) < len(code.lines):
-        sheet.text(start, y + 1, f"… {len(code.lines) - len(lines)} lines not shown", CODE_SIZE, MUTED, MONO)
-        y += CODE_LINE
-    sheet.rectangle(x, top, width, y + 2 - top, edge=EMPTY, weight=1.2)
-    return y + 2 - top
+    return heading + TEXT_PANELS[type(panel.panel)](sheet, x, y + heading, panel.width, panel.panel)
 
 
 def _legends(sheet: Sheet, y: float, width: float, legends: Sequence[Legend]) -> float:

@@ -110,9 +110,14 @@ def fit(need: Need, width: int, height: int = MAX_HEIGHT) -> Frames:
 
     flat = need.cols >= 4 * need.rows
     stacked = width < 400 or flat
-    room = max(60, (width if stacked else (width - GAP // 2) // 2) - need.margin)
+    share = (
+        1 if stacked else 3 if need.zoom_for_labels and need.label_width > ROOMY_CELL else 2
+    )  # wide labels need room
+    room = max(60, (width - GAP // 2 * (not stacked)) // share - need.margin)
     tallest = min(height, room if not flat else height // 2, 400)
     overview = _overview(need, room, tallest)
+    if share == 3:
+        tallest = min(height, 400)
     if not stacked:
         room = width - GAP // 2 - overview.width - 2 * need.margin
     cell_width, cell_height = max(need.label_width, ZOOM_CELL), max(need.label_height + 2, ZOOM_CELL)

@@ -141,6 +141,7 @@ class Grid:
     click: str | None = None  # a click on a cell rebuilds, with this name set to [title, flat cell]
     x_label: str = ""
     y_label: str = ""
+    caption: str = ""  # beside the names of the axes
     column_names: Sequence[str] = ()  # in place of the numbers along the axes
     row_names: Sequence[str] = ()
     wrap: int | None = None
@@ -166,6 +167,9 @@ class Grid:
     def index(self, cell: int) -> list[int]:
         place = np.unravel_index(cell, self.shape or (1,))
         return [int(at) + start for at, start in zip_longest(place, self.origin, fillvalue=0)]
+
+    def outline(self, cell: int) -> Box:
+        return Box(*divmod(cell, self.plane[1]), strong=True)
 
     def row_name(self, row: int) -> str:
         if self.row_names:
@@ -231,6 +235,7 @@ class Line:
     tone: Tone = "plain"
     selected: bool = False
     sets: Mapping[str, Any] | None = None  # a click rebuilds with these values
+    detail: str = ""  # under the text, in the accent colour
 
 
 @dataclass(frozen=True)
@@ -239,9 +244,30 @@ class Code:
 
     title: str
     lines: Sequence[Line]
+    footer: str = ""
 
 
-Panel = Grid | Bytes | Bars | Code
+@dataclass(frozen=True)
+class Column:
+    name: str
+    texts: Sequence[str]
+    lit: Sequence[int] = ()  # rows
+    hover: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of text, of one length. The first `headers` of them name the rows."""
+
+    title: str
+    columns: Sequence[Column]
+    headers: int = 1
+    faded: Sequence[int] = ()  # rows
+    selected: int | None = None
+    footer: str = ""
+
+
+Panel = Grid | Bytes | Bars | Code | Table
 
 
 @dataclass(frozen=True)
@@ -278,6 +304,7 @@ class Choice:
 class Button:
     label: str
     sets: Mapping[str, Any]
+    key: str = ""  # presses it too, as the browser names keys: "ArrowLeft"
 
 
 @dataclass(frozen=True, eq=False)

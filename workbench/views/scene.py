@@ -12,7 +12,7 @@ import numpy as np
 from . import geometry
 from .colours import MARK_COLOURS, Legend, Swatch, merge_legends, paint
 from .geometry import Frame, Frames, Need
-from .model import Bars, Box, Button, Bytes, Categories, Code, Grid, Mark, Panel, Picture
+from .model import Bars, Box, Button, Bytes, Categories, Code, Grid, Mark, Panel, Picture, Table
 from .templates import BUILT_IN_FIELDS, field_names, label_lines
 
 OVERVIEW_PIXELS = 2  # an overview merges cells until each is this wide
@@ -65,7 +65,7 @@ class GridScene:
 
 @dataclass(frozen=True)
 class Placed:
-    panel: Bars | Code
+    panel: Bars | Code | Table
     width: int
 
 
@@ -190,7 +190,7 @@ def _place_table(
     ]
 
 
-def _title_width(panel: Grid | Bars | Code) -> int:
+def _title_width(panel: Grid | Bars | Code | Table) -> int:
     return 8 * len(panel.title) + 4
 
 
@@ -245,7 +245,7 @@ def _grid_scene(grid: Grid, frames: Frames, share: int, folder: _Folder) -> Grid
     return GridScene(
         grid,
         frames,
-        width=max(frames.width, min(share, _title_width(grid))),
+        width=max(frames.width, min(share, max(_title_width(grid), 6 * len(grid.caption)))),
         corner=geometry.zoom_corner(grid.plane, frames.detail, grid.focus),
         colourings=colourings,
         fields=folder.fields(grid),

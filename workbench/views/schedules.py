@@ -24,7 +24,7 @@ def picture(schedule: Schedule) -> Picture:
 
     loops = [loop for loop in nest.loops if not loop.reduces]
     bound = {loop.binding: steps[loop.name] for loop in loops}
-    drawn = tuple(part.stop - part.start for part in crop.slices)
+    drawn = crop.extents
     block, thread = (
         np.broadcast_to(
             np.ravel_multi_index([bound.get(f"{index}.{axis}", 0) for axis in "xyz"], size, order="F"), drawn

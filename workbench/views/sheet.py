@@ -27,6 +27,8 @@ MONO_ADVANCE = 0.602  # a character's width, in font sizes
 
 PAPER, INK, MUTED, EMPTY, ACCENT = "#ffffff", "#1c2128", "#626b75", "#eceff2", "#0b63ce"
 TONES = {"plain": MUTED, "good": "#00795f", "warning": "#a86400", "bad": "#c81e5b"}
+TINTS = {"good": "#e0f3ee", "warning": "#fdf0d5", "bad": "#fde3ec"}
+FAINT, SELECTED, LIT = "#b4bac1", "#dceafb", "#ffe08a"
 
 Segment = tuple[tuple[float, float], tuple[float, float]]
 

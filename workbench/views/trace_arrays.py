@@ -8,14 +8,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..analysis.phrases import position
+from ..analysis.stepping.why import Why
+from ..errors import WorkbenchError
 from .model import Box, Categories, Details, Grid, Mark, Scale, literal
 from .templates import who_fields
-from .trace_log import WARP, ArrayLog, Filter
+from .trace_log import WARP, ArrayLog, Filter, TraceLog
+from .values import as_field, value_fill
+from .why import flows_into, input_mark
 
 USES = ("read", "written", "read and written", "copied from (TMA or cp.async)", "copied to (TMA or cp.async)")
 VERBS = ("read", "written", "read by a copy (TMA or cp.async) issued", "written by a copy (TMA or cp.async) issued")
 MAX_BOXES = 512
-LABELS = {"block": "{block}", "warp": "{warp}", "lane": "{lane}", "count": "{count}"}
+LAST_PHASE = 2**31
+LABELS = {"block": "B{block}", "warp": "W{warp}", "lane": "L{lane}", "count": "×{count}"}  # not to be taken for data
 
 
 def lane_scale(lanes: np.ndarray) -> Scale:
@@ -76,8 +81,45 @@ def array_grid(log: ArrayLog, chosen: Filter, shared_block: int, outlined: int |
         origin=(first // math.prod(shape[1:]), *[0] * (len(shape) - 1)),
     )
     hover = literal(log.name) + "{index}" + (" ends as {value}" if "value" in grid.fields else "")
-    boxes = [] if outlined is None else [Box(*divmod(outlined - first, grid.plane[1]), strong=True)]
+    boxes = [] if outlined is None else [grid.outline(outlined - first)]
     return replace(grid, hover=hover, boxes=_copied_boxes(log, kept, first, grid.plane[1]) + boxes)
+
+
+def with_values(grid: Grid, log: ArrayLog, whole: TraceLog, block: int, phase: int | None, coloured: bool) -> Grid:
+    """Label an array with its values: a shared one's at the end of a phase, which takes a replay of the block."""
+    values, when = grid.fields.get("value"), "at the end of the launch"
+    if log.space == "shared":
+        when = "at the end of the block" if phase is None else f"at the end of phase {phase}"
+        try:
+            held = whole.steps(block).shared_by_phase(log.name, [LAST_PHASE if phase is None else phase])[0]
+        except WorkbenchError as error:
+            return replace(grid, caption=f"No values. {error}")
+        values = as_field(held) if held.size == grid.size else None
+        grid = replace(grid, hover=f"{grid.hover}\nholds {{value}} {when}") if values is not None else grid
+    if values is None:
+        return replace(grid, label="", caption="its values are not known")
+    is_text = values.dtype.kind == "U"
+    return replace(
+        grid,
+        fills={**grid.fills, "value": value_fill(values, log.name)} if coloured else grid.fills,
+        fields={**grid.fields, "value": values},
+        label="" if is_text else "{value}",
+        caption=f"values {when}" + ", on hover" * is_text,
+        zoom_for_labels=True,
+    )
+
+
+def with_inputs(grid: Grid, log: ArrayLog, why: Why) -> Grid:
+    """Light up the elements that flowed into another, and that one."""
+    first = grid.origin[0] * math.prod(grid.shape[1:])
+    inputs = flows_into(why, log.name, log.shape).reshape(-1)[first : first + grid.size]
+    is_asked = log.name == why.array
+    return replace(
+        grid,
+        lit=inputs | (np.arange(grid.size) == grid.focus) & is_asked,
+        marks=[*grid.marks, input_mark(why, inputs)],
+        focus=grid.focus if is_asked or not inputs.any() else int(np.argmax(inputs)),
+    )
 
 
 def _unbroken(text: str) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from ..analysis.phrases import position
 
 if TYPE_CHECKING:
+    from ..analysis.stepping.steps import Steps
     from ..analysis.trace import Trace
 
 WARP = 32
@@ -84,10 +85,25 @@ class ArrayLog:
 class TraceLog:
     def __init__(self, trace: Trace, only: str | None = None) -> None:
         self.trace, self.only = trace, only
+        self._replayed: dict[int, TraceLog] = {}
+        self._steps: Steps | None = None
         names = np.asarray(trace.accesses)["array"]
         order = sorted(trace.storage, key=lambda name: trace.storage[name].space == "shared")
         logs = [ArrayLog(trace, name, np.flatnonzero(names == name)) for name in order if only in (None, name)]
         self.arrays = {log.name: log for log in logs if log.size and (len(log) or only or log.space == "global")}
+
+    def of_block(self, block: int | None) -> TraceLog:
+        """This log, or if it overflowed, that of the block run again. The latest of those is kept."""
+        if block is None or self.trace.log_complete:
+            return self
+        if block not in self._replayed:
+            self._replayed = {block: TraceLog(self.trace._with_log_of(block), self.only)}
+        return self._replayed[block]
+
+    def steps(self, block: int) -> Steps:
+        if self._steps is None or self._steps.block != block:
+            self._steps = self.trace.steps(block)
+        return self._steps
 
     @cached_property
     def blocks(self) -> list[int]:

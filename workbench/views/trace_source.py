@@ -39,17 +39,16 @@ def source_panel(trace: Trace, with_accesses: list[int], with_copies: list[int],
 
     lines = []
     for number in shown:
-        gutter, hover = _counters(trace.by_line.get(number, {}))
+        gutter, hover = _counters(trace.by_line.get(number, {}), trace.active.get(number))
         if number in with_copies:
             gutter.append("async copy")
             hover.append("starts a TMA or cp.async copy")
         remark = trace.remarks.get(number)
         tone: Tone = "bad" if number in faulty else "warning" if remark else "plain"
-        text = texts[number - 1].rstrip().expandtabs(4)
         lines.append(
             Line(
                 number,
-                text if len(text) <= MAX_LINE_LENGTH else text[:MAX_LINE_LENGTH] + "…",
+                shortened(texts[number - 1]),
                 "\n".join(gutter),
                 "\n".join([*hover, remark] if remark else hover),
                 tone,
@@ -58,6 +57,11 @@ def source_panel(trace: Trace, with_accesses: list[int], with_copies: list[int],
             )
         )
     return Code("Source, with sectors and wavefronts (wf) per request", lines)
+
+
+def shortened(text: str) -> str:
+    text = text.rstrip().expandtabs(4)
+    return text if len(text) <= MAX_LINE_LENGTH else text[:MAX_LINE_LENGTH] + "…"
 
 
 def _with_context(numbers: set[int], texts: list[str]) -> list[int]:
@@ -72,7 +76,7 @@ def _with_context(numbers: set[int], texts: list[str]) -> list[int]:
     return shown
 
 
-def _counters(counters: Mapping[str, int]) -> tuple[list[str], list[str]]:
+def _counters(counters: Mapping[str, int], active: float | None) -> tuple[list[str], list[str]]:
     """A line's counters, in short for the gutter and in full for the hover."""
     gutter, hover = [], []
     for kind, unit, short in TRAFFIC:
@@ -88,6 +92,6 @@ def _counters(counters: Mapping[str, int]) -> tuple[list[str], list[str]]:
         gutter.append("atomic")
         hover.append(counted(atomics, "atomic"))
     if instructions := counters.get("warp_instructions", 0):
-        active = counters.get("thread_instructions", 0) / (32 * instructions)
-        hover.append(f"{counted(instructions, 'warp instruction')}, {active:.0%} of lanes active")
+        share = "" if active is None else f", {active:.0%} of lanes active"
+        hover.append(counted(instructions, "warp instruction") + share)
     return gutter, hover

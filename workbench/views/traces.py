@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,24 +13,29 @@ import numpy as np
 from ..analysis.phrases import by, counted, position, significant
 from ..display import Displayable
 from ..errors import ArgumentError
-from .model import Box, Button, Categories, Choice, Grid, Note, Picture, Scale, Slider
+from .model import Button, Categories, Choice, Grid, Note, Picture, Scale, Slider
+from .navigation import leading_back
 from .requests import Request, has_lanes
+from .steps import of_thread
 from .templates import coordinate_fields
-from .trace_arrays import array_grid, lane_scale
+from .trace_arrays import array_grid, lane_scale, with_inputs, with_values
 from .trace_log import WARP, ArrayLog, Filter, TraceLog
+from .trace_selection import Selection, select_element, select_finding, shown_block
 from .trace_source import source_panel, waste
+from .why import chain, steps_from
 
 if TYPE_CHECKING:
     from ..analysis.trace import Trace
 
 ALL = "all"
 DIRECTIONS = {ALL: None, "reads": False, "writes": True}
+WHO, VALUES = "who", "values"
 MAX_STEPS = 4096  # on a slider
 MAX_REMARKS = 3
 CANDIDATE_REQUESTS = 32  # of each array, among which the most wasteful is shown
 HELP = (
-    "Hover an element to see who touched it. Click a line to filter by it, a thread or an element to follow that "
-    "thread, a finding to go to it."
+    "Hover an element to see who touched it: a label such as L5 is a lane, W a warp and B a block. Click a line to "
+    "filter by it, a thread to follow it, an element of a result to ask why, a finding to go to it."
 )
 
 
@@ -65,21 +70,13 @@ class ArrayView(Displayable):
         )
 
 
-@dataclass(frozen=True)
-class Selection:
-    """What the reader has picked out."""
-
-    filter: Filter
-    element: tuple[str, int] | None = None  # an array's name and a flat index
-    request: int | None = None
-    reveal: bool = False  # bring the element into view
-
-
 def _rebuild(
     log: TraceLog,
+    earlier: Selection | None = None,
     block: int | str = ALL,
     phase: int | str = ALL,
     direction: str = ALL,
+    labels: str = WHO,
     line: int | None = None,
     followed: int | None = None,
     starts: dict[str, int] | None = None,
@@ -87,67 +84,48 @@ def _rebuild(
     element: Sequence[Any] | None = None,
     thread: Sequence[Any] | None = None,
     finding: int | None = None,
+    link: int | None = None,
+    to_steps: bool = False,
 ) -> Picture:
-    """The picture for the controls' values and the state, after any click on an `element`, `thread` or `finding`."""
+    """The picture for the controls' values and the state, after any click: the arguments from `request` on."""
     chosen = Filter(_number(block), _number(phase), line, None, DIRECTIONS[direction])
     if chosen.block is not None:  # moving the block slider follows the same thread of another block
         chosen = replace(chosen, thread=followed)
-    selection = Selection(chosen, request=request)
+    selection = earlier if earlier and earlier.filter == chosen else Selection(chosen)
+    selection = replace(selection, request=selection.request if request is None else request, reveal=False)
     if thread:
         again = thread[1] == chosen.thread
-        selection = Selection(replace(chosen, block=_shared_block(log, chosen), thread=None if again else thread[1]))
+        selection = Selection(replace(chosen, block=shown_block(log, chosen), thread=None if again else thread[1]))
     elif element:
-        name = next(name for name, array in log.arrays.items() if element[0].startswith(array.title))
-        selection = _select_element(log, chosen, name, (starts or {}).get(name, 0) + element[1])
+        arrays = log.of_block(chosen.block).arrays
+        name = next(name for name, array in arrays.items() if element[0].startswith(array.title))
+        selection = select_element(log, chosen, name, (starts or {}).get(name, 0) + element[1])
     elif finding is not None:
-        selection = _select_finding(log, finding)
-    return _draw(log, selection, direction if finding is None else ALL)
+        selection = select_finding(log, finding)
+    drawn = _draw(log, selection, labels)
+    if link is not None and selection.why:
+        return steps_from(selection.why, link, "trace", drawn)
+    if to_steps:
+        return leading_back(of_thread(log.steps(shown_block(log, chosen)), chosen.thread, line), "trace", drawn)
+    return drawn
 
 
 def _number(option: int | str) -> int | None:
     return None if option == ALL else int(option)
 
 
-def _shared_block(log: TraceLog, chosen: Filter) -> int:
-    """The block whose shared memory and threads are drawn."""
-    return chosen.block if chosen.block is not None else next(iter(log.blocks), 0)
-
-
-def _select_element(log: TraceLog, chosen: Filter, name: str, index: int) -> Selection:
-    """Follow the thread that gives an element its colour."""
-    array = log.arrays[name]
-    block = _shared_block(log, chosen) if array.space == "shared" else None
-    for attempt in (chosen, replace(chosen, thread=None), Filter(write=chosen.write)):
-        rows = np.flatnonzero((array["index"] == index) & attempt.keeps(array) & Filter(block).keeps(array))
-        if len(rows):
-            writes = rows[array["write"][rows].astype(bool)]
-            row = writes[-1] if len(writes) else rows[0]
-            attempt = replace(attempt, block=int(array["block"][row]), thread=int(array["thread"][row]))
-            return Selection(attempt, (name, index), int(array["request"][row]))
-    return Selection(chosen, (name, index))
-
-
-def _select_finding(log: TraceLog, number: int) -> Selection:
-    finding = log.trace.findings[number]
-    array = log.arrays.get(finding.array or "")
-    chosen = Filter(finding.block)
-    if array is None or finding.index is None:
-        logged = log.distinct("line", Filter())
-        return Selection(replace(chosen, line=next((line for line in finding.lines if line in logged), None)))
-    index = array.nearest(finding.index)
-    rows = np.flatnonzero(np.isin(array["line"], finding.lines) & chosen.keeps(array))
-    nearest = rows[np.argmin(abs(array["index"][rows] - index))] if len(rows) else None
-    return Selection(chosen, (array.name, index), None if nearest is None else int(array["request"][nearest]), True)
-
-
-def _draw(log: TraceLog, selection: Selection, direction: str) -> Picture:
-    trace, chosen = log.trace, selection.filter
-    block = _shared_block(log, chosen)
-    request = _request(log, selection)
+def _draw(whole: TraceLog, selection: Selection, labels: str) -> Picture:
+    trace, chosen, why = whole.trace, selection.filter, selection.why
+    log, block = whole.of_block(chosen.block), shown_block(whole, chosen)
+    request, notes = _request(log, selection), _notes(log)
+    notes += [Note(selection.problem, "warning")] * bool(selection.problem)
     grids = {}
     for name, array in log.arrays.items():
         index = selection.element[1] if selection.element and selection.element[0] == name else None
-        grids[name] = replace(array_grid(array, chosen, block, index), reveal=selection.reveal and index is not None)
+        grid = replace(array_grid(array, chosen, block, index), reveal=selection.reveal and index is not None)
+        if labels == VALUES or (array.space == "shared" and chosen.phase is not None):
+            grid = with_values(grid, array, whole, block, chosen.phase, coloured=labels == VALUES)
+        grids[name] = with_inputs(grid, array, why) if why and why.links and array.space != "shared" else grid
     _share_counts(grids)
     if request and not grids[request.log.name].origin[0]:
         grids[request.log.name] = replace(grids[request.log.name], key="cell")
@@ -157,20 +135,23 @@ def _draw(log: TraceLog, selection: Selection, direction: str) -> Picture:
     spaces = {name: array.space == "shared" for name, array in log.arrays.items()}
     arrays = [row for shared in (False, True) for row in _pair_up([grids[n] for n in grids if spaces[n] == shared])]
     warp = request.panels() if request else []
+    answer = [chain(why, why.headline)] if why else []
     return Picture(
         f"{trace.kernel_name}: {counted(math.prod(trace.grid), 'block')} of {by(significant(trace.block))} threads",
-        [*arrays, [source, threads], warp] if log.only else arrays,
-        _notes(log, chosen),
-        side=[] if log.only else [source, threads, *warp],
-        fill=_first_fill(log),
-        controls=_controls(log, selection, direction, request),
+        [*arrays, answer, [source, threads], warp] if log.only else arrays,
+        notes,
+        side=[] if log.only else [*answer, source, threads, *warp],
+        fill="value"
+        if labels == VALUES and any("value" in grid.fills for grid in grids.values())
+        else _first_fill(whole),
+        controls=_controls(whole, chosen, labels, request),
         state={
             "line": chosen.line,
             "followed": chosen.thread,
             "starts": {name: grid.origin[0] * math.prod(grid.shape[1:]) for name, grid in grids.items()},
             "block": ALL if chosen.block is None else chosen.block,
         },
-        rebuild=partial(_rebuild, log),
+        rebuild=partial(_rebuild, whole, selection),
         help=HELP,
     )
 
@@ -236,7 +217,7 @@ def _threads_panel(log: TraceLog, chosen: Filter, block: int) -> Grid:
     )
     if chosen.thread is None:
         return grid
-    return replace(grid, boxes=[Box(*divmod(chosen.thread, grid.plane[1]), strong=True)])
+    return replace(grid, boxes=[grid.outline(chosen.thread)])
 
 
 def _request_numbers(array: ArrayLog, chosen: Filter) -> np.ndarray:
@@ -247,7 +228,7 @@ def _request_numbers(array: ArrayLog, chosen: Filter) -> np.ndarray:
 
 def _request(log: TraceLog, selection: Selection) -> Request | None:
     """The request that was asked for, or else a costly one from the most wasteful line that passes the filter."""
-    chosen = replace(selection.filter, block=_shared_block(log, selection.filter))
+    chosen = replace(selection.filter, block=shown_block(log, selection.filter))
     if selection.request is not None:
         for array in log.arrays.values():
             if has_lanes(array, selection.request):
@@ -264,7 +245,7 @@ def _request(log: TraceLog, selection: Selection) -> Request | None:
     return None
 
 
-def _notes(log: TraceLog, chosen: Filter) -> list[Note]:
+def _notes(log: TraceLog) -> list[Note]:
     trace = log.trace
     notes = [Note(finding.message, "bad", {"finding": number}) for number, finding in enumerate(trace.findings)]
     logged = log.distinct("line", Filter())
@@ -280,13 +261,20 @@ def _notes(log: TraceLog, chosen: Filter) -> list[Note]:
     return notes
 
 
-def _controls(
-    log: TraceLog, selection: Selection, direction: str, request: Request | None
-) -> list[Slider | Choice | Button]:
-    chosen = selection.filter
-    controls: list[Slider | Choice | Button] = [Choice("direction", "accesses", list(DIRECTIONS), direction)]
-    for name, label, value in (("block", "block", chosen.block), ("phase", "barrier phase", chosen.phase)):
-        options = sorted({*log.distinct(name, Filter())[:MAX_STEPS], *([] if value is None else [value])})
+def _controls(whole: TraceLog, chosen: Filter, labels: str, request: Request | None) -> list[Slider | Choice | Button]:
+    log, trace = whole.of_block(chosen.block), whole.trace
+    direction = next(name for name, write in DIRECTIONS.items() if write == chosen.write)
+    controls: list[Slider | Choice | Button] = [
+        Choice("labels", "labels", [WHO, VALUES], labels),
+        Choice("direction", "accesses", list(DIRECTIONS), direction),
+    ]
+    blocks = whole.blocks if trace.log_complete else trace._replayer.job.blocks or range(math.prod(trace.grid))
+    phases = log.distinct("phase", Filter())
+    for name, label, known, value in (
+        ("block", "block", blocks, chosen.block),
+        ("phase", "barrier phase", phases, chosen.phase),
+    ):
+        options = sorted({*known[:MAX_STEPS], *([] if value is None else [value])})
         if len(options) > 1:
             controls.append(Slider(name, label, [ALL, *options], ALL if value is None else value, play=name == "phase"))
     if request:
@@ -295,6 +283,7 @@ def _controls(
         earlier, later = numbers[numbers < request.number], numbers[numbers > request.number]
         controls.append(Button("previous request", {"request": int(earlier[-1]) if len(earlier) else request.number}))
         controls.append(Button("next request", {"request": int(later[0]) if len(later) else request.number}))
+    controls.append(Button(f"step this {'block' if chosen.thread is None else 'thread'}", {"to_steps": True}))
     if chosen.line is not None:
         controls.append(Button(f"line {chosen.line} ✕", {"line": None}))
     if chosen.thread is not None:

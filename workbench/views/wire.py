@@ -64,6 +64,8 @@ def _control(control: Any) -> dict[str, Any]:
     described = {"kind": type(control).__name__, **vars(control)}
     if isinstance(control, Slider) and control.value not in control.options:
         described["options"] = [control.value, *control.options]
+    elif isinstance(control, Slider) and isinstance(steps := control.options, range):  # which may be millions long
+        described["options"] = {"start": steps.start, "step": steps.step, "length": len(steps)}
     return described
 
 
@@ -79,11 +81,11 @@ class _Packer:
             return {"kind": type(scene.panel).__name__, "width": scene.width, **asdict(scene.panel)}
         grid, window = scene.grid, self._window(scene)
         plain = (
-            "title shape origin size plane hover key focus reveal click x_label y_label column_names row_names".split()
+            "title shape origin size plane hover key focus reveal click x_label y_label caption column_names row_names"
         )
         return {
             "kind": "Grid",
-            **{name: getattr(grid, name) for name in plain},
+            **{name: getattr(grid, name) for name in plain.split()},
             **asdict(scene.frames),
             "width": scene.width,
             "corner": scene.corner,

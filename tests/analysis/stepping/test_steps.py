@@ -168,7 +168,7 @@ def test_calls_structs_arrays_halves_and_pointers(module):
     warp = steps.warp(0)
     table = {row.name: row.texts[2] for row in warp.variables(len(warp) - 1)}
     assert table.items() >= {"three": "3", "p.a": "?", "p.b": "2", "local[2]": "8", "z": "1", "at": "y + 2"}.items()
-    call = warp.to_line(0, line("call"))
+    call = warp.visits(line("call"))[0]
     assert warp[call + 1].function == "factorial" and warp[warp.over(call)].function == "kinds"
 
 
@@ -180,7 +180,7 @@ def test_one_warp_forward_and_back(module):
     before, _ = warp.array("tile", barrier - 1)
     after, changed = warp.array("tile", barrier)
     assert before.count() == 32 and after.tolist() == x.tolist() and changed.tolist() == (x >= 32).tolist()
-    add = warp.to_line(0, line("add"))
+    add = warp.visits(line("add"))[0]
     row = next(row for row in warp.variables(add) if row.name == "sum")
     assert warp[add].active.tolist() == (x[:32] > 0).tolist()
     assert row.texts[:4] == ["0", "1", "3", "5"] and row.changed.tolist() == (x[:32] > 1).tolist()

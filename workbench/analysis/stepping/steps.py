@@ -1,7 +1,8 @@
 """`Steps`: one block of a traced launch, replayed line by line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, partial
+from importlib import import_module
 from itertools import islice
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from ...c_types import Array, CType, Pointer, Struct, dtype_of, leaves
 from ...compiler.debug_build import Local
-from ...errors import ArgumentError
+from ...display import Displayable
+from ...errors import ArgumentError, Finding
 from ...simulator.core.codes import Access, Keep, Space
 from ..findings.naming import NamedArray
 from ..findings.source_map import Line
@@ -67,11 +69,13 @@ def _typed(data: np.ndarray, is_set: np.ndarray, dtype: np.dtype) -> np.ma.Maske
     return np.ma.array(values, mask=mask)
 
 
-class Steps:
+class Steps(Displayable):
     """One block, replayed line by line: `values` follows a variable, and `shared` a shared array."""
 
-    def __init__(self, replayer: Replayer, block: int) -> None:
-        self._replayer, self.block = replayer, block
+    _view = "steps:picture"
+
+    def __init__(self, replayer: Replayer, block: int, findings: Sequence[Finding] = ()) -> None:
+        self._replayer, self.block, self.findings = replayer, block, findings
         self.kernel_name, self.grid, self.block_shape = (
             replayer.listing.kernel_name,
             replayer.job.grid,
@@ -90,6 +94,14 @@ class Steps:
         if self._warp is None or self._warp.index != index:
             self._warp = WarpSteps(self._replayer, self.block, index)
         return self._warp
+
+    def show(self, line: int, visit: int = 0, thread: int = 0, file: str = "") -> Displayable:
+        """The stepping view, opened where a thread has just run a line: for the first time, or at another `visit`."""
+        return import_module("workbench.views.steps").Moment(self, line, visit, thread, file)
+
+    def lines_of(self, file: str) -> set[int]:
+        """Those that have code of this kernel."""
+        return {site.line.number for site in self._sites if site.line and site.line.file == file}
 
     def values(self, name: str, line: int, file: str = "") -> np.ma.MaskedArray:
         """[visit, thread]: a variable each time that a thread finishes a line of the cell, or of the header `file`.
@@ -120,10 +132,9 @@ class Steps:
         """What a name means at each instruction of a line."""
         if file not in self.sources:
             raise ArgumentError(f"This kernel has no code from {file}.{suggestion(file, self.sources)}")
-        lines = {site.line for site in self._sites if site.line and site.line.file == file}
         sites = [site for site in self._sites if site.line and site.line[:2] == (file, line)]
         if not sites:
-            numbers = sorted({each.number for each in lines}, key=lambda number: abs(number - int(line)))[:2]
+            numbers = sorted(self.lines_of(file), key=lambda number: abs(number - int(line)))[:2]
             raise ArgumentError(
                 f"{self.kernel_name} has no statement that starts on {Line(file, line, '')}. "
                 + f"The nearest are on {listed(sorted(numbers))}." * bool(numbers)
@@ -176,6 +187,7 @@ class Steps:
         )
         usage = 'Follow a variable with steps.values("name", line=N), or a shared array with steps.shared("name").'
         lines = [f"{heading}; the first takes {counted(len(warp), 'step')}.", usage]
+        lines += [finding.message for finding in self.findings[:1]]
         return "\n".join([*lines, *(f"Note: {note}" for note in [*self.notes, *warp.notes])])
 
 
@@ -280,11 +292,16 @@ class WarpSteps:
         """The next step that passed a block barrier."""
         return self._nearest(step, direction, np.diff(self._phases) > 0)
 
-    def to_line(self, step: int, line: int, file: str = "", direction: int = 1) -> int:
-        """The next step that ran a line."""
+    def visits(self, line: int, file: str = "", lane: int | None = None) -> np.ndarray:
+        """The steps in which a lane, or any, ran a line."""
         lines = [probe.site.line if probe else None for probe in self._recording.probes]
         is_there = np.array([each is not None and each[:2] == (file, line) for each in lines])
-        return self._nearest(step, direction, is_there[self._recording.rows["pc"][self._rows]])
+        steps = np.flatnonzero(is_there[self._recording.rows["pc"][self._rows]])
+        return steps if lane is None else steps[(self._masks[steps] >> lane) & 1 == 1]
+
+    @cached_property
+    def has_calls(self) -> bool:
+        return bool(self._nesting.any())
 
     def variables(self, step: int, most_elements: int = 16) -> list[Row]:
         """Those in scope, in the order declared. A struct has a row for each field, and an array for each element."""

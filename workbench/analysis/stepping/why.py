@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...display import Displayable
 from ...errors import ArgumentError
 from ..findings.source_map import Line
 from ..phrases import position, subscript
@@ -44,8 +45,10 @@ def flat_index(name: str, shape: Index, index: Any) -> int:
     return int(np.ravel_multi_index(parts, extents, mode="wrap")) if parts else 0
 
 
-class Why:
+class Why(Displayable):
     """The lines that an element's value came through, and the `inputs` that flowed into it."""
+
+    _view = "why:picture"
 
     def __init__(self, replayer: Replayer, array: str, result: np.ndarray, index: Any, is_whole: bool) -> None:
         """`is_whole` says that the trace covered all of the launch."""
@@ -62,11 +65,16 @@ class Why:
         self.stops: list[tuple[Line, str]] = []
         self.notes: list[str] = []
         self._name, self._is_whole = self.array + subscript(flat, result.shape), is_whole
+        self._replayer, self._result = replayer, result
         if block >= 0:
             self._flow = Flow(replayer, block)
             self.notes += replayer.notes
             self._explain([buffer.name for buffer in job.buffers].index(array), flat, thread)
             del self._flow  # and its tape
+
+    def _about(self, index: Index) -> "Why":
+        """Another element of the same array."""
+        return Why(self._replayer, self.array, self._result, index, self._is_whole)
 
     def _explain(self, buffer: int, flat: int, thread: int) -> None:
         flow, outcome = self._flow, self._flow.recording(thread).outcome
@@ -163,6 +171,10 @@ class Why:
             lines += ["It came through, latest first:"] * (number == 1)
             lines += self._quoted(link, width)
         lines += [f"  ... and {len(self.links) - MOST_LINES} more, in .links"] * (len(self.links) > MOST_LINES)
+        return "\n".join([*lines, *self._conclusions()])
+
+    def _conclusions(self) -> list[str]:
+        lines = []
         for number, (line, text) in enumerate(self.origins):
             lines.append(f"{'Before that,' if number else 'It starts'} on {line}: {text}.")
         if self.inputs:
@@ -170,7 +182,7 @@ class Why:
         elif self.links and not self.stops:
             lines.append("No element of an array flows into it.")
         lines += [f"The chain stops on {line}, at {reason}." for line, reason in self.stops[:MOST_LINES]]
-        return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
+        return [*lines, *(f"Note: {note}" for note in self.notes)]
 
     def _quoted(self, link: Link, width: int) -> Iterator[str]:
         thread = f"thread {position(link.thread, self.block_shape)}" * (link.thread != self.thread)

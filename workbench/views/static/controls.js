@@ -19,13 +19,19 @@ class SliderControl {
     this.label.textContent = this.input.ariaLabel = label;
     this.play.hidden = !play;
     this.input.max = options.length - 1;
+    this.readout.style.minWidth = `${Math.max(3, String(this.option(options.length - 1)).length)}ch`;
     if (!settled) return; // the user has moved on since this value was sent
-    this.input.value = options.findIndex((option) => String(option) === String(value));
+    this.input.value = options.findIndex?.((each) => String(each) === String(value)) ?? (value - options.start) / options.step;
     this.readout.textContent = value;
   }
 
+  // The options are a list, or a range's start, step and length.
+  option(at) {
+    return Array.isArray(this.options) ? this.options[at] : this.options.start + at * this.options.step;
+  }
+
   moved() {
-    const value = this.options[this.input.value];
+    const value = this.option(Number(this.input.value));
     this.readout.textContent = value;
     this.picture.change({ [this.name]: value });
   }
@@ -67,12 +73,11 @@ class ChoiceControl {
 
 class ButtonControl {
   constructor(picture) {
-    this.node = Object.assign(element("button", "action"), { onclick: () => picture.change(this.sets) });
+    this.node = Object.assign(element("button", "action"), { onclick: () => picture.press(this.node.textContent) });
   }
 
-  update({ label, sets }) {
+  update({ label }) {
     this.node.textContent = label;
-    this.sets = sets;
   }
 }
 

@@ -49,6 +49,14 @@ export function clickable(node, name, action) {
   return focusable(node, name);
 }
 
+// Scroll a panel to where it was before a redraw, unless that hides its selected line or its first lit cell.
+export function scrollToCurrent(scroller, left, top) {
+  const [line, cell] = [".wb-line.wb-selected", ".wb-lit"].map((selector) => scroller.querySelector(selector));
+  const showing = (at, size, from, room) => (at < from + room / 4 - size || at + size > from + room ? at - room / 2 : from);
+  scroller.scrollTop = line ? showing(line.offsetTop, line.offsetHeight, top, scroller.clientHeight) : top;
+  scroller.scrollLeft = cell ? showing(cell.offsetLeft, cell.offsetWidth, left, scroller.clientWidth) : left;
+}
+
 export const channels = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
 const brightness = ([red, green, blue]) => 0.299 * red + 0.587 * green + 0.114 * blue;
 export const inkOn = (hex) => (brightness(channels(hex)) > 135 ? "#111111" : "#ffffff");

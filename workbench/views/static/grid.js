@@ -15,7 +15,7 @@ export class GridPanel {
     this.painters = [this.overview, this.detail].filter(Boolean);
     [this.detail.row, this.detail.col] = grid.corner;
 
-    const axes = [grid.y_label && `↓ ${grid.y_label}`, grid.x_label && `→ ${grid.x_label}`].filter(Boolean);
+    const axes = [grid.y_label && `↓ ${grid.y_label}`, grid.x_label && `→ ${grid.x_label}`, grid.caption].filter(Boolean);
     const frames = element("div", grid.stacked ? "frames stacked" : "frames", ...this.painters.map((p) => p.node));
     const heading = [element("div", "heading", grid.title), element("div", "axes", axes.join("   "))];
     this.node = styled(element("div", "panel grid", ...heading, frames), { width: `${grid.width + 6}px` });

@@ -2,21 +2,34 @@
 import { clickable, element, inkOn, styled } from "./dom.js";
 import { drawSymbol, makeCanvas } from "./painter.js";
 
-function panel(kind, { title, width }, body) {
-  return styled(element("div", `panel ${kind}`, element("div", "heading", title), body), { width: `${width}px` });
+function panel(kind, { title, width, footer }, body) {
+  const parts = [element("div", "heading", title), body, footer && element("div", "footer", footer)];
+  return styled(element("div", `panel ${kind}`, ...parts), { width: `${width}px` });
 }
 
 export function codePanel(code, picture) {
-  const rows = code.lines.map(({ number, text, gutter, hover, tone, selected, sets }) => {
+  const rows = code.lines.map(({ number, text, gutter, hover, tone, selected, sets, detail }) => {
     const indent = text.length - text.trimStart().length + 2; // a long line wraps under its own indentation
     const source = styled(element("span", "source", text), { paddingLeft: `${indent}ch`, textIndent: `-${indent}ch` });
     const parts = [element("span", "gutter", gutter), element("span", "number", String(number)), source];
+    if (detail) parts.push(element("span", "filled", detail));
     const row = element("div", `line ${tone} ${selected ? "selected" : ""}`, ...parts);
     row.dataset.line = number;
     picture.tooltip.attach(row, hover);
     return sets ? clickable(row, `line ${number}`, () => picture.change(sets)) : row;
   });
-  return panel("code", code, element("div", "listing", ...rows));
+  return panel("code", code, rows.length && element("div", "listing scroller", ...rows));
+}
+
+export function tablePanel(table, picture) {
+  const { columns, headers, faded, selected } = table;
+  const heading = columns.map(({ name, hover }) => picture.tooltip.attach(element("th", "", name), hover));
+  const rows = columns[0].texts.map((_, row) => {
+    const cells = columns.map(({ texts, lit }, at) => element(at < headers ? "th" : "td", lit.includes(row) ? "lit" : "", texts[row]));
+    return element("tr", `${faded.includes(row) ? "faded" : ""} ${row === selected ? "selected" : ""}`, ...cells);
+  });
+  const body = element("table", "", element("thead", "", element("tr", "", ...heading)), element("tbody", "", ...rows));
+  return panel("values", table, element("div", "scroller", body));
 }
 
 export function barsPanel(chart, picture) {

@@ -1,29 +1,27 @@
 // The widget: lay out a scene, and keep its panels in step.
 import { flatCell } from "./cells.js";
 import { Controls } from "./controls.js";
-import { element, hasModifier, keepingFocus, readTheme, styled, Tooltip } from "./dom.js";
+import { element, hasModifier, keepingFocus, readTheme, scrollToCurrent, styled, Tooltip } from "./dom.js";
 import { GridPanel } from "./grid.js";
-import { barsPanel, codePanel, legendElement, noteElement } from "./panels.js";
+import { barsPanel, codePanel, legendElement, noteElement, tablePanel } from "./panels.js";
 import { Channel, unpack } from "./wire.js";
 
 const WAITING = "Waiting for the kernel. If it has been restarted, run this cell again.";
 const OWN_KEYS = /^(Arrow.*|Home|End|Enter| )$/;
 const [NARROWEST, WIDEST, WIDTH_STEP, PADDING] = [240, 920, 20, 14];
+const TEXT_PANELS = { Code: codePanel, Bars: barsPanel, Table: tablePanel };
 const ZOOM_HELP = "Click or drag in an overview to move its zoom.";
 
 class LivePicture {
   constructor(model, host) {
     Object.assign(this, { grids: [], tooltip: new Tooltip(), controls: new Controls(this), centres: {}, changes: {} });
-    this.width = WIDEST;
+    Object.assign(this, { width: WIDEST, presses: [] });
     for (const part of ["title", "notes", "status", "body", "legends", "help"]) this[part] = element("div", part);
     const parts = [this.title, this.notes, this.controls.node, this.body, this.legends, this.status, this.help];
     this.root = Object.assign(element("div", "picture", ...parts), { tabIndex: -1 });
     host.append(styled(element("div", "host", this.root), { color: "var(--jp-content-font-color1, inherit)" }));
 
-    // JupyterLab would take these keys for moving between cells.
-    this.root.addEventListener("keydown", (event) => {
-      if (event.target !== this.root && OWN_KEYS.test(event.key) && !hasModifier(event)) event.stopPropagation();
-    });
+    this.root.addEventListener("keydown", (event) => this.keyDown(event));
 
     this.channel = new Channel(model, {
       onScene: (scene, request) => keepingFocus(this.root, () => this.show(scene, request)),
@@ -37,6 +35,16 @@ class LivePicture {
     for (const node of [document.body, document.documentElement]) this.observers[1].observe(node, { attributes: true });
     this.root.addEventListener("transitionend", refresh);
     this.start(model.get("packed"), model.get("poster"));
+  }
+
+  // JupyterLab would take these keys for moving between cells.
+  keyDown(event) {
+    if (!OWN_KEYS.test(event.key) || hasModifier(event)) return;
+    const button = !event.target.matches("input, select") && this.scene?.controls.find(({ key }) => key === event.key);
+    if (button || event.target !== this.root) event.stopPropagation();
+    if (!button) return;
+    event.preventDefault();
+    if (!(event.repeat && this.channel.busy)) this.press(button.label);
   }
 
   async start(packed, poster) {
@@ -64,7 +72,7 @@ class LivePicture {
 
   show(scene, request) {
     const old = new Map(this.grids.map((panel) => [panel.grid.title, panel]));
-    const scrolled = this.body.querySelector(".wb-listing")?.scrollTop;
+    const scrolled = [...this.body.querySelectorAll(".wb-scroller")].map((node) => [node.scrollLeft, node.scrollTop]);
     const keepFill = this.scene?.fill === scene.fill && this.fill in scene.legends;
     Object.assign(this, { scene, grids: [], fill: keepFill ? this.fill : scene.fill, theme: readTheme(this.root) });
     if (!this.channel.busy) this.changes = {};
@@ -73,7 +81,7 @@ class LivePicture {
     this.notes.replaceChildren(...scene.notes.map((note) => noteElement(note, this)));
     const side = scene.side.length && element("div", "side", ...scene.side.map((panel) => this.panel(panel)));
     this.body.replaceChildren(...[side, this.rows(scene)].filter(Boolean));
-    this.scrollSource(scrolled);
+    this.body.querySelectorAll(".wb-scroller").forEach((node, at) => scrollToCurrent(node, ...(scrolled[at] ?? [0, 0])));
     const revealed = request.values ? this.grids.find((panel) => panel.grid.reveal) : null;
     for (const panel of this.grids) if (panel !== revealed) panel.continueFrom(old.get(panel.grid.title));
     this.help.textContent = `${scene.help} ${this.grids.some((panel) => panel.overview) ? ZOOM_HELP : ""}`.trim();
@@ -84,6 +92,7 @@ class LivePicture {
     for (const panel of this.grids) if (!panel.loaded) this.zoomTo(panel, ...panel.centre);
     this.root.dataset.width = scene.width;
     this.root.dataset.scenes = Number(this.root.dataset.scenes ?? 0) + 1;
+    if (this.presses.length && !this.channel.busy) this.press(this.presses.shift());
   }
 
   rows({ rows, aligned }) {
@@ -95,18 +104,9 @@ class LivePicture {
 
   panel(description) {
     if (description === null) return element("div", "");
-    if (description.kind !== "Grid") return { Code: codePanel, Bars: barsPanel }[description.kind](description, this);
+    if (description.kind !== "Grid") return TEXT_PANELS[description.kind](description, this);
     this.grids.push(new GridPanel(description, this));
     return this.grids.at(-1).node;
-  }
-
-  // Keep the source where it was scrolled to, unless that hides the selected line.
-  scrollSource(top = 0) {
-    const listing = this.body.querySelector(".wb-listing");
-    if (!listing) return;
-    const line = listing.querySelector(".wb-selected");
-    const hidden = line && (line.offsetTop < top || line.offsetTop > top + listing.clientHeight);
-    listing.scrollTop = hidden ? line.offsetTop - listing.clientHeight / 2 : top;
   }
 
   draw() {
@@ -139,6 +139,17 @@ class LivePicture {
     this.channel.ask({ width: this.width, centres: this.centres, urgent: true });
   }
 
+  // What a button sets depends on the picture, so quick presses each wait for the picture before them.
+  press(label) {
+    if (this.channel.busy) {
+      this.presses.push(label);
+      return this.channel.hurry();
+    }
+    const button = this.scene.controls.find((control) => control.kind === "Button" && control.label === label);
+    if (button) this.change(button.sets);
+    else this.presses = [];
+  }
+
   change(values) {
     Object.assign(this.changes, values);
     this.centres = {};
@@ -147,7 +158,7 @@ class LivePicture {
 
   fail(message) {
     if (this.channel.busy) return;
-    this.changes = {};
+    Object.assign(this, { changes: {}, presses: [] });
     if (this.scene) this.draw(); // the controls go back to what is shown
     this.report(message, "bad");
   }

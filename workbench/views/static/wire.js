@@ -38,7 +38,7 @@ export class Channel {
 
   // The reader hears of a delay or an error only if the request is `urgent`.
   ask(request) {
-    if (request.urgent) this.timer ??= setTimeout(this.onSlow, PATIENCE_MS);
+    if (request.urgent) this.hurry();
     if (this.busy) {
       this.next = { ...this.next, ...request };
       return;
@@ -49,6 +49,10 @@ export class Channel {
     } catch {
       // A saved widget has no kernel to send to, so no reply comes.
     }
+  }
+
+  hurry() {
+    this.timer ??= setTimeout(this.onSlow, PATIENCE_MS);
   }
 
   close() {
