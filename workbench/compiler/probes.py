@@ -88,6 +88,10 @@ def apply_types(program: Program, info: DebugInfo) -> None:
     for variable in (variable for scope in scopes for variable in scope.values() if variable.space == "shared"):
         if typed := _shared_variable(variable, info.probes):
             program.variables[variable.name] = typed
+    for probe in info.probes:  # a -G build also has those that were optimised away, which go by name and size
+        if declared := re.fullmatch(rf"(?:__t)?{PREFIX}\d+_(\w+)", probe.name):
+            key = f"{declared[1]}:{probe.target.size}"
+            program.variables[key] = Variable(declared[1], key, "shared", probe.target)
 
 
 def _type_kernel(kernel: CompiledKernel, function: DebugFunction, boxes: dict[str, CType]) -> None:

@@ -17,7 +17,7 @@ from .steps import visible
 
 _NAME = re.compile(r'"(?:\\.|[^"\\])*"|(?<![\w.:])(?<!->)[A-Za-z_]\w*(?:\.\w+)*')  # or a string, to pass over
 _ASSIGNS = re.compile(r"\s*(?:(?P<update>\+\+|--|(?:[-+*/%&|^]|<<|>>)=)|=(?!=))")
-_WANTS_ITS_PLACE = re.compile(r"(\+\+|--|[(,=]\s*&)\s*$")
+_WANTS_ITS_PLACE = re.compile(r"(\+\+|--|[(,=]\s*&|\b(?!return|else|do\b)\w+)\s*$")  # or is being declared
 
 
 class _Mention(NamedTuple):

@@ -23,6 +23,7 @@ from ..findings.listing import named_headers
 from ..findings.source_map import Line
 
 _JUMP_STATEMENT = re.compile(r"\s*(break|continue|return|goto)\b")
+_GOES_ON = re.compile(r"(?:[-+*%&|^=,?(\[]|(?<!\*)/)\n|[\w)\]]\n(?:[-+*/%|^?:]|&&|\|\|) ")  # an operator at a line break
 _ENDS_BLOCK = ("bra", "brx", "ret", "exit", "trap")
 _SOURCE_LANE = Register("$source_lane", "b32")
 
@@ -82,8 +83,24 @@ class Probed:
             if at.file in self._file_names and at.line
         ]
         for file, number in own if self.build.source_name else [("", instruction.ptx_line)]:
-            return Line(file, number, "".join(self.sources[file][number - 1 : number]).rstrip())
+            return self.statement(file, number)
         return None
+
+    def statement(self, file: str, number: int) -> Line:
+        """A statement that runs over several lines counts as the first, with the text of them all."""
+        rows = self.sources[file]
+
+        def goes_on(row: int) -> bool:
+            pair = "\n".join(text.partition("//")[0].strip() for text in rows[row - 1 : row + 1])
+            return bool(self.build.source_name and 0 < row < len(rows) and _GOES_ON.search(pair))
+
+        first = last = number
+        while goes_on(first - 1):
+            first -= 1
+        while goes_on(last):
+            last += 1
+        parts = [text.partition("//")[0].strip() if last > first else text.rstrip() for text in rows[first - 1 : last]]
+        return Line(file, first, " ".join(parts))
 
     def _sites(self, function: Function) -> Iterator[Site]:
         writers = Counter(name for each in function.instructions for name in written_by(each))
