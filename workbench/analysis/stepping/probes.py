@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -23,7 +24,9 @@ from ..findings.listing import named_headers
 from ..findings.source_map import Line
 
 _JUMP_STATEMENT = re.compile(r"\s*(break|continue|return|goto)\b")
-_GOES_ON = re.compile(r"(?:[-+*%&|^=,?(\[]|(?<!\*)/)\n|[\w)\]]\n(?:[-+*/%|^?:]|&&|\|\|) ")  # an operator at a line break
+_GOES_ON = re.compile(
+    r"(?:[-+*%&|^=,?(\[]|(?<!\*)/)\n|[\w)\]]\n(?:[-+*/%|^?:]|&&|\|\|) "
+)  # an operator at a line break
 _ENDS_BLOCK = ("bra", "brx", "ret", "exit", "trap")
 _SOURCE_LANE = Register("$source_lane", "b32")
 
@@ -71,6 +74,7 @@ class Probed:
         self.build, headers = build, named_headers(build.headers)
         self._file_names = {build.source_name: ""} | {file: header.name for file, header in headers.items()}
         self.sources = {name: text.split("\n") for name, text in [("", source_text), *headers.values()]}
+        self.statement = cache(self._statement)
         self.sites = {each.name: list(self._sites(each)) for each in reachable_functions(build.module, entry)}
         self.probes: dict[int, Probe] = {}  # by the id of the instruction
         probed = {name: self._probed(build.module.functions[name], sites) for name, sites in self.sites.items()}
@@ -86,7 +90,7 @@ class Probed:
             return self.statement(file, number)
         return None
 
-    def statement(self, file: str, number: int) -> Line:
+    def _statement(self, file: str, number: int) -> Line:
         """A statement that runs over several lines counts as the first, with the text of them all."""
         rows = self.sources[file]
 

@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -10,10 +11,12 @@ import numpy as np
 
 from ...compiler import Program
 from ...compiler.debug_build import DebugBuild
+from ...compiler.mangling import demangle, split_local
 from ...errors import ArgumentError, Unsupported
 from ...simulator.core.codes import WRITER_BLOCK_SHIFT, WRITER_PC_SHIFT, Space
 from ...simulator.core.recording import Interaction
 from ...simulator.image import Image
+from ...simulator.memory.addresses import shared_places
 from ...simulator.outcome import Outcome
 from ...simulator.snapshot import Snapshot
 from ...simulator.tape import Tape
@@ -107,6 +110,16 @@ class Replayer:
             build = DebugBuild(program.syntax, program.source_name, program.headers)
         return Probed(build, self.job.entry, self.listing.source_text)
 
+    @cached_property
+    def _probed_listing(self) -> Listing:
+        """With the shared variables that only the -G build has."""
+        module, known = self.probed.module, dict(self.listing.variables)
+        for symbol, place in shared_places(module, map(module.functions.__getitem__, self.probed.sites)).items():
+            name = local[1] if (local := split_local(symbol)) else demangle(symbol).rpartition("::")[2]
+            if declared := known.get(f"{name}:{place.size}"):
+                known.setdefault(symbol, declared)
+        return replace(self.listing, variables=known)
+
     def record(self, block: int, wanted: Wanted, spaces: Iterable[Space] = (), warp: int | None = None) -> Recording:
         start, traced = self._start(block), self.job.blocks
         if self._latest_image is None or self._latest_image[0] is not start:
@@ -116,7 +129,7 @@ class Replayer:
         tape = Tape(block, self.threads, np.array([wanted(each) if each else 0 for each in probes]), spaces, warp)
         needs_others = self._interaction & Interaction.BACKWARD and (traced is None or block in traced)
         outcome = start.run(image, tape=tape, blocks=traced if needs_others else [block], max_instructions=self._budget)
-        return Recording(tape, outcome, probes, self.listing)
+        return Recording(tape, outcome, probes, self._probed_listing)
 
     def by_warp(self, block: int, wanted: Wanted, spaces: Iterable[Space] = ()) -> Callable[[int], Recording]:
         """Gives a recording that covers a warp: the same for all of them, if one tape holds that."""
