@@ -136,7 +136,7 @@ def test_a_checked_build_stops_at_an_overrun(tmp_path):
 @pytest.mark.slow
 def test_the_core_stays_in_bounds():
     """Mutated PTX, faults, races and the quick paths, on the checked core."""
-    names = ["ptx_text", "faults", "races", "whole_warps"]
+    names = ["ptx_text", "faults", "races", "whole_warps", "address_space"]
     ended = run_sanitized("-m", "pytest", "-qxs", *(Path(__file__).with_name(f"test_{name}.py") for name in names))
     assert ended.returncode == 0, ended.stdout[-3000:] + ended.stderr[:3000]
 
