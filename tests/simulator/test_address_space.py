@@ -23,6 +23,7 @@ extern "C" {
 __global__ void keep(int* a) { kept = a; }
 __global__ void use(int* other) { kept[threadIdx.x] = 7; }
 __global__ void make(int fails) { kept = new int(5); assert(!fails); }
+__global__ void make_large(size_t size) { kept = (int*)malloc(size); *kept = 1; }
 __global__ void get(int* out) { *out = *kept; }
 __global__ void drop(int fails) { delete kept; assert(!fails); }
 __global__ void make_many() { int i = blockIdx.x * 256 + threadIdx.x; nodes[i] = new Node{nullptr, i}; }
@@ -87,6 +88,12 @@ def test_the_heap_lasts_and_a_failed_launch_leaves_it_alone():
     module().drop[1, 1](0)
     assert "after it was freed" in fault(module().get[1, 1], out).message
     assert "already freed" in fault(module().drop[1, 1], 0).message
+
+
+def test_what_earlier_launches_never_freed_fills_the_heap():
+    module().make_large[1, 1](5 << 20)
+    assert "heap was full" in fault(module().make_large[1, 1], 5 << 20).message
+    module().drop[1, 1](0)
 
 
 def test_the_heap_holds_thousands_of_pieces():

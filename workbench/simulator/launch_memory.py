@@ -43,7 +43,7 @@ class LaunchMemory:
         self._slabs: dict[int, Backing] = {}
         self._made: dict[int, Allocation] = {}  # pieces of the heap, by address
         self._freed: list[Allocation] = []
-        self._heap_used = self._space.heap_used
+        self._heap_used, self.heap_ran_out = self._space.heap_used, False
         self._starts, self._searched = array("q"), array("q")
         self._nowhere = tagged.ctypes.data  # tag 0 has an empty region
         self.record = as_ctype(RegionTable)(tagged=self._nowhere, answer=self._nowhere)
@@ -86,6 +86,7 @@ class LaunchMemory:
 
     def malloc(self, size: int) -> int:
         if not 0 < size <= self._space.heap_bytes - self._heap_used:
+            self.heap_ran_out |= size > 0
             return 0
         self._heap_used += round_up(size, HEAP_ALIGNMENT)
         piece = self._space.cut_piece(size)
