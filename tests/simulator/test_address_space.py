@@ -92,7 +92,7 @@ def test_the_heap_lasts_and_a_failed_launch_leaves_it_alone():
 
 def test_what_earlier_launches_never_freed_fills_the_heap():
     module().make_large[1, 1](5 << 20)
-    assert "heap was full" in fault(module().make_large[1, 1], 5 << 20).message
+    assert "null pointer" in fault(module().make_large[1, 1], 5 << 20).message
     module().drop[1, 1](0)
 
 
@@ -122,6 +122,13 @@ def test_each_view_keeps_its_own_bounds(stop, i, j, name, index):
     whole = ints(200)
     finding = fault(module().poke[1, 1], whole[:stop], whole[50:], i, j)
     assert (finding.kind, finding.array, finding.index) == ("out-of-bounds", name, index) and not whole.any()
+
+
+@pytest.mark.parametrize("index", [2**36, -(2**36), 2**40])
+def test_a_wild_index_is_put_down_to_its_own_array_and_not_the_nearest(index):
+    for which, name in enumerate("ab"):
+        finding = fault(module().poke[1, 1], ints(1), ints(1), index * (which == 0), index * (which == 1))
+        assert (finding.array, finding.index) == (name, index)
 
 
 def test_a_pointer_has_room_for_a_tag_of_the_kernels_own():

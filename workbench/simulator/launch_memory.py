@@ -164,9 +164,10 @@ class LaunchMemory:
         record = self.record
         record.answer, record.answer_size = self._nowhere, 0
         tag, low, high = self._locate(address)
-        if not tag and abs(address) >= NULL_PAGE:  # far from everything, but perhaps by an index into one argument
+        is_stray = not (tag and self.places[tag].holds(address)) and abs(address) >= NULL_PAGE
+        if is_stray and self._parameter_tags:  # if it comes from one argument, it is that one's, whatever is nearer
             source, *others = self._program.address_sources.get(record.asking_pc, [-1])
-            tag = 0 if others else self._parameter_tags.get(source, 0)
+            tag = tag if others else self._parameter_tags.get(source, tag)
         if tag:
             record.answer = ctypes.addressof(self._regions[tag])
         record.answer_low, record.answer_size = low, high - low
