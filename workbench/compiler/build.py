@@ -14,6 +14,7 @@ from .diagnostics import Diagnostic, fold, locate_in_ptx, parse_log, render
 from .hints import Hints
 from .options import arch_number
 from .program import Program, untyped_program
+from .source.declarations import UNSET_HEADER, may_erase_mistakes, unset_markers
 from .source.templates import COPY_OF, template_copies
 from .type_compile import add_types
 
@@ -43,6 +44,7 @@ def build(cell: Cell, default_arch: str, instantiation: Instantiation | None = N
     program.cubin, program.request = result.cubin, cell.request(arch, instantiation, _FLAGS)
     program.source_name, program.headers = own_files(program.syntax, cell.texts)
     program.compile_for_debugging = partial(_debug_build, cell, arch, instantiation)
+    program.may_erase_mistakes = may_erase_mistakes(cell.device_words())
     lines = dict(_FIRST_LINE_OF_ENTRY.findall(result.ptx))
     for entry, kernel in program.kernels.items():
         kernel.line = int(lines.get(entry, 0))
@@ -51,10 +53,15 @@ def build(cell: Cell, default_arch: str, instantiation: Instantiation | None = N
     return program, result.lowered
 
 
-def _debug_build(cell: Cell, arch: str, instantiation: Instantiation | None) -> DebugBuild:
+def _debug_build(cell: Cell, arch: str, instantiation: Instantiation | None, marked: bool) -> DebugBuild:
+    """If `marked`, a variable declared with no value stays in memory, unless that mistook something for one."""
     if cell.uses_cute:
         raise Unsupported("a -G build of CuTe takes too long")
-    result = nvrtc.run(cell.request(arch.replace("sm", "compute"), instantiation, ("-G", "-w")))
+    marks = {file: list(unset_markers(file.outline.items, cell.host.removed(file))) for file in cell.sources.files}
+    flags = ("-G", "-w", *[f"--pre-include={UNSET_HEADER}"] * (marked := marked and any(marks.values())))
+    result = nvrtc.run(cell.request(arch.replace("sm", "compute"), instantiation, flags, marks if marked else None))
+    if marked and not result.ok:
+        return _debug_build(cell, arch, instantiation, marked=False)
     if not result.ok:
         raise Unsupported("the source does not compile with -G")
     return read_debug_build(result.ptx, cell.texts)

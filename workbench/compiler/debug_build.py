@@ -26,7 +26,8 @@ class Local:
 
     name: str
     type: CType
-    line: int  # of its declaration
+    file: str  # the `.file` of its declaration
+    line: int
     scope: range
     registers: list[tuple[str, int | None]] = field(default_factory=list)  # each with the position where it takes over
     depot: tuple[str, int] | None = None  # in local memory: a `.local` variable, and an offset in it
@@ -111,8 +112,11 @@ class _Reader:
         start, stop = (self.homes.get(value_of(die, end)) for end in ("low_pc", "high_pc"))
         return range(start[1], stop[1]) if start and stop else default
 
+    def _file(self, die: Die) -> str:
+        return self.build.module.files.get(value_of(_declaration(die), "decl_file"), "")
+
     def _is_own(self, die: Die) -> bool:
-        file = self.build.module.files.get(value_of(_declaration(die), "decl_file"))
+        file = self._file(die)
         return file == self.build.source_name or file in self.build.headers
 
     def _body(self, die: Die, function: Function, level: int) -> None:
@@ -129,7 +133,7 @@ class _Reader:
             elif child.tag in ("DW_TAG_variable", "DW_TAG_formal_parameter") and self._is_own(child):
                 declared = _declaration(child)
                 line = value_of(declared, "decl_line", 0) if child.tag == "DW_TAG_variable" else 0
-                local = Local(text_of(declared, "name"), self.types.of(declared), line, extent)
+                local = Local(text_of(declared, "name"), self.types.of(declared), self._file(child), line, extent)
                 if local.name and self._locate(local, child, function):
                     body.variables.append(local)
 

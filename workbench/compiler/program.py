@@ -27,6 +27,7 @@ class Parameter(NamedTuple):
     offset: int
     size: int
     align: int
+    restrict: bool = False
 
     def __str__(self) -> str:
         before, pointer_to_array, after = self.type.name.partition("(*)")
@@ -87,17 +88,22 @@ class Program:
     request: nvrtc.Request | None = None  # that made it; None for PTX from elsewhere
     source_name: str | None = None  # as the `.file` directive has it
     headers: dict[str, tuple[str, str]] = field(default_factory=dict)  # the user's, by `.file`: a path and its text
+    may_erase_mistakes: bool = False  # its source has something whose misuse only a -G build shows
     warnings: str = ""
     kernels: dict[str, CompiledKernel] = field(default_factory=dict)  # by entry
     variables: dict[str, Variable] = field(default_factory=dict)  # by symbol
-    compile_for_debugging: Callable[[], DebugBuild] | None = None
+    compile_for_debugging: Callable[[bool], DebugBuild] | None = None
 
     @cached_property
     def debug_build(self) -> DebugBuild:
         """The same source, compiled with -G. Raises `Unsupported` with the reason if it cannot be."""
         if self.compile_for_debugging is None:
             raise Unsupported("PTX has no variables")
-        return self.compile_for_debugging()
+        return self.compile_for_debugging(False)
+
+    def marked_debug_build(self) -> DebugBuild:
+        """The same, but each variable that is declared with no value stays in memory."""
+        return self.compile_for_debugging(True) if self.compile_for_debugging else self.debug_build
 
     def local_arrays(self, entry: str) -> list[Variable]:
         return list(self.kernels[entry].local_arrays)

@@ -16,6 +16,7 @@ from .source.outline import Item, declarator_name
 from .source.tokens import Edit, Token, texts
 
 Kept = Literal["whole", "declarations", "nothing"]  # of the bodies of kernels
+_RESTRICT = {"__restrict__", "__restrict"}  # DWARF leaves it out
 
 
 def add_types(cell: Cell, program: Program, instantiation: Instantiation | None) -> None:
@@ -42,10 +43,17 @@ def _name_parameters(cell: Cell, program: Program) -> None:
     written: dict[tuple[str, int], list[Item]] = {}
     for _, item, _ in cell.kernels:
         written.setdefault((item.qualified_name, len(item.parameters)), []).append(item)
+    promises = _RESTRICT | {name for name, macro in cell.sources.macros.items() if _RESTRICT & set(texts(macro.body))}
     for kernel in program.kernels.values():
-        if len(items := written.get((kernel.name.partition("<")[0], len(kernel.parameters)), [])) == 1:
-            names = map(declarator_name, items[0].parameters)
-            kernel.parameters = tuple(p._replace(name=name or p.name) for p, name in zip(kernel.parameters, names))
+        overloads = [
+            item.parameters for item in written.get((kernel.name.partition("<")[0], len(kernel.parameters)), [])
+        ]
+        parameters = list(kernel.parameters)
+        for index, spellings in enumerate(zip(*overloads)):
+            name = declarator_name(spellings[0]) if len(spellings) == 1 else ""
+            restrict = all(not promises.isdisjoint(texts(each)) for each in spellings)
+            parameters[index] = parameters[index]._replace(name=name or parameters[index].name, restrict=restrict)
+        kernel.parameters = tuple(parameters)
 
 
 def _attempts(cell: Cell, program: Program) -> Sequence[Kept]:

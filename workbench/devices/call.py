@@ -3,8 +3,10 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import permutations
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from ..analysis.findings.erased import merged
 from ..arguments.geometry import Geometry
 from ..arguments.packing import Packed
 from ..compiler import CompiledKernel, Program
@@ -64,12 +66,26 @@ class Call:
     def ledger(self) -> Ledger:
         return self.state.ledgers.setdefault((self.program, self.compiled.entry), Ledger())
 
-    def report(self, findings: Sequence[Finding], closing: str = "") -> None:
-        """Raise if any of the findings is fatal, and else warn of them."""
+    @property
+    def aliased(self) -> frozenset[str]:
+        """The `__restrict__` parameters whose array overlaps another, where either may be written."""
+        promised = {each.name for each in self.compiled.parameters if each.restrict}
+        pairs = permutations(self.packed.references if promised else (), 2)
+        return frozenset(
+            a.name
+            for a, b in pairs
+            if a.name in promised and not (a.const and b.const)
+            if a.view.address < b.view.address + b.view.nbytes and b.view.address < a.view.address + a.view.nbytes
+        )
+
+    def report(self, findings: Sequence[Finding], closing: str = "", erased: Sequence[Finding] = ()) -> None:
+        """Raise if any of the findings is fatal, and else warn of them. What the optimiser `erased` never is."""
+        is_fatal = any(finding.kind in FATAL_KINDS for finding in findings)
+        findings = merged(findings, erased)
         if not findings:
             return
         message = "\n\n".join(finding.message + self._hint(finding) for finding in findings)
-        if any(finding.kind in FATAL_KINDS for finding in findings):
+        if is_fatal:
             raise KernelError(message + closing, findings)
         if any(finding.kind == "race" for finding in findings) and ACCEPTING_COMMENT not in message:
             message += f"\n\nIf a race is meant, and does no harm, say so with {ACCEPTING_COMMENT} on its line."

@@ -33,7 +33,7 @@ def rehearse(call: Call, stream: int | None) -> bool:
     always = call.settings.check == "always"
     ledger = Ledger() if always else call.ledger
     sizes = tuple((view.shape, view.misalignment, view.displacement) for view in call.packed.views)
-    fingerprint = (call.geometry, sizes, _references(call), b"".join(call.packed.parameters))
+    fingerprint = (call.geometry, sizes, _references(call), call.aliased, b"".join(call.packed.parameters))
     if ledger.is_spent or fingerprint in ledger.cleared:
         return True
     # Each takes at most half of what is left, so that one large launch leaves something for the next.
@@ -43,7 +43,8 @@ def rehearse(call: Call, stream: int | None) -> bool:
         printing.show(attempt.output)  # the GPU will not get to print it
     else:
         ledger.remaining -= attempt.spent  # refusals are free, or trying again would in the end get through
-    call.report(findings, _CLOSING)
+    call.report(findings, _CLOSING, attempt.erased)
+    findings = [*findings, *attempt.erased]
     if not findings:
         ledger.cleared.add(fingerprint)
     return not findings and not always
@@ -90,11 +91,18 @@ class _Attempt:
         self._variables = self._names & program.variables.keys()
         self._writable_variables = {name for name in self._variables if program.variables[name].space == "global"}
         self.spent, self.output = COST_OF_STARTING, ""
+        self.erased: Sequence[Finding] = ()  # by the optimiser
 
     def findings(self) -> Sequence[Finding]:
         try:
             simulation = Simulation(self._call, lazy=True, stand_in=self._stand_in)
-            return self._search(simulation) if self._copy_variables(simulation) else []
+            if not self._copy_variables(simulation):
+                return []
+            findings = self._search(simulation)
+            if not self._is_replay and not any(each.kind in FATAL_KINDS for each in findings):
+                simulation.most_fetched_bytes = simulation.fetched_bytes + REHEARSAL_BUDGET * _BYTES_PER_INSTRUCTION
+                self.erased = simulation.second_look(every_time=self._call.settings.check == "always").findings
+            return findings
         except Exception:  # an unsupported instruction, a size past the simulator's limits, or a failure of its own
             return []
 

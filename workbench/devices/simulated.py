@@ -26,6 +26,7 @@ from .call import Call
 from .cuda import transfers
 from .facts import SIMULATED
 from .occupancy import check_fit
+from .second_look import Look, SecondLook
 from .variables import LoadedModule
 
 _MOST_KEPT_BYTES = 128 << 20
@@ -35,7 +36,8 @@ class SimulatedProgram(LoadedModule):
     def __init__(self, program: Program, space: AddressSpace) -> None:
         super().__init__(program)
         self.image = Image(program.syntax, program.source_name, space)
-        self.listings: dict[tuple[str, str], Listing] = {}
+        self.listings: dict[tuple[str, str], Listing] = {}  # by a kernel's name and entry
+        self.second_looks: dict[tuple[str, str], SecondLook] = {}
 
     def resources(self, entry: str) -> tuple[str, Resources]:
         known = self.program.kernels[entry].resources
@@ -80,10 +82,12 @@ class SimulatedDevice:
             simulation = self._prepare(call)
             call.state.variables.move_to(simulation.module)
             if call.settings.collectors:  # a trace keeps the results, so they cannot be the caller's own bytes
+                look = simulation.second_look(every_time=True)
                 outcome = simulation.run(check=True, trace=True, on_output=printing.show)
             else:
+                look = simulation.second_look() if call.settings.check else Look()
                 outcome = simulation.run(check=bool(call.settings.check), journal=journal, on_output=printing.show)
-            _report(simulation, outcome)
+            _report(simulation, outcome, look)
             simulation.commit(outcome, journal)
             # Freeing these takes a while, and a Ctrl-C in that while would find nothing left to restore from.
             if sum(each.nbytes for each in journal.copies) <= _MOST_KEPT_BYTES:
@@ -94,7 +98,8 @@ class SimulatedDevice:
         with _within_memory():
             simulation = self._prepare(call)
             call.state.variables.copy_to(simulation.module, simulation.module.movable)
-            return Trace(simulation.run(check=True, trace=True, on_output=printing.show), simulation.listing())
+            trace = Trace(simulation.run(check=True, trace=True, on_output=printing.show), simulation.listing())
+            return simulation.second_look(every_time=True).added_to(trace)
 
     def _holder(self, address: int, size: int) -> Allocation:
         found = self.space.find(address)
@@ -137,7 +142,7 @@ class Simulation:
                 call.packed.fill(reference, reference.tensor_map.descriptor.encode())
         self._data = self._host_arrays()
 
-    def run(self, **options: Any) -> Outcome:
+    def run(self, image: Image | None = None, **options: Any) -> Outcome:
         """The simulator's outcome. `options` are fields of a Job, which override the call's own."""
         from ..simulator.machine import run  # it loads LLVM, which a launch on a GPU may never need
 
@@ -154,7 +159,15 @@ class Simulation:
         ]
         parameters = [bytes(parameter) for parameter in call.packed.parameters]
         job = Job(call.compiled.entry, *call.geometry, parameters, pointers, buffers, **options)
-        return run(self.module.image, job)
+        return run(image or self.module.image, job)
+
+    def second_look(self, every_time: bool = False) -> Look:
+        """Before the launch changes its arrays. Unless `every_time`, a shape that showed nothing is passed over."""
+        call, looks = self.call, self.module.second_looks
+        if (key := (call.name, call.compiled.entry)) not in looks:
+            looks[key] = SecondLook(self.module.image, self.listing(), call.compiled)
+        shape = None if every_time else (call.geometry, *(view.shape for view in call.packed.views))
+        return looks[key].look(self.run, call.blocks or range(math.prod(call.geometry.grid)), call.aliased, shape)
 
     def commit(self, outcome: Outcome, journal: Journal | None = None) -> None:
         """Write the results to the user's arrays."""
@@ -217,12 +230,12 @@ def _within_memory() -> Iterator[None]:
         raise LaunchError("There is too little memory to simulate this launch. Use smaller arrays.") from None
 
 
-def _report(simulation: Simulation, outcome: Outcome) -> None:
+def _report(simulation: Simulation, outcome: Outcome, look: Look) -> None:
     """Raises unless the launch ran to its end."""
     call, chosen = simulation.call, simulation.call.settings
     listing = simulation.listing()
     if chosen.collectors:
-        recorded = Trace(outcome, listing)
+        recorded = look.added_to(Trace(outcome, listing))
         for traces in chosen.collectors:
             traces.append(recorded)
     findings = [each for each in explain(outcome, listing) if chosen.check or each.kind in FATAL_KINDS]
@@ -231,7 +244,7 @@ def _report(simulation: Simulation, outcome: Outcome) -> None:
             f"{call.name} was stopped at the cap of {chosen.max_instructions:,} warp instructions. Look for a loop "
             "that never ends, or raise the cap with wb.use(max_instructions=...)."
         )
-    call.report(findings)
+    call.report(findings, erased=look.findings if chosen.check else ())
     if outcome.status != "finished":
         raise KernelError(f"{call.name} stopped before its end.", findings)
     for note in advise(outcome, listing) if chosen.check else ():

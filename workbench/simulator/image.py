@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,6 +52,14 @@ class Image:
         place = self.places[name]
         return place.allocation.data if place.allocation else self.constants[place.offset : place.offset + place.size]
 
+    def named_variables(self) -> dict[str, Allocation | np.ndarray]:
+        """The allocation or the constant bytes of each variable that another build would call the same."""
+        return {
+            name: place.allocation or self.variable(name)
+            for name, place in self.places.items()
+            if not name.startswith(("$", "__unnamed"))  # numbered by each build
+        }
+
     def static_shared_bytes(self, entry: str) -> int:
         places = shared_places(self.module, reachable_functions(self.module, entry))
         static = (place for place in places.values() if not place.is_dynamic)
@@ -88,3 +97,30 @@ class Image:
         if bits is None:
             raise CompileError(f"Malformed PTX: the initial value of {variable.name} is not a number or an address.")
         return bits
+
+
+class OtherBuild(Image):
+    """An image with the variables of another build of its source, but for those that hold addresses of functions."""
+
+    def __init__(
+        self,
+        module: Module,
+        source_name: str | None,
+        space: AddressSpace,
+        values: Mapping[str, Allocation | np.ndarray],
+    ) -> None:
+        known = {
+            name: value
+            for name, value in values.items()
+            if name in module.variables and module.variables[name].size == value.size
+            if module.functions.keys().isdisjoint(symbols_in(module.variables[name].initial))
+        }
+        variables = module.variables | {name: replace(module.variables[name], initial=()) for name in known}
+        placed = {name: value for name, value in known.items() if isinstance(value, Allocation)}
+        super().__init__(replace(module, variables=variables), source_name, space, placed)
+        self._constants = {name: value for name, value in known.items() if isinstance(value, np.ndarray)}
+        self.copy_constants()
+
+    def copy_constants(self) -> None:
+        for name, value in self._constants.items():
+            self.variable(name)[:] = value

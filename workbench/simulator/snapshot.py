@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..ptx.syntax import Module
-from .image import Image
+from .image import Image, OtherBuild
 from .memory.address_space import Allocation, State
-from .memory.addresses import Place, symbols_in
+from .memory.addresses import Place
 from .memory.backing import Backing, Buffer
 from .memory.borrowing import ALIGNMENT
 from .outcome import Outcome
@@ -34,9 +34,9 @@ class Snapshot:
                 self._copies[old] = self._space.allocate(data, old.name, old.origin, old.address)
                 self._copies[old].itemsize, self.stretches[old.address] = old.itemsize, data
         self._variables = {
-            name: self._copies.get(place.allocation) if place.allocation else image.variable(name).copy()
-            for name, place in image.places.items()
-            if (place.tag or place.allocation) and not name.startswith(("$", "__unnamed"))  # numbered by each build
+            name: value.copy() if isinstance(value, np.ndarray) else self._copies[value]
+            for name, value in image.named_variables().items()
+            if isinstance(value, np.ndarray) or value in self._copies
         }
         places = zip(outcome.job.buffers, memory.buffer_places)
         self.job = replace(
@@ -68,21 +68,8 @@ class Snapshot:
         return replace(buffer, data=data, misalignment=place.address % ALIGNMENT, fetch=None)
 
     def load(self, module: Module, source_name: str | None) -> Image:
-        """An image whose variables have the values that the launch saw, but for the addresses of functions."""
-        known = {
-            name: value
-            for name, value in self._variables.items()
-            if value is not None and name in module.variables and module.variables[name].size == value.size
-            if module.functions.keys().isdisjoint(symbols_in(module.variables[name].initial))
-        }
-        variables = {
-            name: replace(each, initial=()) if name in known else each for name, each in module.variables.items()
-        }
-        placed = {name: value for name, value in known.items() if isinstance(value, Allocation)}
-        image = Image(replace(module, variables=variables), source_name, self._space, placed)
-        for name in known.keys() - placed.keys():
-            image.variable(name)[:] = known[name]
-        return image
+        """An image whose variables have the values that the launch saw."""
+        return OtherBuild(module, source_name, self._space, self._variables)
 
     def run(self, image: Image, **options: Any) -> Outcome:
         """`options` are fields of the job. Nothing is committed, so each run starts afresh."""

@@ -10,7 +10,7 @@ from ...simulator.core.codes import Access, Apart, Space
 from ...simulator.decode.idioms import is_tested
 from ...simulator.memory.addresses import RESERVED_SHARED_BYTES
 from ...simulator.outcome import Outcome
-from . import explanations, race_explanations, undefined_values
+from . import aliasing, explanations, race_explanations, undefined_values
 from .explanations import Explanation
 from .listing import Listing
 from .naming import Names
@@ -27,6 +27,8 @@ _EXPLAINERS: dict[type[ev.Event], Callable[[Names, Sequence[Any]], Explanation]]
     ev.Fault: explanations.other_fault,
     ev.Race: race_explanations.race,
     ev.UnsetRead: explanations.uninitialized,
+    ev.UnsetUse: undefined_values.unset_value,
+    aliasing.Aliasing: aliasing.aliasing,
     ev.DivisionByZero: undefined_values.division_by_zero,
     ev.WrongMask: explanations.wrong_mask,
     ev.PartialWarp: explanations.partial_warp,
@@ -72,10 +74,12 @@ def advise(outcome: Outcome, listing: Listing) -> list[str]:
 def _finding(names: Names, cause: Cause) -> Finding:
     event = cause[0]
     explainer = next(function for kind, function in _EXPLAINERS.items() if isinstance(event, kind))
-    kind, title, sentences, pcs = explainer(names, cause)
-    lines, where, rows = names.source.quote(pcs, {each.pc: each.calls for each in reversed(cause)})
+    kind, title, sentences, pcs, declarations = explainer(names, cause)
+    lines, where, rows = names.source.quote(pcs, {each.pc: each.calls for each in reversed(cause)}, declarations)
     message, array = "\n  ".join([f"{title}, {where}", *rows, *sentences]), names.array(event.tag, event.pc)
     name, index = (array.name, array.index(event.address)) if array else (None, None)
+    if isinstance(event, ev.UnsetUse) and (array := names.array(event.source_tag)):
+        name, index = array.name, event.source_offset // array.itemsize
     return Finding(kind, lines, message, sum(each.count for each in cause), name, index, event.block)
 
 
@@ -122,6 +126,8 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
     is_same_thread = (event.block, event.thread) == (other.block, other.thread)
     if isinstance(event, ev.DivisionByZero):
         return is_later and is_same_thread and isinstance(other, ev.UnsetRead | ev.UnsetUse)
+    if isinstance(other, ev.UnsetUse):
+        return isinstance(event, ev.OutOfBounds) and is_same_thread and names.at(event.pc) == names.at(other.pc)
     if isinstance(other, ev.EndsThread):
         return is_later and isinstance(event, ev.Deadlock | ev.UnsetRead | ev.Divergence | ev.WrongByteCount)
     if isinstance(other, _BROKEN_BARRIERS):
@@ -187,6 +193,11 @@ def _clues(names: Names, event: ev.Event, updating_lines: set[Line]) -> Iterable
         yield from (kind, (ev.Divergence, line))
         if event.other_pc and not isinstance(event, _SKIPS):
             yield ev.Divergence, names.at(event.other_pc)
+    elif isinstance(event, ev.UnsetUse):
+        place = outcome.memory.places[event.source_tag]
+        yield kind, names.at(event.other_pc) if place.space == Space.GLOBAL else place.name
+    elif isinstance(event, aliasing.Aliasing):
+        yield frozenset((event.pointer, event.other_pointer))
     elif isinstance(event, ev.Described):
         yield event.kind, line
     else:

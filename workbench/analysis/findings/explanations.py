@@ -9,6 +9,7 @@ from ...simulator.core.codes import MOST_DEPTH, NULL_PAGE, Access, OpKind, Space
 from ...simulator.memory.address_space import State
 from ..phrases import counted, listed
 from .naming import NamedArray, Names
+from .source_map import Line
 
 VERBS = {Access.READ: "reads", Access.WRITE: "writes", Access.ATOMIC: "atomically updates"}
 _SUBSCRIPTED = re.compile(r"([A-Za-z_][\w.]*)\s*(?:\[|->)|(?:^|[=(,;{])\s*\*\s*([A-Za-z_]\w*)")
@@ -19,6 +20,7 @@ class Explanation(NamedTuple):
     title: str
     sentences: list[str]
     pcs: list[int]  # whose lines to show, the most telling first
+    declarations: Sequence[Line] = ()  # to show as well
 
 
 def who(names: Names, event: ev.Event) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...compiler import Program
+from ...compiler.debug_build import Local
 
 
 class Declared(NamedTuple):
@@ -32,6 +33,7 @@ class Listing:
     source_name: str | None = None  # the `.file` of the cell; without one, the source is the PTX itself
     headers: Mapping[str, Header] = field(default_factory=dict)  # the user's own, by `.file`
     program: Program | None = None  # for its -G build
+    locals: Mapping[str, Local] = field(default_factory=dict)  # by PTX symbol, if this is the listing of that build
 
 
 def named_headers(paths_and_texts: Mapping[str, tuple[str, str]]) -> dict[str, Header]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...c_types import shape_of
 from ...simulator.core.codes import DEPTH_SHIFT, Space
 from ...simulator.memory.addresses import Place
 from ...simulator.outcome import Outcome
@@ -59,7 +60,7 @@ class NamedArray:
         return counted(self.length, "element") + shape
 
 
-def _unmangled(symbol: str) -> str:
+def unmangled(symbol: str) -> str:
     """The last identifier of a mangled name."""
     name, end = symbol.partition("#")[0], 0
     while symbol.startswith("_Z") and (length := _LENGTH.search(symbol, end)):
@@ -88,12 +89,13 @@ class Names:
         """An op's own line, which may be in a header."""
         return self.source.at(pc)
 
-    def array(self, tag: int, pc: int = 0) -> NamedArray | None:
+    def array(self, tag: int, pc: int = 0, prefer: str = "") -> NamedArray | None:
         """Of several names for the same bytes, the one that an op's line uses."""
         place = self.outcome.memory.places.get(tag)
         if place is None:
             return None
         candidates = self._declarations(place)
+        candidates = [each for each in candidates if each.name == prefer] or candidates
         name, shape, itemsize, _ = next(
             (each for each in candidates if self.source.mentions(pc, each.name)), candidates[0]
         )
@@ -109,10 +111,13 @@ class Names:
             return [Declared(buffer.name, buffer.data.shape, buffer.data.itemsize) for buffer in buffers]
         if declared := self.listing.variables.get(place.name):
             return [declared]
+        if variable := self.listing.locals.get(place.name):
+            extents, element = shape_of(variable.type)
+            return [Declared(variable.name, tuple(each or 0 for each in extents), element.size)]
         whole, is_split, part = place.name.partition("_$_")  # the compiler gives each element its own variable
         if is_split:
-            return [Declared(f"{_unmangled(whole)}[{part}]", (), place.size)]
-        name = {Space.LOCAL: "local memory", Space.PARAMETER: "a parameter"}.get(place.space, _unmangled(place.name))
+            return [Declared(f"{unmangled(whole)}[{part}]", (), place.size)]
+        name = {Space.LOCAL: "local memory", Space.PARAMETER: "a parameter"}.get(place.space, unmangled(place.name))
         itemsize = place.allocation.itemsize if place.allocation else 4
         itemsize = 1 if place.size % itemsize else itemsize
         unknown = Declared(name, (place.size // itemsize,), itemsize)

@@ -59,11 +59,14 @@ class SourceMap:
         rows = self._rows[file]
         return Line(file, number, rows[number - 1].rstrip() if 0 < number <= len(rows) else "")
 
+    def in_file(self, ptx_file: str, number: int) -> Line:
+        return self.line_of(self._names[ptx_file], number)
+
     def _own_lines(self, origin: Origin) -> Chain:
         if self._listing.source_name is None:
             return tuple(self.line_of("", number) for number in origin.lines)
         places = (place for place in origin.instruction.locations if place.line and place.file in self._names)
-        return tuple(dict.fromkeys(self.line_of(self._names[place.file], place.line) for place in places))
+        return tuple(dict.fromkeys(self.in_file(place.file, place.line) for place in places))
 
     def inlined(self, pc: int) -> Chain:
         """Within an op's own function. One with no line of the user's takes that of the op before it."""
@@ -145,10 +148,10 @@ class SourceMap:
         rows = (row for span in spans for row in self._rows[span[0].file][span[0].number - 1 : span[-1].number])
         return any(map(_RETURN.search, rows))
 
-    def quote(self, pcs: Sequence[int], calls: Mapping[int, Sequence[int]]) -> Quote:
+    def quote(self, pcs: Sequence[int], calls: Mapping[int, Sequence[int]], more: Sequence[Line] = ()) -> Quote:
         """The ops' own lines, and as many of the calls that led to them as there is room for."""
         chains = [self.chain(pc, calls.get(pc, ())) for pc in pcs]
-        own = [line for chain in chains for line in _unwrapped(chain)[:1]]
+        own = [*more, *(line for chain in chains for line in _unwrapped(chain)[:1])]
         wanted = dict.fromkeys([*own, *(line for chain in (*chains[:2], *(c[-1:] for c in chains)) for line in chain)])
         in_cell = sorted([line for line in wanted if not line.file][:MOST_LINES])
         shown = [line for line in wanted if line.file][:MOST_HEADER_LINES] + in_cell

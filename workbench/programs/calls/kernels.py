@@ -71,7 +71,7 @@ class Module:
         return image
 
 
-def _debug_build(built: Executable, texts: dict[str, str]) -> DebugBuild:
+def _debug_build(built: Executable, texts: dict[str, str], marked: bool) -> DebugBuild:
     try:
         return read_debug_build(debug_ptx(built, next(iter(texts))), texts)
     except CompileError as error:

@@ -10,7 +10,7 @@ from ..operands import planes_for
 from .idioms import registers_in
 
 VARIADIC_BYTES = 1024  # room for the `...` of a function
-_STACK_POINTERS = ("%SP", "%SPL")
+STACK_POINTERS = ("%SP", "%SPL")
 
 
 def passed_offsets(variables: Iterable[Variable | Place]) -> Iterator[int]:
@@ -78,7 +78,7 @@ def depot_part(offset: int) -> str:
 def depot_offset(instruction: Instruction) -> int | None:
     """NVVM puts a function's local arrays in one depot, and takes each one's address with `add.u64 d, %SPL, offset`."""
     match instruction.opcode, instruction.operands:
-        case "add.u64", (_, Register(name), int(offset)) if name in _STACK_POINTERS:
+        case "add.u64", (_, Register(name), int(offset)) if name in STACK_POINTERS:
             return offset
     return None
 

@@ -1,0 +1,71 @@
+"""Finds the local variables that are declared without a value."""
+
+import re
+from collections.abc import Container, Iterator, Sequence
+
+from .outline import Item
+from .tokens import Edit, Token, closer, outermost, split, texts
+
+UNSET_HEADER = "workbench_unset.h"
+_CLASS_KEYS = {"struct", "class", "union", "enum"}
+_NOT_IN_A_LOCAL = {
+    "if", "else", "for", "while", "do", "switch", "case", "default", "return", "goto", "break", "continue", "delete",
+    "throw", "typedef", "using", "namespace", "static", "extern", "__shared__", "asm", "sizeof", "new",
+}  # fmt: skip
+# In a declaration's shape, w is a word, : is ::, and a bracket stands for its whole group.
+_FIRST_DECLARATOR = re.compile(r":?w[w:<*&]*(?<!:)w\[*($|[=({])")
+_WITHOUT_VALUE = re.compile(r"[w:<*]*w\[*")
+_AT_RISK = re.compile(
+    r"\b(__shared__|malloc|new|struct|class|union)\b"
+    r"|[/%] (= )?[^\d=]"
+    r"|([;{}]|for \() (?!return\b|else\b)\w[\w:<>,* ]* [a-zA-Z_]\w* [;,[]"  # an array, or a variable with no value
+    r"|, (\* )*\w+ (;|, (\* )*\w+ [=;]|\[ \w+ \] [=;,])"  # the same, later in a list
+)
+
+
+def may_erase_mistakes(words: Sequence[str]) -> bool:
+    """False if device code has only scalars that start with a value, and divides only by numbers."""
+    return bool(_AT_RISK.search(" ".join(words)))
+
+
+def unset_markers(items: Sequence[Item], removed: Container[Token]) -> Iterator[Edit]:
+    """Edits that pass each such variable to `__wb::__unset`, just after its declaration."""
+    for item in items:
+        yield from unset_markers(item.members, removed)
+        if (
+            item.kind == "function"
+            and item.body
+            and item.body[0] not in removed
+            and "constexpr" not in texts(item.head)
+        ):
+            for start, is_in_for in _statement_starts(item.body):
+                yield from _markers(item.body, start, is_in_for)
+
+
+def _statement_starts(body: Sequence[Token]) -> Iterator[tuple[int, bool]]:
+    index, brackets = 0, list[str]()
+    while index < len(body) - 1:
+        text = body[index].text
+        if text in _CLASS_KEYS:  # the members of a local class are no variables
+            end = next((at for at in range(index, len(body)) if body[at].text in ("{", ";", ")", "=")), index)
+            index = closer(body, end) + 1 if body[end].text == "{" else index + 1
+            continue
+        brackets = [*brackets, text] if text in ("(", "{") else brackets[:-1] if text in (")", "}") else brackets
+        if text in ("{", ";", "}") and brackets[-1:] == ["{"] or (text == "(" and body[index - 1].text == "for"):
+            yield index + 1, text == "("
+        index += 1
+
+
+def _markers(body: Sequence[Token], start: int, is_in_for: bool) -> Iterator[Edit]:
+    if body[start].text in _NOT_IN_A_LOCAL or not (body[start].text.isidentifier() or body[start].text == "::"):
+        return
+    end = next((at for at, _ in outermost(body, start) if body[at].text in (";", "}", ")")), start)
+    if body[end].text != ";" or (is_in_for and body[end + 1].text == ";"):
+        return
+    parts = [[part[at].text for at, _ in outermost(part)] for part in split(body[start:end])]
+    shapes = ["".join("w" if word.isidentifier() else word[0] for word in part) for part in parts]
+    if _FIRST_DECLARATOR.match(shapes[0]) and _NOT_IN_A_LOCAL.isdisjoint(parts[0]):
+        for words, shape in zip(parts, shapes):
+            if _WITHOUT_VALUE.fullmatch(shape):
+                call = f" __wb::__unset({words[shape.rindex('w')]}){',' if is_in_for else ';'}"
+                yield Edit(body[end].end, body[end].end, call)
