@@ -92,7 +92,7 @@ def test_the_heap_lasts_and_a_failed_launch_leaves_it_alone():
 
 def test_what_earlier_launches_never_freed_fills_the_heap():
     module().make_large[1, 1](5 << 20)
-    assert "null pointer" in fault(module().make_large[1, 1], 5 << 20).message
+    assert "room on the heap" in fault(module().make_large[1, 1], 5 << 20).message
     module().drop[1, 1](0)
 
 

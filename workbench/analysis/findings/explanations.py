@@ -111,7 +111,10 @@ def _stray_pointer(names: Names, event: ev.OutOfBounds, action: str) -> tuple[st
     pointer = suspects[0] if len(suspects) == 1 else "the pointer"
     where = f"{counted(event.address, 'byte')} past " if event.address else ""
     problem = f"{action} {where or 'through '}a null pointer."
-    return "Out of bounds through a null pointer", problem, f"Give {pointer} an array, or test it before using it."
+    fix = f"Give {pointer} an array, or test it before using it."
+    if names.outcome.memory.heap_ran_out:
+        fix += " A malloc or new gave null for want of room on the heap, which keeps what earlier launches never freed."
+    return "Out of bounds through a null pointer", problem, fix
 
 
 def misaligned(names: Names, events: Sequence[ev.Misaligned]) -> Explanation:
