@@ -58,6 +58,8 @@ def behaviour(launch, start, **options):
     data[:] = np.arange(1024)
 
     def run_with_options(image, job):
+        if not job.journal:  # the look at a debug build, which a kernel's first launch takes
+            return run(image, job)
         seen.append(run(image, replace(job, **options)))
         return seen[0]
 
