@@ -99,6 +99,18 @@ __global__ void meet(int* arrived, volatile int* y) {
     while (atomicAdd(arrived, 0) < gridDim.x) {}
     __threadfence();
     int last = y[gridDim.x - 1];  // met
+}
+__device__ void add(float& to, const float& from) {
+    to += from;  // through
+}
+__global__ void refer(float* y) {
+    __shared__ float half_way;
+    half_way = 0.5f;
+    float own = 1 +
+                y[0],  // second line
+          other = 0;
+    add(own, y[1]);
+    add(y[1], half_way);
 }"""
 
 
@@ -170,6 +182,15 @@ def test_calls_structs_arrays_halves_and_pointers(module):
     assert table.items() >= {"three": "3", "p.a": "?", "p.b": "2", "local[2]": "8", "z": "1", "at": "y + 2"}.items()
     call = warp.visits(line("call"))[0]
     assert warp[call + 1].function == "factorial" and warp[warp.over(call)].function == "kinds"
+
+
+def test_references_a_statement_of_three_lines_and_a_shared_scalar(module):
+    steps = module.refer[1, 1].trace(np.array([10, 20], np.float32)).steps()
+    same(steps.values("to", line("through")), [[31, 20.5]])
+    same(steps.values("from", line("through")), [[20, 0.5]])
+    same(steps.values("own", line("second line") - 1), [[11]])
+    same(steps.values("other", line("second line")), [[0]])
+    assert steps.shared("half_way").tolist() == [0.5]
 
 
 def test_one_warp_forward_and_back(module):
@@ -256,7 +277,8 @@ def test_ptx_has_lines_but_no_variables(module, tmp_path):
         (lambda trace: trace.steps().values("summ", line("add")), "Did you mean sum?"),
         (lambda trace: trace.steps().values("sum", 15), "no variable sum on line 15. There is: x, y, t"),
         (lambda trace: trace.steps().values("tile", 15), r'use steps.shared\("tile"\)'),
-        (lambda trace: trace.steps().values("t", 3), "no statement that starts on line 3. The nearest are on 2 and 4"),
+        (lambda trace: trace.steps().values("t", 3), "no statement on line 3. The nearest are on 2 and 4"),
+        (lambda trace: trace.steps().values("t", "4"), "line must be a line's number"),
         (lambda trace: trace.steps().values("t.x", 4), "t has no field x"),
         (lambda trace: trace.steps().shared("tiles"), "Did you mean tile?"),
     ],

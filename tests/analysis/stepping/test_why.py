@@ -149,8 +149,8 @@ def test_what_first_made_a_nan_or_an_infinity(module):
 def test_where_the_chain_stops(module):
     trace = module.stops[2, 1].trace(X, np.zeros(4, np.float32))
     assert "stops on line 59, at an atomic" in repr(trace.why("y", 0)) and trace.why("y", 0).inputs == [("x", (1,))]
-    assert "at sum, which was never set" in repr(trace.why("y", 1))
-    assert "at tile[0], which was never set" in repr(trace.why("y", 2)) and "a bad access" in repr(trace.why("y", 2))
+    assert "at sum, which had not been set" in repr(trace.why("y", 1))
+    assert "at tile[0], which had not been set" in repr(trace.why("y", 2)) and "a bad access" in repr(trace.why("y", 2))
     assert "at y, where another block had written" in repr(trace.why("y", 3))
     why = module.tensor[1, 32].trace(np.ones((16, 16), np.float16), np.zeros((16, 16), np.float32)).why("c", (3, 4))
     assert "stops on line 74, at a tensor core" in repr(why) and not why.inputs

@@ -12,7 +12,7 @@ from ...simulator.core.codes import Access, Space
 from ..findings.source_map import Line
 from .flow import Node
 from .probes import Role, Site
-from .recording import Recording, number_text
+from .recording import Recording, number_text, value_type
 from .steps import visible
 
 _NAME = re.compile(r'"(?:\\.|[^"\\])*"|(?<![\w.:])(?<!->)[A-Za-z_]\w*(?:\.\w+)*')  # or a string, to pass over
@@ -77,7 +77,7 @@ class Filling:
     def _variable(self, name: str) -> tuple[str, CType | None]:
         root, _, path = name.partition(".")
         variable, node = self._variables.get(root), self._node
-        field = next((each for each in leaves(variable.type) if each.name == path), None) if variable else None
+        field = next((each for each in leaves(value_type(variable)) if each.name == path), None) if variable else None
         if not variable or not field or field.bits or not isinstance(field.type, Scalar | Pointer):
             return "?", None
         read = self._recording.read(variable, node.thread, np.array([node.time]), node.depth)

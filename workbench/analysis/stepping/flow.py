@@ -224,7 +224,7 @@ class Flow:
         writer = self._latest(key, node.thread, node.time, node.depth)
         if writer is None:
             names = (each.name for each in node.site.body.variables if operand.name in dict(each.registers))
-            return [Stop(f"{next(names, 'a variable')}, which was never set")]
+            return [Stop(f"{next(names, 'a variable')}, which had not been set")]
         results = results_of(writer.site.instruction)
         size, number = _size(writer.site.instruction, operand), [each.name for each in results].index(operand.name)
         return [writer._replace(part=_shifted(_overlap(part, 0, size), number * size))]
@@ -298,7 +298,7 @@ class Flow:
     def _unwritten(self, recording: Recording, row: int, lane: int, part: range) -> list[Source]:
         array, address = recording.accessed(row, lane)
         if array.place.space in (Space.SHARED, Space.LOCAL):
-            return [Stop(f"{array.element(address + part.start)}, which was never set")]
+            return [Stop(f"{array.element(address + part.start)}, which had not been set")]
         if array.place.space == Space.PARAMETER:
             return []
         offsets = _shifted(part, array.byte(address))

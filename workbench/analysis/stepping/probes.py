@@ -39,6 +39,7 @@ class Site:
     function: Function
     position: int
     line: Line | None  # None in a library's function
+    last_line: int  # of a statement that runs over several
     body: Body
     is_plumbing: bool  # a jump, or a copy where branches join: its line means nothing
 
@@ -80,7 +81,7 @@ class Probed:
         probed = {name: self._probed(build.module.functions[name], sites) for name, sites in self.sites.items()}
         self.module = replace(build.module, functions=build.module.functions | probed)
 
-    def _line(self, instruction: Instruction) -> Line | None:
+    def _line(self, instruction: Instruction) -> tuple[Line, int] | None:
         own = [
             (self._file_names[at.file], at.line)
             for at in instruction.locations
@@ -90,8 +91,8 @@ class Probed:
             return self.statement(file, number)
         return None
 
-    def _statement(self, file: str, number: int) -> Line:
-        """A statement that runs over several lines counts as the first, with the text of them all."""
+    def _statement(self, file: str, number: int) -> tuple[Line, int]:
+        """A statement over several lines counts as the first, with the text of them all. Also the last's number."""
         rows = self.sources[file]
 
         def goes_on(row: int) -> bool:
@@ -104,22 +105,23 @@ class Probed:
         while goes_on(last):
             last += 1
         parts = [text.partition("//")[0].strip() if last > first else text.rstrip() for text in rows[first - 1 : last]]
-        return Line(file, first, " ".join(parts))
+        return Line(file, first, " ".join(parts)), last
 
     def _sites(self, function: Function) -> Iterator[Site]:
         writers = Counter(name for each in function.instructions for name in written_by(each))
         bodies = self.build.bodies.get(function.name) or [Body(demangle(function.name), range(0), 0)]
-        line, body, locations, is_located = None, bodies[0], None, False  # located: since the last jump
+        line, last, body, locations, is_located = None, 0, bodies[0], None, False  # located: since the last jump
         for position, instruction in enumerate(function.instructions):
             is_located, locations = is_located or instruction.locations is not locations, instruction.locations
             if own_line := self._line(instruction):
-                line, body = own_line, next((each for each in reversed(bodies) if position in each.extent), bodies[0])
+                line, last = own_line
+                body = next((each for each in reversed(bodies) if position in each.extent), bodies[0])
             if copied := _copied(instruction):
                 is_plumbing = any(writers[name] != 1 for name in (copied, *written_by(instruction)))
             else:
                 is_written = is_located and line and _JUMP_STATEMENT.match(line.text)
                 is_plumbing = instruction.name == "bra" and not instruction.guard and not is_written
-            yield Site(instruction, function, position, line, body, is_plumbing or not own_line)
+            yield Site(instruction, function, position, line, last, body, is_plumbing or not own_line)
             is_located &= instruction.name not in _ENDS_BLOCK
 
     def _probed(self, function: Function, sites: list[Site]) -> Function:

@@ -11,7 +11,8 @@ import numpy as np
 from ...c_types import CType, Pointer, dtype_of, shape_of
 from ...compiler.debug_build import Local
 from ...errors import LaunchError
-from ...simulator.core.codes import MOST_DEPTH, Access, Space
+from ...simulator.core.codes import DEPTH_SHIFT, MOST_DEPTH, Access, Space
+from ...simulator.memory.addresses import Place
 from ...simulator.outcome import Outcome
 from ...simulator.tape import Tape
 from ..findings.listing import Listing
@@ -31,6 +32,12 @@ def lanes_of(masks: np.ndarray | int) -> np.ndarray:
 
 def frame_start(thread: Any, depth: Any) -> Any:
     return (thread * MOST_DEPTH + depth) << _FRAME_SHIFT
+
+
+def value_type(variable: Local) -> CType:
+    """A reference reads as what it refers to."""
+    ctype = variable.type
+    return ctype.target if isinstance(ctype, Pointer) and ctype.name.endswith("&") and ctype.target.size else ctype
 
 
 class Recording:
@@ -193,13 +200,37 @@ class Recording:
 
     def read(self, variable: Local, thread: int, times: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
         """A variable's bytes just before each time, as uint8[time, byte], and whether each has been set."""
+        data, is_set = self._own_bytes(variable, thread, times, depth)
+        if (ctype := value_type(variable)) is variable.type:
+            return data, is_set
+        addresses = np.where(is_set.all(axis=1), data.view(np.int64)[:, 0], 0)
+        data, is_set = np.zeros((len(times), ctype.size), np.uint8), np.zeros((len(times), ctype.size), bool)
+        for address in np.unique(addresses).tolist():
+            if place := self.outcome.memory.place_of(address):
+                at = addresses == address
+                data[at], is_set[at] = self._memory(place, address, ctype.size, thread, times[at])
+        return data, is_set
+
+    def _memory(
+        self, place: Place, address: int, size: int, thread: int, times: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        data, is_set = np.zeros((len(times), size), np.uint8), np.zeros((len(times), size), bool)
+        depth, offset = divmod(address - place.origin, 1 << DEPTH_SHIFT)
+        if (backing := self.outcome.memory.backings.get(place.tag)) and place.holds(address):
+            given = backing.original[offset - backing.skew :][:size]
+            data[:, : given.size], is_set[:, : given.size] = given, True
+        starts = {Space.GLOBAL: address, Space.LOCAL: frame_start(thread, depth) + offset}
+        self.stores(place.space).apply(starts.get(place.space, offset), times, data, is_set)
+        return data, is_set
+
+    def _own_bytes(self, variable: Local, thread: int, times: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
         size = variable.type.size
         data, is_set = np.zeros((len(times), size), np.uint8), np.zeros((len(times), size), bool)
         if variable.depot:
             name, offset = variable.depot
             depot = next(place for place in self.outcome.program.local if place.name == name)
-            self.stores(Space.LOCAL).apply(frame_start(thread, depth) + depot.offset + offset, times, data, is_set)
-        elif variable.constant is not None:
+            return self._memory(depot, depot.address + offset + (depth << DEPTH_SHIFT), size, thread, times)
+        if variable.constant is not None:
             data[:], is_set[:] = list((variable.constant % 256**size).to_bytes(size, "little")), True
         elif size <= 16:
             rows, assigned = self.of_thread(variable, thread, depth)
@@ -210,9 +241,7 @@ class Recording:
 
     def contents(self, array: NamedArray, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same for a shared array."""
-        data, is_set = (np.zeros((len(times), array.length * array.itemsize), kind) for kind in (np.uint8, bool))
-        self.stores(Space.SHARED).apply(array.place.offset, times, data, is_set)
-        return data, is_set
+        return self._memory(array.place, array.place.address, array.length * array.itemsize, 0, times)
 
     def pointer_text(self, address: int, target: CType) -> str:
         """`x + 17`, counted in what it points to."""

@@ -15,9 +15,9 @@ from ...errors import ArgumentError, Finding
 from ...simulator.core.codes import Access, Keep, Space
 from ..findings.naming import NamedArray
 from ..findings.source_map import Line
-from ..phrases import counted, listed, position, suggestion
+from ..phrases import counted, is_positive_integer, listed, position, suggestion
 from .probes import Probe, Role, Site
-from .recording import NEVER, Recording, lanes_of
+from .recording import NEVER, Recording, lanes_of, value_type
 from .replay import Replayer, Wanted
 
 _ALL_SPACES = (Space.LOCAL, Space.SHARED, Space.GLOBAL)
@@ -44,7 +44,7 @@ def _stepping(variables: set[Local] | None = None) -> Wanted:
 
 
 def visible(site: Site) -> dict[str, Local]:
-    return site.body.visible(site.position, site.line.number) if site.line else {}
+    return site.body.visible(site.position, site.last_line)
 
 
 def is_kept(variable: Local, recording: Recording) -> bool:
@@ -112,10 +112,11 @@ class Steps(Displayable):
         root, _, path = name.partition(".")
         variables = self._variables(root, line, file)
         ctype, part = _field(next(iter(variables.values())), path)
-        spaces = [Space.LOCAL] * any(each.depot for each in variables.values())
+        is_reference = any(value_type(each) is not each.type for each in variables.values())
+        spaces = _ALL_SPACES if is_reference else [Space.LOCAL] * any(each.depot for each in variables.values())
         recording_of = self._replayer.by_warp(self.block, _stepping(set(variables.values())), spaces)
         if not any(is_kept(each, recording_of(0)) for each in variables.values()):
-            raise ArgumentError(f"The compiler did not keep {root}, as happens to a variable that is never used.")
+            raise ArgumentError(f"{root} cannot be shown: the compiler does not say where it is kept.")
         columns = [_visits(recording_of(thread // 32).whole(), thread, variables) for thread in range(self.threads)]
         shape = max(len(data) for data, _ in columns), self.threads, ctype.size
         data, is_set = np.zeros(shape, np.uint8), np.zeros(shape, bool)
@@ -132,11 +133,14 @@ class Steps(Displayable):
         """What a name means at each instruction of a line."""
         if file not in self.sources:
             raise ArgumentError(f"This kernel has no code from {file}.{suggestion(file, self.sources)}")
-        sites = [site for site in self._sites if site.line and site.line[:2] == (file, line)]
+        if not is_positive_integer(line):
+            raise ArgumentError(f"line must be a line's number, not {line!r}.")
+        own = [(site, site.line.number) for site in self._sites if site.line and site.line.file == file]
+        sites = [site for site, number in own if number <= line <= site.last_line]
         if not sites:
-            numbers = sorted(self.lines_of(file), key=lambda number: abs(number - int(line)))[:2]
+            numbers = sorted(self.lines_of(file), key=lambda number: abs(number - line))[:2]
             raise ArgumentError(
-                f"{self.kernel_name} has no statement that starts on {Line(file, line, '')}. "
+                f"{self.kernel_name} has no statement on {Line(file, line, '')}. "
                 + f"The nearest are on {listed(sorted(numbers))}." * bool(numbers)
             )
         seen = [(site, visible(site)) for site in sites]
@@ -147,7 +151,7 @@ class Steps(Displayable):
             advice = f'For a shared array, use steps.shared("{name}").' if name in self.shared_names else advice
             raise ArgumentError(f"There is no variable {name} on {sites[0].line}.{suggestion(name, known)} {advice}")
         # A template's instantiations share their lines.
-        if len({dtype_of(variable.type) for variable in found.values()}) > 1:
+        if len({dtype_of(value_type(variable)) for variable in found.values()}) > 1:
             raise ArgumentError(f"{name} has several types on {sites[0].line}, one for each use of its template.")
         return found
 
@@ -192,9 +196,9 @@ class Steps(Displayable):
 
 
 def _field(variable: Local, path: str) -> tuple[CType, slice]:
-    fields = {each.name: each for each in leaves(variable.type) if each.name and not each.bits}
+    fields = {each.name: each for each in leaves(value_type(variable)) if each.name and not each.bits}
     if not path:
-        return variable.type, slice(None)
+        return value_type(variable), slice(None)
     if path not in fields:
         raise ArgumentError(f"{variable.name} has no field {path}. It has: {', '.join(fields) or 'none'}.")
     return fields[path].type, slice(fields[path].offset, fields[path].offset + fields[path].type.size)
@@ -311,7 +315,7 @@ class WarpSteps:
             if is_kept(variable, recording):
                 threads = range(32 * self.index, 32 * self.index + self.lanes)
                 data, is_set = np.stack([recording.read(variable, thread, times, depth) for thread in threads], axis=2)
-                for name, ctype, offset in islice(_parts(variable.name, variable.type, 0), most_elements):
+                for name, ctype, offset in islice(_parts(variable.name, value_type(variable), 0), most_elements):
                     part, flags = (each[:, :, offset : offset + ctype.size] for each in (data, is_set))
                     texts = [recording.text(*each, ctype) for each in zip(part[1], flags[1])]
                     changed = ((part[0] != part[1]) | (flags[0] != flags[1])).any(axis=1)

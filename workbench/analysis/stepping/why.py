@@ -56,7 +56,8 @@ class Why(Displayable):
         self.array, self.index = array, _index(result.shape, flat)
         self.value, self.kernel_name = result.flat[flat], replayer.listing.kernel_name
         self.grid, self.block_shape = job.grid, job.block
-        block, thread, _ = (int(each) for each in replayer.last_writers(array, flat))
+        writer = replayer.last_writers(array, flat)
+        block, thread = int(writer[0]), int(writer[1])
         self.block, self.thread = (block, thread) if block >= 0 else (None, None)
         self.inputs: list[tuple[str, Index]] = []
         self.input_values: dict[tuple[str, Index], str] = {}
@@ -96,20 +97,22 @@ class Why(Displayable):
 
     def _gather(self, stores: list[Node]) -> None:
         seen, waiting, reads = set(stores), list(stores), set[Read]()
-        stops: dict[tuple[Line, str], None] = {}
+        stops: dict[tuple[Line, str], set[str]] = defaultdict(set)  # those that differ only in an index go together
         while waiting:
             node = waiting.pop()
             for source in self._flow.sources(node):
                 if isinstance(source, Stop):
-                    stops[self._line(node), source.reason] = None
+                    stops[self._line(node), source.reason.partition("[")[0]].add(source.reason)
                 elif isinstance(source, Read):
                     reads.add(source)
                     if not source.is_as_given:
-                        stops[self._line(node), f"{source.array.name}, where another block had written"] = None
+                        reason = f"{source.array.name}, where another block had written"
+                        stops[self._line(node), reason].add(reason)
                 elif source not in seen:
                     seen.add(source)
                     waiting.append(source)
-        self.stops = list(stops)
+        for (where, _), reasons in stops.items():
+            self.stops.append((where, min(reasons) + f" (one of {len(reasons):,} such elements)" * (len(reasons) > 1)))
         self._list_inputs(reads)
         # A function's prologue, which only fetches its parameters, has no column.
         computing = (node for node in seen if all(at.column for at in node.site.instruction.locations[:1]))
