@@ -86,7 +86,7 @@ def test_a_late_fault_is_blamed_on_its_own_launch(gpu, module):
     with wb.use(check=False):
         for _ in range(20):
             module.saxpy[1, 1](1, z, z, 1)
-        module.leap[1, 1](z, 1 << 20)
+        module.leap[1, 1](z, 1 << 36)
         with pytest.raises(wb.KernelError, match=r"(?s)in leap\[1, 1\]. Replayed.*x\[n\] = 1") as error:
             module.both[1, 1](ints(0), ints(0))
     assert "saxpy" not in str(error.value)

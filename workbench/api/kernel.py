@@ -192,11 +192,6 @@ class Kernel:
                 raise CompileError(f"{error}\n{lists[0]} is a list, which has no dtype. {_LIST_REMEDY}") from None
             raise
 
-    def _parameter_names(self, args: Sequence[Any]) -> list[str]:
-        if (compiled := self._compiled()) is not None:
-            return [parameter.name for parameter in compiled.parameters]
-        return list(binding.fit_declaration(self._declarations, args, {})[0])
-
     def _variant(self, values: Mapping[str, Any]) -> "Kernel":
         """This kernel with other template arguments and, for names that are none of those, other macros."""
         open_names = self._template_parameters[len(self._template_arguments) :] if "<" not in self._name else ()

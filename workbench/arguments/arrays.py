@@ -92,13 +92,13 @@ def view_of(value: Any, name: str = "the array") -> ArrayView | None:
 def stretches(views: Sequence[ArrayView], on_host: bool) -> list[Stretch]:
     """Group the host arrays among `views`, or the device arrays, so that copies of them lie as far apart as they do."""
     found: list[Stretch] = []
-    for start, stop, position in sorted((*_reach(view), position) for position, view in enumerate(views)):
-        if ((view := views[position]).host is not None) == on_host:
-            if not found or start >= found[-1].stop:
-                misalignment = (view.misalignment - (view.address - start)) % ALLOCATION_ALIGNMENT
-                found.append(Stretch(start, stop, misalignment, []))
-            found[-1].stop = max(found[-1].stop, stop)
-            found[-1].members.append(position)
+    chosen = [(*_reach(view), position) for position, view in enumerate(views) if (view.host is not None) == on_host]
+    for start, stop, position in sorted(chosen):
+        if not found or start >= found[-1].stop:
+            misalignment = (views[position].misalignment - (views[position].address - start)) % ALLOCATION_ALIGNMENT
+            found.append(Stretch(start, stop, misalignment, []))
+        found[-1].stop = max(found[-1].stop, stop)
+        found[-1].members.append(position)
     return found
 
 

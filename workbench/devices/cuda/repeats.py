@@ -29,7 +29,7 @@ class Pattern(NamedTuple):
     """All that the fast path takes for granted."""
 
     function: int
-    types: tuple[type, ...]
+    types: list[type]
     formats: tuple[str, ...]
     arrays: tuple[tuple[int, Any], ...]  # the position of each, and its dtype as its own library gives it
     library: str
@@ -63,7 +63,7 @@ def _pattern_of(call: Call, staged: Staged) -> Pattern | None:
     if "torch" in libraries and any(view.dtype.kind == "c" for view in call.packed.views):
         return None  # a later tensor could be a conjugate that is not yet worked out
     arrays = tuple((reference.parameter, reference.view.source.dtype) for reference in references)
-    types, handle, library = tuple(map(type, values)), staged.function.handle, libraries.pop()
+    types, handle, library = [*map(type, values)], staged.function.handle, libraries.pop()
     return Pattern(handle, types, formats, arrays, library, staged.device, call.stream, get_ident(), call.settings)
 
 
@@ -95,6 +95,7 @@ def _repeater(pattern: Pattern, call: Call, staged: Staged) -> Callable[..., boo
     ledger = call.ledger
     must_be_cleared = bool(chosen.check)
     cleared: set[Hashable] = set()
+    last_cleared: list[Any] | None = None  # quicker to compare with than the set is to search
     cuda, sent = discovery.cuda(), faults.sent
     launch_kernel, current_device, refusal = (
         cuda.driver.launchKernel,
@@ -106,8 +107,8 @@ def _repeater(pattern: Pattern, call: Call, staged: Staged) -> Callable[..., boo
     latest = faults.Sent(label, -1)
 
     def launch(args: Sequence[Any], clear: bool = False, keep_alive: Any = (function, table)) -> bool:
-        nonlocal latest, must_be_cleared
-        if tuple(map(type, args)) != types or get_ident() != thread:
+        nonlocal latest, last_cleared, must_be_cleared
+        if [*map(type, args)] != types or get_ident() != thread:
             return False
         if current_device() != device or (has_variables and variables.holder is not module):
             return False
@@ -131,8 +132,10 @@ def _repeater(pattern: Pattern, call: Call, staged: Staged) -> Callable[..., boo
             if len(cleared) < _MOST_CLEARED:
                 cleared.add(tuple(fingerprint))
             return False
-        if must_be_cleared and tuple(fingerprint) not in cleared:
-            return False
+        if must_be_cleared and fingerprint != last_cleared:
+            if tuple(fingerprint) not in cleared:
+                return False
+            last_cleared = fingerprint
         for position in nulls:
             values[position] = 0
         stream = fixed_stream
