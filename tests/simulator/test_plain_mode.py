@@ -5,7 +5,6 @@ python tests/simulator/test_plain_mode.py 2000     # as many kernels as you like
 
 import random
 import sys
-import warnings
 from contextlib import suppress
 from dataclasses import replace
 from unittest import mock
@@ -58,15 +57,12 @@ def behaviour(launch, start, **options):
     data[:] = np.arange(1024)
 
     def run_with_options(image, job):
-        if not job.journal:  # the look at a debug build, which a kernel's first launch takes
-            return run(image, job)
-        seen.append(run(image, replace(job, **options)))
+        seen.append(run(image, replace(job, check=True, **options)))
         return seen[0]
 
-    with mock.patch.object(machine, "run", run_with_options), wb.use(backend="cpu"), warnings.catch_warnings():
-        warnings.simplefilter("ignore", wb.KernelWarning)
-        with suppress(wb.KernelError):
-            launch(*data)
+    unreported = wb.use(backend="cpu", check=False)  # the job still checks, but no debug build is run beside it
+    with unreported, mock.patch.object(machine, "run", run_with_options), suppress(wb.KernelError):
+        launch(*data)
     found = {summary(event) for event in seen[0].events}
     return data.tobytes(), seen[0].warp_instructions, found
 
