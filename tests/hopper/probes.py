@@ -13,6 +13,8 @@ from math import prod
 import ml_dtypes
 import numpy as np
 
+from workbench.simulator.tma_descriptors import Descriptor, dense_strides
+
 FLOATS = {
     "f16": np.float16, "bf16": ml_dtypes.bfloat16, "tf32": np.float32, "f32": np.float32, "f64": np.float64,
     "e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2,
@@ -448,6 +450,10 @@ FAMILIES = {
         *(doubtful_copies, doubtful_strides),
     )
 }
+
+
+def dense_map(dtype, shape, box, swizzle):
+    return Descriptor(dtype.name, dtype.itemsize, shape, box, swizzle, dense_strides(shape, dtype.itemsize))
 
 
 def random_tensor_maps(count=3000):

@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
-from probes import DTYPES, FAMILIES, HEADER, random_tensor_maps, save_recording
+from probes import DTYPES, FAMILIES, HEADER, dense_map, random_tensor_maps, save_recording
 
 from workbench.devices.cuda.tensor_map_driver import encode_tiled
 from workbench.errors import ArgumentError
@@ -25,7 +25,7 @@ def changed_bits(probe):
     before = probe.buffers()
     arguments = buffers = [cupy.asarray(buffer) for buffer in before]
     if probe.tensor:
-        encoded = encode_tiled(buffers[2].data.ptr, np.dtype(DTYPES[probe.memory[1]]), *probe.tensor)
+        encoded = encode_tiled(buffers[2].data.ptr, dense_map(np.dtype(DTYPES[probe.memory[1]]), *probe.tensor))
         arguments = [*buffers, np.frombuffer(encoded, "V128")]
     module = cupy.cuda.function.Module()
     module.load((HEADER + probe.ptx()).encode())
@@ -51,7 +51,7 @@ def driver_verdicts():
     array, verdicts = cupy.zeros(1024), []
     for dtype, shape, offset, box, swizzle in random_tensor_maps():
         try:
-            verdicts.append(bool(encode_tiled(array.data.ptr + offset, dtype, shape, box, swizzle)))
+            verdicts.append(bool(encode_tiled(array.data.ptr + offset, dense_map(dtype, shape, box, swizzle))))
         except ArgumentError:
             verdicts.append(False)
     return np.array(verdicts)

@@ -3,7 +3,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from probes import load_recording, random_tensor_maps
+from probes import dense_map, load_recording, random_tensor_maps
 
 import workbench as wb
 from workbench.arguments.tensor_maps import broken_rule
@@ -16,7 +16,7 @@ def test_rules_agree_with_the_driver():
     _, accepted = load_recording(Path(__file__).with_name("recorded.npz"))
     assert 0.1 < accepted.mean() < 0.9
     for (dtype, shape, offset, box, swizzle), verdict in zip(random_tensor_maps(), accepted, strict=True):
-        descriptor = Descriptor(dtype.name, dtype.itemsize, shape, box, swizzle)
+        descriptor = dense_map(dtype, shape, box, swizzle)
         assert (broken_rule(descriptor, offset) is None) == verdict, (descriptor, offset)
 
 
@@ -24,7 +24,9 @@ def test_rules_agree_with_the_driver():
     ("arguments", "phrase"),
     [
         (([1.0] * 4, 4), "must be an array, not list"),
-        ((MATRIX.T, (8, 8)), "not C-contiguous"),
+        ((MATRIX.T, (8, 8)), "last axis must be contiguous"),
+        ((MATRIX[::-1], (8, 8)), "no stride negative"),
+        ((np.zeros((4, 9))[:, :8], (2, 2)), "one is 72"),
         ((MATRIX.astype(">f4"), (8, 8)), "big-endian"),
         ((np.zeros(()), ()), "rank must be 1 to 5"),
         ((np.zeros((2,) * 6), (2,) * 6), "rank must be 1 to 5"),
@@ -63,7 +65,7 @@ def test_any_changed_byte_is_noticed():
     tensor_map = wb.tensor_map(np.zeros((2, 3, 16), ml_dtypes.bfloat16), (1, 2, 16), 32)
     data = tensor_map.descriptor.encode()
     assert len(data) == 128 and data[:8] == bytes(8)
-    assert Descriptor.decode(b"an array" + data[8:]) == Descriptor("bfloat16", 2, (2, 3, 16), (1, 2, 16), 32)
+    assert Descriptor.decode(b"an array" + data[8:]) == Descriptor("bfloat16", 2, (2, 3, 16), (1, 2, 16), 32, (96, 32))
     for place in range(8, 128):
         assert Descriptor.decode(data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]) is None
 

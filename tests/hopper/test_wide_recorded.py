@@ -67,11 +67,9 @@ def test_result_is_the_gpus(run, family, probe):
 
 @pytest.mark.parametrize(("family", "probe"), probes_that(fault=True))
 def test_what_a_gpu_refuses_is_reported(run, family, probe):
-    needs_a_cluster = "shared::cluster.shared::cta" in probe.name
-    with pytest.raises(wb.Unsupported if needs_a_cluster else wb.KernelError) as caught:
+    with pytest.raises(wb.KernelError) as caught:
         run(family, probe)
-    if not needs_a_cluster:
-        assert caught.value.findings[0].kind in ("misaligned", "tensor-map", "out-of-bounds")
+    assert caught.value.findings[0].kind in ("misaligned", "tensor-map", "out-of-bounds")
 
 
 @pytest.mark.parametrize(
@@ -109,7 +107,7 @@ def test_too_few_threads_are_reported(tmp_path, family, threads, words):
         "mma.sp.sync.aligned.m16n8k32.row.col.f32.f16.f16.f32",
         "mma.sync.aligned.m16n8k32.row.col.kind::f8f6f4.f32.e4m3.e4m3.f32",
         "wgmma.mma_async.sp.sync.aligned.m64n8k32.f32.f16.f16",
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster",
+        "cp.async.bulk.global.shared::cta.bulk_group.multicast::cluster",
         "cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes",
     ],
 )

@@ -107,12 +107,6 @@ def test_an_unsupported_instruction_is_named_with_its_line_when_it_is_reached():
         kernel(source)[1, 1](np.zeros(1, np.float32), 1)
 
 
-def test_grid_sync_is_refused_by_that_name():
-    source = "#include <cooperative_groups.h>\n__global__ void k() {\n cooperative_groups::this_grid().sync(); }"
-    with pytest.raises(wb.Unsupported, match=r"grid\.sync\(\).*line 3"):
-        kernel(source)[2, 32]()
-
-
 def test_too_many_instructions_are_refused_before_they_are_decoded(monkeypatch):
     monkeypatch.setattr(decoding, "MOST_OPS", 5)
     monkeypatch.setattr(decoding, "frame_of", None)

@@ -112,6 +112,7 @@ class Trace(Displayable):
             "address": np.array([array.place.offset for array in arrays], np.int64)[which][row] + start,
             "size": (np.minimum((offset + width)[row], (index + 1) * itemsize[row]) - start).astype(np.int32),
             "copy": ~np.isin(log["shape"] >> 2 & 63, (Channel.PLAIN, Channel.WGMMA))[row],
+            "owner": log["owner"][row],
         }
         return np.rec.fromarrays(list(columns.values()), dtype=[(name, each.dtype) for name, each in columns.items()])
 

@@ -159,8 +159,8 @@ class Kernel:
             )
         return self[form["grid"], form["block"], form["shared_mem"], form["stream"]], form["args"]
 
-    def _plan(self, key: Any, shape: Geometry, stream: Any = None) -> "Launch":
-        plan = _Plan(shape, streams.handle_of(self._name, stream), stream)
+    def _plan(self, key: Any, shape: Geometry, stream: Any = None, blocks: tuple[int, ...] | None = None) -> "Launch":
+        plan = _Plan(shape, streams.handle_of(self._name, stream), stream, blocks)
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
         try:
@@ -254,6 +254,15 @@ class Launch:
         plan = self._plan
         chosen = geometry.linear_blocks(self._kernel._name, blocks, plan.geometry.grid)
         return Launch(self._kernel, _Plan(plan.geometry, plan.stream, plan.stream_owner, chosen))
+
+    def clustered(self, dims: Any) -> "Launch":
+        """The launch with its blocks in clusters of this shape, x first. `__cluster_dims__` needs nothing."""
+        kernel, plan = self._kernel, self._plan
+        shape = geometry.clustered(kernel._name, plan.geometry, dims)
+        key = (Launch.clustered, shape, plan.stream, plan.blocks)
+        if known := kernel._plans.get(key):
+            return Launch(kernel, known)
+        return kernel._plan(key, shape, plan.stream_owner, plan.blocks)
 
     def __repr__(self) -> str:
         only = "" if self._plan.blocks is None else f".only({list(self._plan.blocks)})"

@@ -15,6 +15,7 @@ WARP = 32
 MOST_THREADS = 1024
 _MOST_BLOCKS = (2**31 - 1, 65535, 65535)
 _MOST_THREADS_IN_Z = 64
+PORTABLE_CLUSTER, LARGEST_CLUSTER = 8, 16  # blocks; a kernel must opt in to the second
 _MOST_CHOSEN = 1_000_000
 
 
@@ -22,10 +23,12 @@ class Geometry(NamedTuple):
     grid: Dim3
     block: Dim3
     shared_bytes: int = 0
+    cluster: Dim3 | None = None  # if the launch chooses it
 
     def __str__(self) -> str:
         shared = f", {self.shared_bytes}" if self.shared_bytes else ""
-        return f"[{spelled(self.grid)}, {spelled(self.block)}{shared}]"
+        cluster = f".clustered({spelled(self.cluster)})" if self.cluster else ""
+        return f"[{spelled(self.grid)}, {spelled(self.block)}{shared}]{cluster}"
 
 
 def spelled(size: Dim3) -> str:
@@ -50,6 +53,23 @@ def cover(kernel: str, extent: Any, block: Any = None, shared_bytes: Any = 0) ->
     default = (8, 8, 4) if z > 1 else (16, 16, 1) if y > 1 else (256, 1, 1)
     block = default if block is None else _dim3(kernel, "block", block)
     return _checked(kernel, (-(-x // block[0]), -(-y // block[1]), -(-z // block[2])), block, shared_bytes)
+
+
+def clustered(kernel: str, geometry: Geometry, cluster: Any) -> Geometry:
+    """The geometry of `launch.clustered(cluster)`."""
+    cluster = _dim3(kernel, "cluster", cluster)
+    if prod(cluster) > LARGEST_CLUSTER:
+        raise LaunchError(
+            f"{kernel}: a cluster of {prod(cluster):,} blocks is over the limit of {LARGEST_CLUSTER}. Its size counts "
+            f"blocks, not threads, and only {PORTABLE_CLUSTER} are sure to fit every GPU that has clusters."
+        )
+    for axis, blocks, size in zip("xyz", geometry.grid, cluster):
+        if blocks % size:
+            raise LaunchError(
+                f"{kernel}: grid {axis} is {blocks:,}, which is not a multiple of the cluster's {size}. The grid "
+                f"counts blocks, not clusters: round it up to {-(-blocks // size) * size:,}."
+            )
+    return geometry._replace(cluster=cluster)
 
 
 def linear_blocks(kernel: str, blocks: Any, grid: Dim3) -> tuple[int, ...]:

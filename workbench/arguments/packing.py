@@ -237,8 +237,8 @@ def _could_hold_tensor_map(ctype: CType) -> bool:
 
 def _check_box(name: str, ctype: Struct, tensor_map: TensorMap) -> None:
     """A TiledCopy moves the tile that its type says; a map of another box would hang or corrupt the kernel."""
-    wanted, view = ctype.box, view_of(tensor_map.array, name)
-    if wanted is None or view is None:
+    wanted, view = ctype.box, tensor_map._memory()
+    if wanted is None:
         return
     if view.dtype.itemsize != wanted.itemsize:
         raise ArgumentError(

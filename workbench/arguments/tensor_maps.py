@@ -1,6 +1,7 @@
 """`wb.tensor_map`: a TMA descriptor, checked by the driver's rules on both back ends."""
 
 import operator
+import sys
 from collections.abc import Sequence
 from math import prod
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from ..display import Displayable
 from ..errors import ArgumentError
-from ..simulator.tma_descriptors import CHUNK, Descriptor
+from ..simulator.tma_descriptors import CHUNK, Descriptor, dense_strides
 from .arrays import ArrayView, ElementPointer, view_of
 
 SWIZZLES = (0, 32, 64, 128)
@@ -39,8 +40,12 @@ class TensorMap(Displayable):
 
     def _memory(self) -> ArrayView:
         """The array, as it is at a launch."""
-        view = view_of(self._array)
-        if view is None or (view.shape, view.dtype) != (self.descriptor.shape, self._dtype):
+        view, shape, strides = _spanned(self._array)
+        if view is None or (shape, strides, view.dtype) != (
+            self.descriptor.shape,
+            self.descriptor.strides,
+            self._dtype,
+        ):
             raise ArgumentError("A tensor map's array has changed its shape or dtype. Call wb.tensor_map again.")
         return view
 
@@ -56,13 +61,13 @@ class TensorMap(Displayable):
 
 
 def tensor_map(array: Any, box: int | Sequence[int], swizzle: int = 0) -> TensorMap:
-    """A TMA descriptor over `array`, which is copied a `box` at a time.
+    """A TMA descriptor over `array`, which is copied a `box` at a time. It may be a slice with gaps between its rows.
 
     `box` is in NumPy's axis order, though a kernel gives its coordinates innermost first. `swizzle` is 0, 32, 64 or
     128 bytes. Raises ArgumentError, naming the rule, for a map that the driver would refuse.
     """
     try:
-        view = view_of(array, "array")
+        view, shape, strides = _spanned(array)
     except ArgumentError as error:
         raise ArgumentError(f"tensor_map: {error}") from None
     if view is None or isinstance(array, ElementPointer):
@@ -75,10 +80,32 @@ def tensor_map(array: Any, box: int | Sequence[int], swizzle: int = 0) -> Tensor
         raise ArgumentError(f"tensor_map: box must be whole numbers, one for each axis, not {box!r}.") from None
     if not isinstance(swizzle, int | np.integer) or swizzle not in SWIZZLES:
         raise ArgumentError(f"tensor_map: swizzle is in bytes, and must be 0, 32, 64 or 128, not {swizzle!r}.")
-    descriptor = Descriptor(view.dtype.name, view.dtype.itemsize, view.shape, sides, int(swizzle))
+    descriptor = Descriptor(view.dtype.name, view.dtype.itemsize, shape, sides, int(swizzle), strides)
     if rule := broken_rule(descriptor, view.misalignment):
         raise ArgumentError(f"tensor_map: {rule}")
     return TensorMap(array, view.dtype, descriptor)
+
+
+def _spanned(array: Any) -> tuple[ArrayView | None, tuple[int, ...], tuple[int, ...]]:
+    """An array's memory, shape and outer strides. If it has gaps, the memory is flat: its first element to its last."""
+    is_tensor = hasattr(array, "as_strided") and str(array.layout) == "torch.strided"
+    cupy = sys.modules.get("cupy")
+    library = np if isinstance(array, np.ndarray) else cupy if cupy and isinstance(array, cupy.ndarray) else None
+    if not (is_tensor or library) or (array.is_contiguous() if is_tensor else array.flags.c_contiguous):
+        if (view := view_of(array, "array")) is None:
+            return None, (), ()
+        return view, view.shape, dense_strides(view.shape, view.dtype.itemsize)
+    shape, itemsize = tuple(array.shape), array.element_size() if is_tensor else array.itemsize
+    strides = [step * itemsize for step in array.stride()] if is_tensor else array.strides
+    *outer, last = (stride * (extent > 1) for extent, stride in zip(shape, strides))
+    if (shape[-1] > 1 and last != itemsize) or min(strides) < 0:
+        raise ArgumentError(
+            f"the array's last axis must be contiguous, and no stride negative, but its strides are {tuple(strides)} "
+            "bytes. Transpose it so that the contiguous axis is last, or pass a contiguous copy."
+        )
+    span = (sum((extent - 1) * stride for extent, stride in zip(shape, outer)) // itemsize + shape[-1],)
+    flat = library.lib.stride_tricks.as_strided(array, span, (itemsize,)) if library else array.as_strided(span, (1,))
+    return view_of(flat, "array"), shape, tuple(outer)
 
 
 def broken_rule(descriptor: Descriptor, misalignment: int) -> str | None:
@@ -99,13 +126,17 @@ def _array_rule(descriptor: Descriptor, misalignment: int) -> str | None:
             f"the array's address must be aligned to {CHUNK} bytes, but this view starts {misalignment % CHUNK} bytes "
             f"past that. Slice at a multiple of {CHUNK // itemsize} elements, or pass a copy."
         )
-    if len(shape) > 1 and shape[-1] * itemsize % CHUNK:
+    if odd := [stride for stride in descriptor.strides if stride % CHUNK]:
+        if odd[-1] != shape[-1] * itemsize:
+            return (
+                f"each stride but the last must be a multiple of {CHUNK} bytes, but one is {odd[-1]:,}. Pad that axis."
+            )
         return (
             f"the stride between rows must be a multiple of {CHUNK} bytes, but a row of {shape[-1]} {dtype} is "
             f"{shape[-1] * itemsize}. Pad the last axis to {_round_up(shape[-1], CHUNK // itemsize)} elements."
         )
-    if (stride := prod(shape[1:]) * itemsize) > _LONGEST_STRIDE:
-        return f"a stride must be under 2**40 bytes, but the first axis has one of {stride:,}."
+    if (stride := max(descriptor.strides, default=0)) > _LONGEST_STRIDE:
+        return f"a stride must be under 2**40 bytes, but one is {stride:,}."
     return None
 
 

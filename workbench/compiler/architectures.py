@@ -10,7 +10,9 @@ from .toolchain import toolchain
 
 # Those that brought new features, oldest first.
 _MILESTONES = ("sm_60", "sm_70", "sm_75", "sm_80", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_100a", "sm_120a")
-_ONLY_ON_SM_90A = re.compile(r"\bwgmma\.|\bsetmaxnreg\.|\bGMMA\b|\bSM90_64x|__CUDA_ARCH_FEAT_SM90_ALL")
+_ONLY_ON_SM_90A = re.compile(
+    r"\bwgmma\.|\bsetmaxnreg\.|multicast::cluster|\bGMMA\b|\bSM90_64x|__CUDA_ARCH_FEAT_SM90_ALL"
+)
 _REFUSED_BY_PTXAS = re.compile(r"requires \.target|not supported on \.target|not_supported_before|only_supported_on")
 _STRING = re.compile(r"\$str\S*\[\d+\] = \{([\d, ]+)\}")
 _NEVER_TRUE = re.compile(r"(?:0|false) ?&& ?(.*)", re.S)  # the text of an assertion

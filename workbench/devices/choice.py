@@ -24,11 +24,14 @@ def device_for(call: Call) -> Device:
     names = (reference.name for reference in call.packed.references)
     with faults.explained(call.name):
         device = gpu(streams.common_device(call.name, names, call.packed.views))
-    if runs_on(call.program.arch, device.card.arch):
+    if not runs_on(call.program.arch, device.card.arch):
+        reason = f"it is built for {call.program.arch}"
+    elif call.geometry.cluster and not runs_on("sm_90", device.card.arch):
+        reason = "clusters need sm_90"
+    else:
         return device
     call.state.say_once(
-        f"{call.name} runs in the simulator: it is built for {call.program.arch}, "
-        f"and the {device.card.name} is {device.card.arch}."
+        f"{call.name} runs in the simulator: {reason}, and the {device.card.name} is {device.card.arch}."
     )
     return SIMULATOR
 

@@ -1,11 +1,12 @@
 """Whether a kernel's block fits a multiprocessor, and how many of them run there at once."""
 
+from collections.abc import Mapping
 from math import prod
 
-from ..arguments.geometry import MOST_THREADS, WARP, cover, spelled
+from ..arguments.geometry import MOST_THREADS, WARP, Geometry, clustered, cover, spelled
 from ..errors import LaunchError
 from .call import Call
-from .facts import REGISTERS_PER_BLOCK, limits_of
+from .facts import REGISTERS_PER_BLOCK, Card, limits_of
 
 _PARTITIONS = 4  # a multiprocessor's registers are split four ways, and each warp lives in one part
 _REGISTER_UNIT = 256
@@ -41,12 +42,41 @@ def check_fit(call: Call, static_shared: int, arch: str) -> None:
             f"{REGISTERS_PER_BLOCK:,}, enough for {most} threads, not {threads}. Use a smaller block, or declare "
             f"__launch_bounds__({threads}) so that the compiler uses fewer."
         )
+    _check_cluster(kernel, geometry, directives)
     total, limit = static_shared + geometry.shared_bytes, limits_of(arch).shared_per_block
     if total > limit:
         parts = f" ({static_shared:,} static and {geometry.shared_bytes:,} dynamic)" if static_shared else ""
         raise LaunchError(
             f"{kernel}: a block asks for {total:,} bytes of shared memory{parts}, and the limit on {arch} is "
             f"{limit:,} ({limit // 1024} KB). Use a smaller tile."
+        )
+
+
+def _check_cluster(kernel: str, geometry: Geometry, directives: Mapping[str, tuple[int, ...]]) -> None:
+    if required := directives.get("reqnctapercluster"):
+        cluster = clustered(kernel, geometry, required).cluster
+        if cluster and geometry.cluster not in (None, cluster):
+            raise LaunchError(
+                f"{kernel}: its __cluster_dims__ are {spelled(cluster)}, and a launch cannot change that."
+            )
+    elif "explicitcluster" in directives and not geometry.cluster:
+        raise LaunchError(f"{kernel}: its __cluster_dims__ are empty, so the launch must give a cluster's shape.")
+    if (size := prod(geometry.cluster or ())) > (bound := prod(directives.get("maxclusterrank", (size,)))):
+        raise LaunchError(
+            f"{kernel}: a cluster of {size} blocks is more than the {bound} that its __launch_bounds__ allow."
+        )
+
+
+def check_residency(call: Call, static_shared: int, card: Card) -> None:
+    """Refuse a cooperative launch whose blocks cannot all run at once."""
+    geometry, registers = call.geometry, call.compiled.resources.registers or 0
+    each = occupancy(card.arch, prod(geometry.block), registers, static_shared + geometry.shared_bytes)
+    if prod(geometry.grid) > (most := each.blocks * card.multiprocessors):
+        raise LaunchError(
+            f"{call.name}: a cooperative launch, which grid.sync() needs, runs all its blocks at once. It has "
+            f"{prod(geometry.grid):,}, and the {card.name} holds {most:,}: {each.blocks} on each of "
+            f"{card.multiprocessors} multiprocessors, limited by {each.limited_by}. Launch fewer blocks, and let each "
+            "loop over the data."
         )
 
 

@@ -12,6 +12,7 @@ from ..analysis.findings.diagnosis import advise, explain
 from ..arguments.geometry import WARP
 from ..arguments.packing import Packed
 from ..errors import FATAL_KINDS, Finding
+from ..simulator.decoded import GRID_WORKSPACE
 from ..simulator.events import BadAccess
 from ..simulator.outcome import Outcome
 from . import printing
@@ -120,12 +121,12 @@ class _Attempt:
     def _search(self, simulation: Simulation) -> Sequence[Finding]:
         blocks = prod(self._call.geometry.grid)
         from_ends: Sequence[Finding] = []
-        if blocks > 2:
+        if blocks > 2 and GRID_WORKSPACE not in self._names:
             outcome, from_ends = self._run(simulation, (0, blocks - 1))
             if outcome is None or outcome.status == "budget":
                 return from_ends
             warps = -(-prod(self._call.geometry.block) // WARP)
-            whole_cost = blocks * (outcome.warp_instructions // 2 + warps * _COST_OF_A_WARP)
+            whole_cost = blocks * (outcome.warp_instructions // len(outcome.job.blocks or ()) + warps * _COST_OF_A_WARP)
             if self.spent + whole_cost > self._allowance and not self._is_replay:
                 return from_ends
         outcome, findings = self._run(simulation, None)

@@ -25,7 +25,7 @@ from . import printing
 from .call import Call
 from .cuda import transfers
 from .facts import SIMULATED
-from .occupancy import check_fit
+from .occupancy import check_fit, check_residency
 from .second_look import Look, SecondLook
 from .variables import LoadedModule
 
@@ -114,8 +114,11 @@ class SimulatedDevice:
         return holder.data[place - holder.address :][:size]
 
     def _prepare(self, call: Call) -> "Simulation":
-        arch, needs = call.state.loaded(call.program, self).resources(call.compiled.entry)
+        module = call.state.loaded(call.program, self)
+        arch, needs = module.resources(call.compiled.entry)
         check_fit(call, needs.shared_bytes or 0, arch)
+        if module.image.program(call.compiled.entry).syncs_grid:
+            check_residency(call, needs.shared_bytes or 0, self.card)
         return Simulation(call, self)
 
 
@@ -158,7 +161,8 @@ class Simulation:
             for each, (data, misalignment) in zip(references, self._data)
         ]
         parameters = [bytes(parameter) for parameter in call.packed.parameters]
-        job = Job(call.compiled.entry, *call.geometry, parameters, pointers, buffers, **options)
+        grid, block, shared_bytes, cluster = call.geometry
+        job = Job(call.compiled.entry, grid, block, shared_bytes, parameters, pointers, buffers, cluster, **options)
         return run(image or self.module.image, job)
 
     def second_look(self, every_time: bool = False) -> Look:

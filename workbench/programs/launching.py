@@ -72,7 +72,7 @@ def launch(
         runtime.child.read_into(allocation.address, allocation.data)
     pace = _Pace(runtime, kernel, operation)
     job = Job(
-        kernel.entry, *geometry, parameters, (), _arrays(runtime, kernel, parameters),
+        kernel.entry, *geometry[:3], parameters, (), _arrays(runtime, kernel, parameters),
         check=bool(chosen.check), trace=bool(chosen.collectors), max_instructions=chosen.max_instructions,
         direct=not chosen.collectors, footprints=bool(chosen.check or runtime.memory.registered), progress=pace,
         on_output=lambda text: runtime.printed.append((operation, text)),

@@ -11,6 +11,8 @@ from ..ptx.syntax import Instruction
 from .core.codes import Flag, OpKind, Space
 from .memory.addresses import Place
 
+GRID_WORKSPACE = "%envreg2"  # where cooperative groups look for the memory behind grid.sync()
+
 
 class Origin(NamedTuple):
     """Where an op came from."""
@@ -59,9 +61,22 @@ class DecodedKernel:
 
     @cached_property
     def has_block_atomics(self) -> bool:
-        """Whether an atomic of block scope may reach global memory."""
-        may_be_global = (self.code["space"] != Space.SHARED) & (self.code["kind"] != OpKind.FENCE)
-        return bool((self.code["flags"][may_be_global] & Flag.BLOCK_SCOPE).any())
+        """Whether an atomic of block or cluster scope may reach memory that other blocks can."""
+        is_open = (self.code["space"] != Space.SHARED) | self.maps_addresses
+        flags = self.code["flags"][is_open & (self.code["kind"] != OpKind.FENCE)]
+        return bool((flags & (Flag.BLOCK_SCOPE | Flag.CLUSTER_SCOPE)).any())
+
+    @cached_property
+    def maps_addresses(self) -> bool:
+        return any(origin.instruction.name == "mapa" for origin in self.origins)
+
+    @cached_property
+    def has_cluster_barrier(self) -> bool:
+        return OpKind.CLUSTER_WAIT in self.code["kind"]
+
+    @cached_property
+    def syncs_grid(self) -> bool:
+        return GRID_WORKSPACE in self.presets
 
     @cached_property
     def address_sources(self) -> dict[int, set[int]]:

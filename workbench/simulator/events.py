@@ -4,12 +4,13 @@ The core fills in one wide record, `core.state.EventRecord`. Each type here take
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, get_type_hints
 
 import numpy as np
 
-from .core.codes import Access, Apart, EventKind, Waits
+from .core.codes import PEER_BITS, PEER_SHIFT, Access, Apart, EventKind, Space, Waits
+from .memory.addresses import Place
 from .memory.backing import bytes_at
 
 
@@ -25,6 +26,13 @@ class Event:
     tag: int  # of the array that the address was derived from
     count: int  # of all its instances
     order: int  # among the launch's events
+    rank: int | None = field(default=None, init=False)  # of the peer whose shared memory the address is in
+
+    def unmap(self, place: Place | None) -> None:
+        """Part an address that `mapa` made into a rank and the address that it was made from."""
+        mapping = (self.address - place.origin) >> PEER_SHIFT if place and place.space == Space.SHARED else 0
+        if 0 < mapping < 2**PEER_BITS:
+            self.rank, self.address = mapping - 1, self.address - (mapping << PEER_SHIFT)
 
 
 @dataclass(eq=False)
@@ -113,6 +121,21 @@ class UnsetUse(Event):
     source_offset: int  # in bytes
 
 
+@dataclass(eq=False)
+class UntimelyVisit(Event):
+    """An access to the shared memory of another block of the cluster, when that block may not be running."""
+
+    access: Access
+
+
+class BeforeStart(UntimelyVisit):
+    """No cluster barrier came before it."""
+
+
+class AfterExit(UntimelyVisit):
+    """Nothing makes that block wait for it."""
+
+
 class DivisionByZero(Event):
     """Of integers."""
 
@@ -135,6 +158,10 @@ class SkipsBarrier(Divergence):
 
 class DropsOut(Divergence):
     """The other passed earlier barriers, and ended before this one."""
+
+
+class MissesGridBarrier(Divergence):
+    """The other ended without coming to this grid.sync()."""
 
 
 class PartialWarp(Divergence):
@@ -193,6 +220,9 @@ _TYPES: dict[int, type[Event]] = {
     EventKind.BYTE_COUNT: WrongByteCount,
     EventKind.UNSET_USE: UnsetUse,
     EventKind.DIVISION_BY_ZERO: DivisionByZero,
+    EventKind.BEFORE_START: BeforeStart,
+    EventKind.AFTER_EXIT: AfterExit,
+    EventKind.MISSES_GRID_BARRIER: MissesGridBarrier,
 }
 _FIELD_TYPES = {each: get_type_hints(each) for each in _TYPES.values()}
 
@@ -204,4 +234,5 @@ def typed(records: np.ndarray, from_python: Mapping[int, Mapping[str, Any]]) -> 
         event_type = _TYPES[values["kind"]]
         values["calls"] = bytes_at(values["calls"], 8 * values["depth"]).view(np.int64).tolist()
         values |= from_python.get(values["order"], {})
-        yield event_type(*(_FIELD_TYPES[event_type][each.name](values[each.name]) for each in fields(event_type)))
+        names = (each.name for each in fields(event_type) if each.init)
+        yield event_type(*(_FIELD_TYPES[event_type][name](values[name]) for name in names))

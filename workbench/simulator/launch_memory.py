@@ -17,7 +17,7 @@ from .core.state import Region, RegionTable
 from .decoded import DecodedKernel
 from .job import Job
 from .memory.address_space import FIRST_ADDRESS, HEAP_ALIGNMENT, AddressSpace, Allocation, State, round_up
-from .memory.addresses import RESERVED_SHARED_BYTES, Place, end_of
+from .memory.addresses import GRID_BARRIER, RESERVED_SHARED_BYTES, Place, end_of
 from .memory.backing import Backing, Buffer, Footprint, Journal, Room, bytes_at
 from .memory.borrowing import ALIGNMENT, borrow, overlapping
 from .native.language import as_ctype
@@ -32,7 +32,7 @@ class LaunchMemory:
         self, space: AddressSpace, constants: np.ndarray, program: DecodedKernel, job: Job, tagged: np.ndarray
     ) -> None:
         """`tagged` is the core's table for all but global memory, which is this launch's only while it runs."""
-        self._space, self._program, self._job, self._tagged = space, program, job, tagged
+        self._space, self._program, self.job, self._tagged = space, program, job, tagged
         self.places: dict[int, Place] = {}  # by tag
         self.backings: dict[int, Backing] = {}  # by tag
         self.writers: dict[int, np.ndarray] = {}  # by tag, for global memory in a trace
@@ -56,6 +56,8 @@ class LaunchMemory:
         self.shared_size = end_of(shared, RESERVED_SHARED_BYTES)
         for place in shared + program.local:
             self._add_tagged(place, None)
+        if program.syncs_grid:
+            self._add_tagged(GRID_BARRIER, Backing.of(np.zeros(GRID_BARRIER.size, np.uint8), writable=True))
         self.parameters = self._map_parameters(program)
         self._hints = self._first_hints(program)
         self.record.hints, _ = self._hints.buffer_info()
@@ -114,7 +116,7 @@ class LaunchMemory:
     def lost_stores(self) -> list[Buffer]:
         """The const host arrays that the kernel wrote to."""
         storages = (self.backings[place.tag].storage for place in self.buffer_places)
-        pairs = zip(self._job.buffers, storages)
+        pairs = zip(self.job.buffers, storages)
         return [buffer for buffer, each in pairs if each.written and not each.writable and not buffer.allocation]
 
     def footprints(self) -> dict[Allocation, Footprint]:
@@ -124,7 +126,7 @@ class LaunchMemory:
         }
 
     def commit(self, journal: Journal | None) -> None:
-        for buffer, place in zip(self._job.buffers, self.buffer_places):
+        for buffer, place in zip(self.job.buffers, self.buffer_places):
             backing = self.backings[place.tag]
             if not buffer.const and not buffer.allocation:
                 backing.commit(place.offset - backing.skew, place.offset - backing.skew + place.size, journal)
@@ -230,7 +232,7 @@ class LaunchMemory:
         self.places[place.tag] = place
         if backing:
             self.backings[place.tag], region.storage = backing, ctypes.addressof(backing.storage)
-        if self._job.trace and not self._job.tape:
+        if self.job.trace and not self.job.tape:
             self.writers[place.tag] = np.zeros(-(-size // max(item, 1)), np.int64)
             region.writers = self.writers[place.tag].ctypes.data
         return region
@@ -246,9 +248,9 @@ class LaunchMemory:
         self.record.regions = self._searched.buffer_info()[0]
 
     def _backing(self, data: np.ndarray, skew: int, writable: bool = True) -> Backing:
-        backing = Backing.of(data, None if self._job.direct else Room(data.size), skew, writable)
-        if self._job.journal:
-            self._job.journal.enter(backing)
+        backing = Backing.of(data, None if self.job.direct else Room(data.size), skew, writable)
+        if self.job.journal:
+            self.job.journal.enter(backing)
         return backing
 
     def _map(self, allocation: Allocation, buffers: Sequence[Buffer] = ()) -> int:
@@ -264,8 +266,8 @@ class LaunchMemory:
         elif allocation.state is State.LIVE:
             backing = self._backing(allocation.data, offset, not buffers or not all(each.const for each in buffers))
             if (flags := allocation.written_flags) is not None:
-                backing.track_writes(flags if self._job.direct else flags.copy())
-            if self._job.footprints:
+                backing.track_writes(flags if self.job.direct else flags.copy())
+            if self.job.footprints:
                 backing.track_footprint()
         tag = self._tags[allocation] = self._next_tag()
         place = Place(
@@ -289,15 +291,15 @@ class LaunchMemory:
         groups = overlapping(borrowed) if self._has_siblings else [[buffer] for buffer in borrowed]
         sizes = [max([each.stop for each in group]) - group[0].start for group in groups]
         sizes_to_copy = [size for group, size in zip(groups, sizes) if not group[0].fetch]  # the others are copies
-        room = None if self._job.direct else Room(sum(sizes_to_copy), len(sizes))
+        room = None if self.job.direct else Room(sum(sizes_to_copy), len(sizes))
         for group, size in zip(groups, sizes):
             (address, _), consts = borrowed[group[0]], [each.const for each in group]
             own_room = None if group[0].fetch else room
             backing = Backing(group, group[0].start, size, own_room, address % ALIGNMENT, not all(consts))
             if group[0].fetch:
                 backing.fetch_from(group)
-            elif self._job.journal and not any(consts):
-                self._job.journal.enter(backing)
+            elif self.job.journal and not any(consts):
+                self.job.journal.enter(backing)
             self._map_views(group, backing, address - backing.skew, places)
         return [places[buffer] for buffer in buffers]
 
@@ -331,7 +333,7 @@ class LaunchMemory:
                     self._regions[places[view].tag].writers = own.ctypes.data
 
     def _map_parameters(self, program: DecodedKernel) -> bytes:
-        job, data = self._job, np.zeros(end_of(program.parameters), np.uint8)
+        job, data = self.job, np.zeros(end_of(program.parameters), np.uint8)
         for place, value in zip(program.parameters, job.parameters, strict=True):
             data.data[place.offset : place.offset + place.size] = value[: place.size].ljust(place.size, b"\0")
         for parameter, offset, buffer, displacement, inside in job.pointers:

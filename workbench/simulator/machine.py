@@ -3,6 +3,7 @@
 import ctypes
 import math
 import time
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -18,7 +19,7 @@ from .events import typed
 from .image import Image
 from .job import Job
 from .launch_memory import LaunchMemory
-from .memory.addresses import RESERVED_SHARED_BYTES
+from .memory.addresses import GRID_BARRIER, RESERVED_SHARED_BYTES
 from .native.language import as_ctype, as_dtype
 from .outcome import Outcome
 from .warp import LaunchLog, WarpView
@@ -44,9 +45,22 @@ def run(image: Image, job: Job) -> Outcome:
             simulation.engine.release_all(simulation.address)
 
 
+def _in_whole_groups(job: Job, image: Image, program: DecodedKernel) -> Job:
+    """A block cannot run without its cluster, nor without the grid if it waits for that."""
+    if program.syncs_grid and job.blocks is not None:
+        job = replace(job, blocks=None)
+    if required := image.module.functions[job.entry].directives.get("reqnctapercluster"):
+        x, y, z = (*required, 1, 1)[:3]
+        job = replace(job, cluster=(x, y, z))
+    if job.cluster_size > 1 and job.blocks:
+        job = replace(job, blocks=np.unique(job.peers_of(job.blocks)).tolist())
+    return job
+
+
 class _Simulation:
     def __init__(self, image: Image, job: Job) -> None:
-        self.engine, self.job, self.program = warm_up(), job, image.program(job.entry, job.shortcuts)
+        self.engine, self.program = warm_up(), image.program(job.entry, job.shortcuts)
+        self.job = job = _in_whole_groups(job, image, self.program)
         self.workspace = Workspace.take() if Shortcut.KEPT_TABLES in job.shortcuts else Workspace()
         self.image = image
         self.memory = LaunchMemory(image.space, image.constants, self.program, job, self.workspace.regions)
@@ -54,8 +68,10 @@ class _Simulation:
         self.callback = self.memory.callback(self.failures)
         self.log, self.output = LaunchLog(), ""
         checks = (job.check or job.trace) and not job.tape
+        # A block's own barriers do not order its reads before a peer's writes, so none can go unrecorded.
+        shortcuts = job.shortcuts & ~Shortcut.DEFERRED_READS if job.cluster_size > 1 else job.shortcuts
         self.machine = as_ctype(Machine)(
-            checking=checks, watching=checks, tracing=job.trace, shortcuts=job.shortcuts,
+            checking=checks, watching=checks, tracing=job.trace, shortcuts=shortcuts,
             tape=job.tape.address if job.tape else 0, memory=ctypes.addressof(self.memory.record),
             kernel=self._kernel(), grid=self._grid(), recorder=self._recorder(), **self.workspace.fields,
         )  # fmt: skip
@@ -71,18 +87,21 @@ class _Simulation:
             preset=self.presets.ctypes.data, preset_bytes=len(program.presets) * PLANE_BYTES,
             frame_size=program.frame_size, shared_size=self.memory.shared_size, has_shared=bool(program.shared),
             has_block_atomics=program.has_block_atomics, has_groups=program.has_groups, taints_at=program.taints_at,
+            has_cluster_barrier=program.has_cluster_barrier,
         )  # fmt: skip
 
     def _grid(self) -> Any:
         job, threads = self.job, math.prod(self.job.block)
-        warps = -(-threads // 32)
+        warps, size, (x, y, z) = -(-threads // 32), job.cluster_size, job.cluster or (1, 1, 1)
         grid = as_ctype(Grid)(
-            size_x=job.grid[0], size_y=job.grid[1], threads=threads, warp_count=warps, block_count=math.prod(job.grid),
-            most_resident=MULTIPROCESSORS * min(32, 64 // warps),
+            size_x=job.grid[0], size_y=job.grid[1], threads=threads, warp_count=warps,
+            cluster_x=x, cluster_y=y, cluster_z=z, cluster_size=size, cluster_count=math.prod(job.grid) // size,
+            most_resident=MULTIPROCESSORS * min(32, 64 // warps) // size,
         )  # fmt: skip
         if job.blocks is not None:
-            self.chosen = np.array([*job.blocks, 0], np.int64)
-            grid.chosen, grid.block_count = self.chosen.ctypes.data, len(job.blocks)
+            clusters = np.unique(job.clusters_of(job.blocks)) if size > 1 and job.blocks else job.blocks
+            self.chosen = np.array([*clusters, 0], np.int64)
+            grid.chosen, grid.cluster_count = self.chosen.ctypes.data, len(clusters)
         return grid
 
     def _recorder(self) -> Any:
@@ -116,7 +135,9 @@ class _Simulation:
             if time.monotonic() > reported + PROGRESS_SECONDS:
                 self.pass_on_output(is_last=False)
                 if job.progress:
-                    job.progress(machine.grid.finished, machine.grid.block_count)
+                    job.progress(
+                        machine.grid.finished * job.cluster_size, machine.grid.cluster_count * job.cluster_size
+                    )
                 reported = time.monotonic()
         return "finished"
 
@@ -131,11 +152,13 @@ class _Simulation:
         events = []
         if machine.event_count:
             events = list(typed(self.workspace.events[:MOST_EVENTS], self.log.event_fields))
+            for event in events if self.job.cluster_size > 1 or self.program.maps_addresses else ():
+                event.unmap(self.memory.places.get(event.tag))
         elif not machine.search.number and Shortcut.KEPT_TABLES in self.job.shortcuts:
             self.workspace.pass_on([tag for tag in self.memory.places if tag < TAG_COUNT])
         return Outcome(
             status, self.job, self.image, self.program, self.memory, self.output, machine.instructions,
-            machine.grid.finished, events, self.log.notes,
+            machine.grid.finished * self.job.cluster_size, events, self.log.notes,
             self.tallies, self.traffic, self.accesses[: recorder.log_count], bool(recorder.log_full),
             log_limit=MOST_LOGGED_ELEMENTS,
             stopped_watching=bool(machine.checking and (machine.checker.shadow_full or not machine.watching)),
@@ -154,11 +177,15 @@ _UNTRACED = _recorder_tables(0, 0)
 
 def _presets(program: DecodedKernel, job: Job, memory: LaunchMemory) -> np.ndarray:
     """[warp, plane, lane]: the planes that hold literals, parameters and special registers."""
-    key, (last_key, last_planes) = (job.grid, job.block, job.shared_bytes, memory.parameters), program.last_presets
+    key = job.grid, job.block, job.shared_bytes, job.cluster, job.cooperative, memory.parameters
+    last_key, last_planes = program.last_presets
     if key == last_key and Shortcut.KEPT_PRESETS in job.shortcuts:
         return last_planes
     number = np.arange(-(-math.prod(job.block) // 32) * 32, dtype=np.int64).reshape(-1, 32)
-    threads = Threads(number, job.grid, job.block, job.shared_bytes, memory.shared_size - RESERVED_SHARED_BYTES)
+    threads = Threads(
+        number, job.grid, job.block, job.shared_bytes, memory.shared_size - RESERVED_SHARED_BYTES,
+        job.cluster or (1, 1, 1), bool(job.cluster), GRID_BARRIER.address * job.cooperative,
+    )  # fmt: skip
 
     def word(preset: int | str | ParameterPreset) -> int:
         if isinstance(preset, ParameterPreset):

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from .core.codes import NULL_PAGE, Waits
+from .core.codes import GRID_BARRIER_TAG, NULL_PAGE, Waits
 from .decoded import DecodedKernel
 from .events import BadAccess, BadJump, Deadlock, Event, Fault, ReadOnlyWrite, StackOverflow
 from .image import Image
@@ -65,7 +65,8 @@ class Outcome:
 
     @property
     def polled_global(self) -> bool:
-        return any(isinstance(e, Deadlock) and e.waits == Waits.SPINNING and e.polled_global for e in self.events)
+        spins = (each for each in self.events if isinstance(each, Deadlock) and each.waits == Waits.SPINNING)
+        return any(each.polled_global and each.tag != GRID_BARRIER_TAG for each in spins)
 
     @property
     def fault_is_certain(self) -> bool:

@@ -3,6 +3,7 @@
 import struct
 import zlib
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -11,7 +12,7 @@ SIZE = 128
 ADDRESS_BYTES = 8  # at the start, filled in at launch, and outside the checksum
 
 _MAGIC = b"WBTM"
-_FIELDS = struct.Struct("<4sBBB5Q5H59s")  # magic, rank, item size, swizzle, shape, box, dtype's name
+_FIELDS = struct.Struct("<4sBBB5Q5H4Q27s")  # magic, rank, item size, swizzle, shape, box, strides, dtype's name
 _MOST_AXES = 5
 
 
@@ -20,20 +21,25 @@ def swizzled(offsets: np.ndarray, swizzle: int, first_line: int = 0) -> np.ndarr
     return offsets ^ (((offsets >> 7) - first_line) % max(1, swizzle // CHUNK) * CHUNK)
 
 
+def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * prod(shape[axis:]) for axis in range(1, len(shape)))
+
+
 @dataclass(frozen=True)
 class Descriptor:
-    """A box over a C-contiguous array. Axes are in NumPy's order."""
+    """A box over an array whose rows are contiguous. Axes are in NumPy's order."""
 
     dtype: str
     itemsize: int
     shape: tuple[int, ...]
     box: tuple[int, ...]
     swizzle: int
+    strides: tuple[int, ...]  # in bytes, of each axis but the last
 
     def encode(self) -> bytes:
         rank = len(self.shape)
         unused = (0,) * (_MOST_AXES - rank)
-        numbers = (rank, self.itemsize, self.swizzle, *self.shape, *unused, *self.box, *unused)
+        numbers = (rank, self.itemsize, self.swizzle, *self.shape, *unused, *self.box, *unused, *self.strides, *unused)
         fields = _FIELDS.pack(_MAGIC, *numbers, self.dtype.encode())
         return bytes(ADDRESS_BYTES) + fields + _checksum(fields)
 
@@ -45,7 +51,8 @@ class Descriptor:
             return None
         _, rank, itemsize, swizzle, *extents, dtype = _FIELDS.unpack(fields)
         shape, box = extents[:rank], extents[_MOST_AXES : _MOST_AXES + rank]
-        return cls(dtype.rstrip(b"\0").decode(), itemsize, tuple(shape), tuple(box), swizzle)
+        strides = extents[2 * _MOST_AXES :][: rank - 1]
+        return cls(dtype.rstrip(b"\0").decode(), itemsize, tuple(shape), tuple(box), swizzle, tuple(strides))
 
     @property
     def row_pitch(self) -> int:

@@ -192,8 +192,29 @@ class WarpView:
             data = bytes_at(shared.host, shared.end)
         return data[offset : min(place.offset + place.size, offset + most)].tobytes() if offset >= place.offset else b""
 
-    def complete_copy(self, lane: int, barrier: int, size: int) -> None:
-        self._engine.complete_copy(self._at, barrier, size)
+    @property
+    def now(self) -> int:
+        """The time that accesses are stamped with."""
+        return self._machine.checker.now
+
+    def tick(self) -> None:
+        self._machine.checker.now += 1
+
+    @property
+    def has_clusters(self) -> bool:
+        return bool(self.memory.job.cluster)
+
+    @property
+    def cluster_size(self) -> int:
+        return self._machine.grid.cluster_size
+
+    def mapped(self, addresses: np.ndarray, rank: int) -> np.ndarray:
+        """What `mapa` makes of some shared addresses."""
+        field = 0 if rank == self._planes[codes.RANK_PLANE, 0] else (rank + 1) << codes.PEER_SHIFT
+        return addresses & ~np.uint64(codes.PEER_FIELD) | np.uint64(field)
+
+    def complete_copy(self, lane: int, barrier: int, size: int, read_at: int) -> None:
+        self._engine.complete_copy(self._at, barrier, size, lane, read_at)
 
     def require_alignment(self, lane: int, address: int, alignment: int, what: str) -> bool:
         place = self.memory.place_of(address)

@@ -21,10 +21,11 @@ class Workspace:
         self.events = np.zeros(MOST_EVENTS + 1, as_dtype(state.EventRecord))
         piece_op = np.zeros(1, as_dtype(state.Op))
         piece_op["operands"] = self._keep(np.array([0, 0, *range(0, 4 * PLANE_BYTES, PLANE_BYTES)], np.uint32))
+        mapped = self._keep(np.zeros(1, as_dtype(state.Region)))
         self.fields = {  # of a Machine
             "events": self.events.ctypes.data,
             "scratch": self._keep(np.zeros(16 * 32, np.uint32)),
-            "request": as_ctype(MemoryRequest)(piece_op=self._keep(piece_op), **self._lanes()),
+            "request": as_ctype(MemoryRequest)(piece_op=self._keep(piece_op), mapped=mapped, **self._lanes()),
             "search": as_ctype(Search)(buckets=self._keep(np.zeros(BUCKETS, np.int64))),
             "deferred": as_ctype(DeferredReads)(
                 reads=self._keep(np.zeros(MOST_DEFERRED, as_dtype(state.Deferred))),

@@ -10,7 +10,7 @@ from ...simulator.core.codes import Access, Apart, Space
 from ...simulator.decode.idioms import is_tested
 from ...simulator.memory.addresses import RESERVED_SHARED_BYTES
 from ...simulator.outcome import Outcome
-from . import aliasing, explanations, race_explanations, undefined_values
+from . import aliasing, explanations, group_explanations, race_explanations, undefined_values
 from .explanations import Explanation
 from .listing import Listing
 from .naming import Names
@@ -32,6 +32,8 @@ _EXPLAINERS: dict[type[ev.Event], Callable[[Names, Sequence[Any]], Explanation]]
     ev.DivisionByZero: undefined_values.division_by_zero,
     ev.WrongMask: explanations.wrong_mask,
     ev.PartialWarp: explanations.partial_warp,
+    ev.UntimelyVisit: group_explanations.untimely_visit,
+    ev.MissesGridBarrier: group_explanations.misses_grid_barrier,
     ev.Divergence: explanations.split_barrier,
     ev.WrongByteCount: explanations.wrong_byte_count,
 }
@@ -41,6 +43,7 @@ CHECKER_WAS_FULL = (
 )
 MOST_ROOTS = 200  # the earliest events, which may account for others
 _SKIPS = (ev.SkipsBarrier, ev.DropsOut, ev.SkipsCollective)
+_FOLLOW_AN_END = (ev.Deadlock, ev.UnsetRead, ev.Divergence, ev.WrongByteCount, ev.AfterExit)
 _BROKEN_BARRIERS = (ev.SplitBarrier, ev.SkipsBarrier, ev.DropsOut)
 
 
@@ -80,7 +83,7 @@ def _finding(names: Names, cause: Cause) -> Finding:
     name, index = (array.name, array.index(event.address)) if array else (None, None)
     if isinstance(event, ev.UnsetUse) and (array := names.array(event.source_tag)):
         name, index = array.name, event.source_offset // array.itemsize
-    return Finding(kind, lines, message, sum(each.count for each in cause), name, index, event.block)
+    return Finding(kind, lines, message, sum(each.count for each in cause), name, index, names.owner(event))
 
 
 def _memory(names: Names, event: ev.Event) -> Hashable:
@@ -129,7 +132,7 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
     if isinstance(other, ev.UnsetUse):
         return isinstance(event, ev.OutOfBounds) and is_same_thread and names.at(event.pc) == names.at(other.pc)
     if isinstance(other, ev.EndsThread):
-        return is_later and isinstance(event, ev.Deadlock | ev.UnsetRead | ev.Divergence | ev.WrongByteCount)
+        return is_later and isinstance(event, _FOLLOW_AN_END)
     if isinstance(other, _BROKEN_BARRIERS):
         if isinstance(event, ev.Race):
             return event.apart != Apart.BLOCKS and not _steers(names, event, other)
@@ -139,7 +142,7 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
     if isinstance(other, ev.Race):
         if isinstance(event, _BROKEN_BARRIERS):
             return _steers(names, other, event)
-        return is_unset and _memory(names, other) == _memory(names, event)
+        return (is_unset or isinstance(event, ev.BeforeStart)) and _memory(names, other) == _memory(names, event)
     if not isinstance(other, ev.BadAccess):
         return False
     if other.access == Access.READ:  # it gave zero
@@ -198,6 +201,8 @@ def _clues(names: Names, event: ev.Event, updating_lines: set[Line]) -> Iterable
         yield kind, names.at(event.other_pc) if place.space == Space.GLOBAL else place.name
     elif isinstance(event, aliasing.Aliasing):
         yield frozenset((event.pointer, event.other_pointer))
+    elif isinstance(event, ev.UntimelyVisit):
+        yield kind
     elif isinstance(event, ev.Described):
         yield event.kind, line
     else:

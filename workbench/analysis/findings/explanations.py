@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...simulator import events as ev
-from ...simulator.core.codes import MOST_DEPTH, NULL_PAGE, Access, OpKind, Space, Waits
+from ...simulator.core.codes import GRID_BARRIER_TAG, MOST_DEPTH, NULL_PAGE, PEER_BITS, Access, OpKind, Space, Waits
 from ...simulator.memory.address_space import State
-from ..phrases import counted, listed
+from ..phrases import counted, listed, position
 from .naming import NamedArray, Names
 from .source_map import Line
 
@@ -31,7 +31,10 @@ def on(names: Names, event: ev.Event) -> str:
     array = names.array(event.tag, event.pc)
     if array is None:
         return f"address {event.address % 2**64:#x}"
-    return f"{array.element(event.address)} ({array.space} memory)"
+    job, whose = names.outcome.job, ""
+    if array.place.space == Space.SHARED and job.cluster_size > (event.rank or 0) and job.cluster_size > 1:
+        whose = f" of block {position(names.owner(event), job.grid)}"
+    return f"{array.element(event.address)} ({array.space} memory{whose})"
 
 
 def _more_accesses(names: Names, events: Sequence[ev.Event], what: str) -> str:
@@ -49,6 +52,14 @@ def out_of_bounds(names: Names, events: Sequence[ev.OutOfBounds]) -> Explanation
     title = f"Out of bounds on {on(names, event)}"
     if array is None:
         title, problem, fix = _stray_pointer(names, event, action)
+    elif event.rank is not None and event.rank >= (size := names.outcome.job.cluster_size):
+        rank = f"rank {event.rank}" + " or more" * (event.rank == 2**PEER_BITS - 2)
+        problem = f"{action} it in the block of {rank}, but its cluster has {counted(size, 'block')}."
+        fix = "Ranks start at 0 in each cluster. Check the one given to map_shared_rank, and the index."
+        if not names.outcome.job.cluster:
+            fix = (
+                "The launch has no clusters: declare the kernel with __cluster_dims__, or give the launch their shape."
+            )
     elif array.place.state is State.EARLIER_LAUNCH:
         title = f"Stale pointer to {on(names, event)}"
         problem = f"{action} it through a pointer from an earlier launch, and this launch was not given {array.name}."
@@ -138,7 +149,8 @@ def misaligned(names: Names, events: Sequence[ev.Misaligned]) -> Explanation:
 def uninitialized(names: Names, events: Sequence[ev.UnsetRead]) -> Explanation:
     event = events[0]
     fix = "Shared memory does not start at zero: give each element a value, then __syncthreads(), before using it."
-    problem = f"{who(names, event)} {VERBS[event.access]} it, but no thread of that block has written it."
+    group = "cluster" if names.outcome.job.cluster_size > 1 else "block"
+    problem = f"{who(names, event)} {VERBS[event.access]} it, but no thread of that {group} has written it."
     if names.outcome.program.origins[event.pc].instruction.name == "mbarrier":
         problem = f"{who(names, event)} uses this mbarrier, but no thread of that block has initialised it."
         fix = "Have one thread call mbarrier.init, then __syncthreads()."
@@ -223,6 +235,15 @@ def deadlock(names: Names, events: Sequence[ev.Deadlock | ev.WrongByteCount]) ->
         sentences.append(byte_count(names, counts[0]))
     elif names.outcome.program.origins[waits[0].pc].instruction.name == "wgmma":
         sentences.append("wgmma needs a whole warpgroup: 128 threads, starting at a multiple of 128.")
+    elif waits[0].tag == GRID_BARRIER_TAG:
+        sentences = [
+            sentences[0],
+            "Some block never comes. Every thread of the grid must call grid.sync() equally often.",
+        ]
+    elif names.outcome.program.code["kind"][waits[0].pc] == OpKind.CLUSTER_WAIT:
+        sentences.append(
+            "Every thread of a cluster must arrive at its barrier, once before each wait, unless it has ended."
+        )
     elif names.outcome.starved:
         sentences.append(
             "More blocks are waiting to start than a GPU can hold at once, and they cannot start until these end. "
@@ -260,6 +281,8 @@ def _waiter(names: Names, event: ev.Deadlock) -> str:
         Waits.AT_COLLECTIVE: "waits for other lanes of its warp",
         Waits.ON_MBARRIER: f"waits on {watched}, which {owed if expected else 'was never initialised'}",
     }
+    if event.tag == GRID_BARRIER_TAG:
+        doing[Waits.SPINNING] = "waits at grid.sync() for the other blocks"
     return f"{who(names, event)}{others}, on {names.at(event.pc)}, {doing[event.waits]}."
 
 

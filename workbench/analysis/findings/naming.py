@@ -8,6 +8,7 @@ import numpy as np
 
 from ...c_types import shape_of
 from ...simulator.core.codes import DEPTH_SHIFT, Space
+from ...simulator.events import Event
 from ...simulator.memory.addresses import Place
 from ...simulator.outcome import Outcome
 from ..phrases import by, counted, position
@@ -80,6 +81,12 @@ class Names:
         job = self.outcome.job
         name = f"thread {position(thread, job.block)}"
         return name if block is None else f"{name} of block {position(block, job.grid)}"
+
+    def owner(self, event: Event) -> int:
+        """The block whose shared memory an event is in."""
+        job = self.outcome.job
+        is_peers = event.rank is not None and event.rank < job.cluster_size
+        return int(job.peers_of([event.block])[0, event.rank]) if is_peers else event.block
 
     def line(self, pc: int) -> int:
         """The line of the cell that an op is counted to, or 0."""

@@ -94,8 +94,12 @@ def _fix(names: Names, event: Race) -> str:
     earlier, later = program.code[event.other_pc], program.code[event.pc]
     array = names.array(event.tag, event.pc)
     accesses = {event.access, event.other_access}
+    are_peers = (
+        event.apart == Apart.BLOCKS and len(set(names.outcome.job.clusters_of([event.block, event.other_block]))) == 1
+    )
     if OpKind.MBARRIER in (earlier["kind"], later["kind"]):
-        return "Its initialisation was never published: put __syncthreads() between mbarrier.init and the first use."
+        barrier = "cluster.sync()" if are_peers else "__syncthreads()"
+        return f"Its initialisation was never published: put {barrier} between mbarrier.init and the first use."
     if earlier["channel"] or later["channel"]:
         return _asynchronous_fix((earlier["channel"], event.other_access), (later["channel"], event.access))
     aliases = [other for place in program.shared if place.is_dynamic and (other := names.array(place.tag))]
@@ -106,12 +110,13 @@ def _fix(names: Names, event: Race) -> str:
                     f"{other.name} and {array.name} are the same memory: every extern __shared__ array starts at one "
                     "address. Declare one, and point the other past its end."
                 )
-    if reason := _weak_ordering(names, event):
+    if reason := _weak_ordering(names, event, are_peers):
         return reason
     if event.lacks_only_fence:
         return "The reader saw the flag, but needs __threadfence() after seeing it and before touching the data."
     if earlier["flags"] & later["flags"] & Flag.ATOMIC:
-        return "An atomic of block scope is atomic only within its block. Use the device-wide one."
+        scope = "block" if (earlier["flags"] | later["flags"]) & Flag.BLOCK_SCOPE else "cluster"
+        return f"An atomic of {scope} scope is atomic only within its {scope}. Use the device-wide one."
     if (earlier["flags"] | later["flags"]) & Flag.POLLS and Access.WRITE in accesses:
         return "A flag or a lock must be set with an atomic, such as atomicExch, and after a __threadfence()."
     if _waits_for_it(names, event):
@@ -128,6 +133,11 @@ def _fix(names: Names, event: Race) -> str:
             "Otherwise, test the value that an atomic returns."
         )
     if event.apart == Apart.BLOCKS:
+        if accesses != {Access.WRITE} and (program.syncs_grid or (are_peers and array and array.space == "shared")):
+            barrier = "cluster.sync()" if are_peers else "grid.sync()"
+            return (
+                f"__syncthreads() does not reach across blocks. Put {barrier} between the two, in each pass of a loop."
+            )
         if Access.ATOMIC in accesses:
             return (
                 "An atomic does not protect a plain access. Do the plain one in a launch of its own, before or after."
@@ -190,15 +200,22 @@ def _only_peeks(names: Names, event: Race) -> bool:
     return is_global and is_guarded and not is_parted and (load.operands[1] in store.operands or store.name != "st")
 
 
-def _weak_ordering(names: Names, event: Race) -> str:
+def _weak_ordering(names: Names, event: Race, are_peers: bool) -> str:
     """A reason why what looks like synchronisation is not."""
     code = names.outcome.program.code
     orders = code["flags"] & (Flag.ACQUIRE | Flag.RELEASE)
     is_relaxed = (code["kind"] == OpKind.MBARRIER) & np.isin(code["mode"], _ORDERING_SIGNALS) & (orders == 0)
+    is_relaxed |= (code["kind"] == OpKind.CLUSTER_ARRIVE) & (orders == 0) & _lies_between(names, event)
+    too_narrow = Flag.BLOCK_SCOPE | (0 if are_peers else Flag.CLUSTER_SCOPE)
+    is_narrow = (code["flags"] & too_narrow != 0) & (orders & Flag.RELEASE != 0) & (code["kind"] != OpKind.MBARRIER)
+    if event.apart == Apart.BLOCKS and is_narrow.any() and _hands_off(names, event):
+        where = names.at(int(is_narrow.argmax()))
+        return f"If {where} is meant to order them, its scope does not reach the other block. Use __threadfence()."
     is_one_way = (code["kind"] == OpKind.FENCE) & (orders != Flag.ACQUIRE | Flag.RELEASE)
-    if is_relaxed.any() and event.apart != Apart.BLOCKS:
-        where = names.at(int(is_relaxed.argmax()))
-        return f"If the mbarrier on {where} is meant to order them, drop its .relaxed, which orders no other access."
+    if is_relaxed.any() and (event.apart != Apart.BLOCKS or are_peers):
+        where = names.at(pc := int(is_relaxed.argmax()))
+        barrier = "mbarrier" if code["kind"][pc] == OpKind.MBARRIER else "arrival"
+        return f"If the {barrier} on {where} is meant to order them, drop its .relaxed, which orders no other access."
     if is_one_way.any() and _hands_off(names, event):
         return (
             f"The fence on {names.at(int(is_one_way.argmax()))} orders one way only. The writer needs .release before "
@@ -207,8 +224,15 @@ def _weak_ordering(names: Names, event: Race) -> str:
     return ""
 
 
+def _lies_between(names: Names, event: Race) -> np.ndarray:
+    pcs = np.arange(len(names.outcome.program.code))
+    return (pcs > event.pc) != (pcs > event.other_pc)
+
+
 def _hands_off(names: Names, event: Race) -> bool:
     """Whether the earlier access is followed by a signal, and the later one preceded by a look at one."""
+    if names.outcome.program.syncs_grid:  # whose own signals would pass for the kernel's
+        return False
     code = names.outcome.program.code
     is_strong = (code["flags"] & (Flag.ATOMIC | Flag.VOLATILE) != 0) & (code["kind"] <= OpKind.ATOMIC)
     is_strong[[event.pc, event.other_pc]] = False

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from ...arguments.geometry import PORTABLE_CLUSTER
 from ...compiler import Program
 from ...compiler.program import Resources
 from ...errors import CompileError
 from ...ptx import syntax
+from ...simulator.decoded import GRID_WORKSPACE
 from ...simulator.memory.addresses import symbols_in
 from ..variables import LoadedModule
 from . import discovery, faults, streams, transfers
 
-_STATIC_SHARED, _LOCAL_BYTES, _REGISTERS, _MOST_DYNAMIC_SHARED = 1, 3, 4, 8  # CU_FUNC_ATTRIBUTE_*
+_STATIC_SHARED, _LOCAL_BYTES, _REGISTERS, _MOST_DYNAMIC_SHARED, _LARGE_CLUSTERS = 1, 3, 4, 8, 14  # CU_FUNC_ATTRIBUTE_*
 _PRINTF_BYTES = 32 << 20
-_GRID_WORKSPACE = "%envreg2"  # where cooperative groups look for the memory behind grid.sync()
 
 
 class LoadedFunction:
@@ -28,7 +29,7 @@ class LoadedFunction:
         self.handle: int = function.ptr
         self.uses_variables = not names.isdisjoint(variables)
         self.prints = "vprintf" in names
-        self.is_cooperative = _GRID_WORKSPACE in names
+        self.is_cooperative = GRID_WORKSPACE in names
         self.static_shared = self._attribute(_STATIC_SHARED)
         self.local_bytes = self._attribute(_LOCAL_BYTES)
         self.registers = self._attribute(_REGISTERS)
@@ -41,6 +42,10 @@ class LoadedFunction:
         if dynamic_bytes > self._dynamic_shared:
             discovery.cuda().driver.funcSetAttribute(self.handle, _MOST_DYNAMIC_SHARED, dynamic_bytes)
             self._dynamic_shared = dynamic_bytes
+
+    def allow_cluster(self, blocks: int) -> None:
+        if blocks > PORTABLE_CLUSTER:
+            discovery.cuda().driver.funcSetAttribute(self.handle, _LARGE_CLUSTERS, 1)
 
     def _attribute(self, attribute: int) -> int:
         return discovery.cuda().driver.funcGetAttribute(attribute, self.handle)

@@ -19,6 +19,7 @@ from ...arguments.structs import python_name
 from ...c_types import Array, CType, Pointer, Scalar
 from ..call import Call, Settings
 from . import discovery, faults
+from .cluster_driver import cluster_launcher
 from .staging import Staged
 
 _MOST_CLEARED = 1024
@@ -89,7 +90,7 @@ def _repeater(pattern: Pattern, call: Call, staged: Staged) -> Callable[..., boo
     offsets = accumulate((struct.calcsize("<" + each) for each in formats[:-1]), initial=0)
     table = (ctypes.c_void_p * max(len(formats), 1))(*(ctypes.addressof(block) + offset for offset in offsets))
     nulls = [position for position, kind in enumerate(types) if kind is type(None)]
-    (gx, gy, gz), (bx, by, bz), shared_bytes = call.geometry
+    (gx, gy, gz), (bx, by, bz), shared_bytes, cluster = call.geometry
     function, module, label, variables = staged.function, staged.module, staged.label, call.state.variables
     has_variables, is_cupy = function.uses_variables, library == "cupy"
     ledger = call.ledger
@@ -98,7 +99,7 @@ def _repeater(pattern: Pattern, call: Call, staged: Staged) -> Callable[..., boo
     last_cleared: list[Any] | None = None  # quicker to compare with than the set is to search
     cuda, sent = discovery.cuda(), faults.sent
     launch_kernel, current_device, refusal = (
-        cuda.driver.launchKernel,
+        cluster_launcher(cluster) if cluster else cuda.driver.launchKernel,
         cuda.runtime.getDevice,
         cuda.driver.CUDADriverError,
     )

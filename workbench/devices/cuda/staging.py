@@ -4,14 +4,16 @@ import ctypes
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
+from math import prod
 from typing import Any
 
 from ...arguments.arrays import stretches
 from ...errors import ArgumentError, Finding
 from ..call import Call
-from ..occupancy import check_fit
+from ..occupancy import check_fit, check_residency
 from ..printing import device_output
 from . import discovery, faults, host_copies, streams, transfers
+from .cluster_driver import cluster_launcher
 from .loaded import LoadedFunction, LoadedProgram
 from .tensor_map_driver import encode_tiled
 
@@ -42,15 +44,18 @@ class Staged:
         self.has_host_arrays = any(view.host is not None for view in views)
         self.function = module.function(call.compiled.entry)
         check_fit(call, self.function.static_shared, discovery.card(device).arch)
+        if self.function.is_cooperative:
+            check_residency(call, self.function.static_shared, discovery.card(device))
         self.stream, self._other_streams = streams.join(views, call.stream)
         self._is_capturing = streams.is_capturing(self.stream)
         if self._is_capturing and self.has_host_arrays:
             raise ArgumentError(f"{call.name}: a CUDA graph cannot capture host arrays. Pass device arrays.")
-        needs_rehearsal = call.settings.check and not self.function.is_cooperative
-        self.is_cleared = not needs_rehearsal or (not self._is_capturing and rehearse(call, self.stream))
+        self.is_cleared = not call.settings.check or (not self._is_capturing and rehearse(call, self.stream))
         if self.function.uses_variables:  # moving them waits for the whole GPU
             call.state.variables.move_to(module)
         self.function.allow_shared(call.geometry.shared_bytes)
+        directives = call.program.syntax.functions[call.compiled.entry].directives
+        self.function.allow_cluster(prod(call.geometry.cluster or directives.get("reqnctapercluster", ())))
         self._addresses = self._place()
         self._parameters, self._table = self._fill()
         self._upload()
@@ -73,9 +78,11 @@ class Staged:
 
     def fire(self) -> None:
         """Put the bare launch on the stream."""
-        driver, (grid, block, shared_bytes) = discovery.cuda().driver, self._call.geometry
+        driver, (grid, block, shared_bytes, cluster) = discovery.cuda().driver, self._call.geometry
         arguments = (self.function.handle, *grid, *block, shared_bytes, self.stream, ctypes.addressof(self._table))
-        if self.function.is_cooperative:
+        if cluster:
+            cluster_launcher(cluster, self.function.is_cooperative)(*arguments, 0)
+        elif self.function.is_cooperative:
             driver.launchCooperativeKernel(*arguments)
         else:
             driver.launchKernel(*arguments, 0)
@@ -122,7 +129,7 @@ class Staged:
         for reference, address in zip(packed.references, self._addresses):
             view = reference.view
             if tensor_map := reference.tensor_map:
-                data = encode_tiled(address, view.dtype, view.shape, tensor_map.box, tensor_map.swizzle)
+                data = encode_tiled(address, tensor_map.descriptor)
             else:
                 data = (address + view.displacement).to_bytes(8, "little")
             packed.fill(reference, data)

@@ -1,12 +1,9 @@
 """The driver's `cuTensorMapEncodeTiled`, which CuPy does not wrap."""
 
 import ctypes
-from collections.abc import Sequence
-from math import prod
-
-import numpy as np
 
 from ...errors import ArgumentError
+from ...simulator.tma_descriptors import Descriptor
 from . import discovery
 
 # CUtensorMapDataType. Only reductions look at the type, so any other goes as the unsigned integer of its size.
@@ -19,23 +16,22 @@ _NO_INTERLEAVE, _PROMOTE_128_BYTES, _ZERO_FILL = 0, 2, 0
 _SIZE, _ALIGNMENT = 128, 64
 
 
-def encode_tiled(address: int, dtype: np.dtype, shape: Sequence[int], box: Sequence[int], swizzle: int) -> bytes:
-    """Encode a map over a C-contiguous device array, in the current context. Axes are in NumPy's order."""
-    rank = len(shape)
-    strides = [dtype.itemsize * prod(shape[axis:]) for axis in range(rank - 1, 0, -1)]
+def encode_tiled(address: int, descriptor: Descriptor) -> bytes:
+    """Encode a map over a device array, in the current context."""
+    shape, box, rank = descriptor.shape, descriptor.box, len(descriptor.shape)
     storage = ctypes.create_string_buffer(_SIZE + _ALIGNMENT)
     start = -ctypes.addressof(storage) % _ALIGNMENT
     status = discovery.driver().cuTensorMapEncodeTiled(
         ctypes.byref(storage, start),
-        _DATA_TYPES.get(dtype.name, _DATA_TYPES[f"uint{8 * dtype.itemsize}"]),
+        _DATA_TYPES.get(descriptor.dtype, _DATA_TYPES[f"uint{8 * descriptor.itemsize}"]),
         rank,
         ctypes.c_void_p(address),
         (ctypes.c_uint64 * rank)(*reversed(shape)),
-        (ctypes.c_uint64 * rank)(*strides),
+        (ctypes.c_uint64 * rank)(*reversed(descriptor.strides)),
         (ctypes.c_uint32 * rank)(*reversed(box)),
         (ctypes.c_uint32 * rank)(*[1] * rank),
         _NO_INTERLEAVE,
-        _SWIZZLES[swizzle],
+        _SWIZZLES[descriptor.swizzle],
         _PROMOTE_128_BYTES,
         _ZERO_FILL,
     )
@@ -43,7 +39,7 @@ def encode_tiled(address: int, dtype: np.dtype, shape: Sequence[int], box: Seque
         name = ctypes.c_char_p()
         discovery.driver().cuGetErrorName(status, ctypes.byref(name))
         raise ArgumentError(
-            f"tensor_map: the driver refused a box of {tuple(box)} over an array of shape {tuple(shape)}, with "
+            f"tensor_map: the driver refused a box of {box} over an array of shape {shape}, with "
             f"{(name.value or b'an unknown error').decode()}. Tensor maps need a GPU of compute capability 9.0 or "
             'later; wb.use(backend="cpu") runs the kernel in the simulator.'
         )

@@ -1,7 +1,5 @@
 """`cuTensorMapEncodeTiled`, in the simulator's form of a tensor map."""
 
-from math import prod
-
 import ml_dtypes
 import numpy as np
 
@@ -30,12 +28,10 @@ def encode(
     ):
         raise unsupported(runtime, "a tensor map with packed elements, interleaving, element strides or a NaN fill")
     dtype, shape, box = _DTYPES[kind], runtime.get(extents, f"{rank}Q"), runtime.get(sides, f"{rank}I")
-    descriptor = Descriptor(dtype.name, dtype.itemsize, shape[::-1], box[::-1], SWIZZLES[swizzle])
     pitches = runtime.get(strides, f"{rank - 1}Q")
     if any(pitch % 16 for pitch in pitches):
         raise CudaError(Code.InvalidValue, f"Its strides, {pitches}, must be multiples of 16 bytes.")
-    if any(pitch != prod(shape[:axis]) * dtype.itemsize and shape[axis] > 1 for axis, pitch in enumerate(pitches, 1)):
-        raise unsupported(runtime, "a tensor map over an array that is not contiguous")
+    descriptor = Descriptor(dtype.name, dtype.itemsize, shape[::-1], box[::-1], SWIZZLES[swizzle], pitches[::-1])
     if rule := broken_rule(descriptor, address % 256):
         raise CudaError(Code.InvalidValue, f"With the outermost axis first: {rule}")
     runtime.child.write(result, address.to_bytes(ADDRESS_BYTES, "little") + descriptor.encode()[ADDRESS_BYTES:])

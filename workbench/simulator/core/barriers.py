@@ -2,7 +2,7 @@
 
 from ..native import inline, lanes, lowest, outline, popcount
 from .basics import plane, report, set_predicate, thread_of
-from .codes import ALL_LANES, EventKind, Meet
+from .codes import ALL_LANES, EventKind, Flag, Meet
 from .machine_state import Machine
 from .ordering import join, learn, pool_knowledge, snapshot, tick
 from .state import Barrier, Block, Op, Warp
@@ -40,6 +40,10 @@ def try_to_open(m: Machine, block: Block, identity: int) -> None:
             event = report(m, EventKind.SKIPS_BARRIER, barrier.pc, warp.left_pc, 0, barrier.thread)
             if event.count == 1:
                 event.other_thread = thread
+        if warp.alive != warp.existing and m.kernel.code[barrier.pc].flags & Flag.GRID_BARRIER and m.checking:
+            event = report(m, EventKind.MISSES_GRID_BARRIER, barrier.pc, 0, 0, barrier.thread)
+            if event.count == 1:
+                event.other_thread = thread_of(warp, lowest(warp.existing & ~warp.alive))
         if barrier.voters:
             hand_out_votes(m, warp, barrier, mask)
         if m.watching:

@@ -1,4 +1,4 @@
-"""Make a block ready to run, reusing the memory of one that has finished."""
+"""Make a cluster's blocks ready to run, reusing the memory of one that has finished."""
 
 from typing import cast
 
@@ -6,16 +6,16 @@ from ..native import U32, Array, inline, invoke, memcpy, memset, outline, size_o
 from ..native.planes import fill
 from .barriers import BARRIER_COUNT
 from .basics import allocate
-from .codes import ALL_LANES, BLOCK_INDEX_PLANE, FRAME_PLANE, MOST_DEPTH, PLANE_BYTES, Flag
+from .codes import ALL_LANES, BLOCK_INDEX_PLANE, FRAME_PLANE, MOST_DEPTH, PLANE_BYTES, RANK_PLANE, Flag
 from .interpreter import LOOPS_PER_TURN
 from .machine_state import KernelCode, Machine
-from .ordering import COMMIT_BYTES
+from .ordering import COMMIT_BYTES, NODE_TABLES
 from .shadow import forget
-from .state import Barrier, Block, Storage, Warp
+from .state import Barrier, Block, Cluster, Storage, Warp
 
-# Before a warp's registers lie its pcs, members, two words for each barrier, and four nodes for each lane.
+# Before a warp's registers lie its pcs, members, two words for each barrier, and the nodes for each lane.
 BARRIERS_AT, NODES_AT = 2 * PLANE_BYTES, 2 * PLANE_BYTES + 16 * BARRIER_COUNT
-REGISTERS_AT = NODES_AT + 4 * 8 * 32
+REGISTERS_AT = NODES_AT + NODE_TABLES * 8 * 32
 
 
 @inline
@@ -26,6 +26,7 @@ def lay_out_warp(kernel: KernelCode, warp: Warp, at: int) -> None:
     warp.known, warp.observed = cast(Array[int], at + NODES_AT), cast(Array[int], at + NODES_AT + 256)
     warp.block_release = cast(Array[int], at + NODES_AT + 512)
     warp.device_release = cast(Array[int], at + NODES_AT + 768)
+    warp.cluster_release = cast(Array[int], at + NODES_AT + 1024)
     registers_end = at + REGISTERS_AT + kernel.plane_count * PLANE_BYTES
     warp.registers, warp.commits = cast(Array[U32], at + REGISTERS_AT), cast(Array[int], registers_end)
     memcpy(registers_end - kernel.preset_bytes, kernel.preset + warp.index * kernel.preset_bytes, kernel.preset_bytes)
@@ -69,10 +70,25 @@ def set_planes(m: Machine, block: Block, number: int, value: int) -> None:
 
 
 @outline
+def new_cluster(m: Machine) -> Cluster:
+    """Null if memory has run out."""
+    cluster = cast(Cluster, allocate(m, size_of(Cluster)))
+    for from_last in range(m.grid.cluster_size if cluster else 0):
+        block = new_block(m)
+        if not block:
+            return cast(Cluster, 0)
+        block.cluster, block.rank = cluster, m.grid.cluster_size - 1 - from_last
+        block.peer, cluster.first = cluster.first, block
+        set_planes(m, block, RANK_PLANE, block.rank)
+    return cluster
+
+
+@outline
 def start_block(m: Machine, block: Block, index: int) -> None:
     row, previous_row = index // m.grid.size_x, block.index // m.grid.size_x
     block.index, block.live_warps = index, m.grid.warp_count
-    block.dropout = 0
+    block.dropout = block.outlives = block.shared.is_visited = 0
+    block.began = m.checker.now + 1
     block.turn = block.mbarrier_count = block.phase = block.synced = block.informed = block.tainted = 0
     block.polled_global = block.rounds = block.idle_rounds = block.waiting_rounds = block.stuck = 0
     if block.barriers_in_use:
@@ -95,3 +111,27 @@ def start_block(m: Machine, block: Block, index: int) -> None:
         memset(block.warps[number].gathering, 0, REGISTERS_AT - BARRIERS_AT)
     for number in range(m.grid.warp_count if m.kernel.has_groups else 0):
         memset(block.warps[number].commits, 0, COMMIT_BYTES)
+    for number in range(m.grid.warp_count if m.kernel.has_cluster_barrier else 0):
+        warp = block.warps[number]
+        warp.arrived = warp.awaiting = warp.excused = 0
+
+
+@inline
+def block_index(m: Machine, cluster: int, rank: int) -> int:
+    """Clusters in the grid, and ranks in a cluster, are both numbered with x first."""
+    grid = m.grid
+    across, down = grid.size_x // grid.cluster_x, grid.size_y // grid.cluster_y
+    x = cluster % across * grid.cluster_x + rank % grid.cluster_x
+    y = cluster // across % down * grid.cluster_y + rank // grid.cluster_x % grid.cluster_y
+    z = cluster // across // down * grid.cluster_z + rank // grid.cluster_x // grid.cluster_y
+    return x + grid.size_x * (y + grid.size_y * z)
+
+
+@inline
+def start_cluster(m: Machine, cluster: Cluster, number: int) -> None:
+    cluster.number, cluster.pending = number, m.grid.cluster_size * m.grid.threads
+    cluster.phase = cluster.gathered = cluster.attended = cluster.laps = cluster.polled_global = 0
+    block = cluster.first
+    while block:
+        start_block(m, block, block_index(m, number, block.rank) if m.grid.cluster_size > 1 else number)
+        block = block.peer

@@ -9,11 +9,15 @@ PLANE_BYTES = 128  # one 32-bit word for each lane
 # A pointer to shared, parameter, local or constant memory is  (call depth << 54) | (tag << 40) | (BIAS + offset).
 # The tag names the array that it was derived from, so an access is checked against that array alone; the bias keeps the
 # tag intact under negative indices. A 32-bit shared address is  (variable << 24) | (SHARED_BIAS + offset).
+# `mapa` adds  (rank + 1) << PEER_SHIFT  to a shared address, to name another block of the cluster.
 # Global addresses fit in 48 bits and hold no tag. Each launch numbers its global arrays from TAG_COUNT.
 TAG_SHIFT, DEPTH_SHIFT = 40, 54
 TAG_COUNT = 1 << (DEPTH_SHIFT - TAG_SHIFT)
 BIAS, SHARED_BIAS = 1 << 39, 1 << 23
 SHARED_TAGS, PARAMETER_TAGS, LOCAL_TAGS, CONST_TAGS, END_OF_TAGS = 256, 512, 2048, 4096, 5120
+PEER_SHIFT, PEER_BITS = 18, 5
+PEER_FIELD = ((1 << PEER_BITS) - 1) << PEER_SHIFT
+GRID_BARRIER_TAG = END_OF_TAGS  # the word of global memory at which grid.sync() counts blocks
 NULL_PAGE = 1 << 32  # an address this close to 0 comes from a null pointer
 REACH = 1 << 37  # a stray global address is put down to an array that is nearer than this
 FUNCTION_BASE = (PARAMETER_TAGS << TAG_SHIFT) - (1 << 32)  # function n has the address FUNCTION_BASE + 16 * n
@@ -29,7 +33,8 @@ MARK_SHIFT = 3  # a byte's mark has a bit for each Access, and above them the op
 FRAME_HEADER = 16  # the bytes of a call frame that hold the call's position and the callee
 
 # The planes that every kernel has, by number.
-ZERO_PLANE, BLOCK_INDEX_PLANE, FRAME_PLANE, CARRY_PLANE, SINK_PLANE, SPARE_PLANE, FIXED_PLANES = 0, 4, 7, 9, 10, 14, 34
+ZERO_PLANE, BLOCK_INDEX_PLANE, RANK_PLANE, FRAME_PLANE, CARRY_PLANE = 0, 4, 7, 8, 10
+SINK_PLANE, SPARE_PLANE, FIXED_PLANES = 11, 15, 35
 
 
 class OpKind(IntEnum):
@@ -47,6 +52,8 @@ class OpKind(IntEnum):
     RETURN = auto()
     EXIT = auto()
     BARRIER = auto()
+    CLUSTER_ARRIVE = auto()
+    CLUSTER_WAIT = auto()
     COLLECTIVE = auto()
     ACTIVE_MASK = auto()
     FENCE = auto()
@@ -68,6 +75,8 @@ class Flag(IntFlag):
     ACQUIRE = auto()
     RELEASE = auto()
     BLOCK_SCOPE = auto()
+    CLUSTER_SCOPE = auto()
+    GRID_BARRIER = auto()  # a block barrier that is part of grid.sync()
     POLLS = auto()  # a load that decides whether its loop goes on, or such a loop
     ENDLESS = auto()  # a polling loop that only another thread can end
     OVERWRITES = auto()  # an atomic that does not depend on the old value
@@ -181,6 +190,7 @@ class Signal(IntEnum):
     TEST_STATE = auto()
     TEST_PARITY = auto()
     TRACK_COPIES = auto()
+    COMPLETE_STORE = auto()  # the st.async or red.async before it has landed
 
 
 class Check(IntEnum):
@@ -228,6 +238,9 @@ class EventKind(IntEnum):
     BYTE_COUNT = auto()
     UNSET_USE = auto()
     DIVISION_BY_ZERO = auto()
+    BEFORE_START = auto()
+    AFTER_EXIT = auto()
+    MISSES_GRID_BARRIER = auto()
 
 
 class Waits(IntEnum):

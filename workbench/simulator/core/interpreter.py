@@ -7,6 +7,7 @@ from ..native.planes import fill, lanes_equal, least, varying_bits
 from .barriers import arrive, count_warp
 from .basics import plane, report, thread_of
 from .calls import call, return_to_caller
+from .clusters import arrive_at_cluster, wait_for_cluster
 from .codes import ALL_LANES, MOST_OPS, EventKind, Flag, OpKind, Space, Status
 from .collectives import give_up_waiting, meet, store_shuffled, try_to_meet
 from .machine_state import Machine
@@ -26,7 +27,8 @@ NANOSECONDS_PER_OP = 16
 @inline
 def retire(m: Machine, block: Block, warp: Warp, mask: int) -> None:
     """End some lanes. Barriers and collectives no longer wait for them."""
-    if not (warp.alive & mask):
+    mask &= warp.alive
+    if not mask:
         return
     warp.alive &= ~mask
     block.live_warps -= not warp.alive
@@ -39,6 +41,8 @@ def retire(m: Machine, block: Block, warp: Warp, mask: int) -> None:
         count_warp(m, block, warp, identity)
     if warp.meeting:
         try_to_meet(m, block, warp)
+    if m.kernel.has_cluster_barrier:
+        arrive_at_cluster(m, block, warp, mask, True)
 
 
 @inline
@@ -64,6 +68,10 @@ def control(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
         meet(m, block, warp, op, mask)
     elif kind == OpKind.MBARRIER:
         signal(m, block, warp, op, mask)
+    elif kind == OpKind.CLUSTER_ARRIVE:
+        arrive_at_cluster(m, block, warp, mask, op.flags & Flag.RELEASE)
+    elif kind == OpKind.CLUSTER_WAIT:
+        wait_for_cluster(m, block, warp, op, mask)
     elif kind == OpKind.COPY:
         copy_async(m, op, warp.registers, mask)
     elif kind == OpKind.CALL:

@@ -6,11 +6,13 @@ from ..native import U32, Array, Embedded, Struct
 from .state import (
     Block,
     Callee,
+    Cluster,
     Deferred,
     EventRecord,
     Logged,
     Node,
     Op,
+    Region,
     RegionTable,
     Release,
     Tally,
@@ -36,26 +38,31 @@ class KernelCode(Struct):
     taints_at: int  # where in a frame the taints of its bytes start, or 0 (see `undefined`)
     shared_size: int
     has_shared: int  # it names some shared variable
-    has_block_atomics: int  # of block scope
+    has_block_atomics: int  # of block or cluster scope
+    has_cluster_barrier: int
     has_groups: int  # commit_groups or wait_groups
 
 
 class Grid(Struct):
-    """The launch's blocks, and how far `scheduler` has got with them."""
+    """The launch's blocks and clusters, and how far `scheduler` has got with them."""
 
     size_x: int
     size_y: int
     threads: int  # in each block
     warp_count: int
-    chosen: Array[int]  # the blocks to run, or null for all
-    block_count: int
+    cluster_x: int  # the blocks in a cluster, along each axis and in all
+    cluster_y: int
+    cluster_z: int
+    cluster_size: int
+    chosen: Array[int]  # the clusters to run, or null for all
+    cluster_count: int
     started: int
     finished: int
-    residents: Block  # a list of those that have started and not finished
+    residents: Cluster  # a list of those that have started and not finished
     resident_count: int
     most_resident: int
-    spares: Block  # a list of finished ones, whose memory the next will use
-    newest: int  # the block that has just started, until it first gives way
+    spares: Cluster  # a list of finished ones, whose memory the next will use
+    newest: int  # the cluster that has just started, until it first gives way
     starved: int  # blocks deadlocked while others could not start
 
 
@@ -64,6 +71,7 @@ class MemoryRequest(Struct):
 
     addresses: Array[int]  # for each lane
     owners: Array[int]  # the lane that each is attributed to
+    mapped: Region  # stands for an array of another block
     piece_op: Op  # stands for one step of a copy
 
 

@@ -2,9 +2,23 @@
 
 from typing import cast
 
-from ..native import Array, inline, lanes, lowest, outline, size_of
+from ..native import Array, below, inline, lanes, lowest, outline, size_of
 from .basics import allocate, compute_addresses, plane, report, set_predicate, thread_of
-from .codes import ALL_LANES, LOW_WORD, MOST_MBARRIERS, Access, Channel, EventKind, Flag, Signal, Space, Status
+from .clusters import as_mapped, block_of_rank, note_visit
+from .codes import (
+    ALL_LANES,
+    LOW_WORD,
+    MOST_MBARRIERS,
+    PEER_FIELD,
+    PEER_SHIFT,
+    Access,
+    Channel,
+    EventKind,
+    Flag,
+    Signal,
+    Space,
+    Status,
+)
 from .machine_state import Machine
 from .memory import lanes_inside
 from .ordering import add_fact, hear, join, join_lanes, snapshot, source_of, tick
@@ -19,6 +33,9 @@ COUNT, BYTES, RESULT, RESULT_HIGH = 2, 3, 4, 5
 @outline
 def find_mbarrier(m: Machine, block: Block, address: int) -> MBarrier:
     """One that was never initialised expects no arrivals, and never completes a phase."""
+    rank = ((address & PEER_FIELD) >> PEER_SHIFT) - 1
+    if below(rank, m.grid.cluster_size):
+        block, address = block_of_rank(block.cluster, rank), address & ~PEER_FIELD
     if not block.mbarriers:
         block.mbarriers = cast(Array[MBarrier], allocate(m, MOST_MBARRIERS * size_of(MBarrier)))
     for index in range(block.mbarrier_count):
@@ -51,12 +68,22 @@ def advance(m: Machine, barrier: MBarrier) -> None:
         barrier.bytes_expected = barrier.bytes_delivered = barrier.spilled_bytes = 0
 
 
-def complete_copy(m: Machine, address: int, size: int) -> None:
-    """The copy that Python has just made reports to its barrier. Its accesses all bear the present time."""
+@outline
+def add_copy(m: Machine, barrier: MBarrier, time: int) -> None:
+    """The asynchronous accesses that bear a time are complete when the barrier's phase is."""
+    barrier.gathered = add_fact(m, time * 8 + Channel.MBARRIER, ALL_LANES, tick(m), barrier.gathered, 0)
+
+
+def complete_copy(m: Machine, address: int, size: int, lane: int, read_at: int) -> None:
+    """The copy that Python has just made reports to its barrier. It read at one time, and wrote at the present one."""
     barrier = find_mbarrier(m, m.block, address)
     if m.watching:
-        source = m.checker.now * 8 + Channel.MBARRIER
-        barrier.gathered = add_fact(m, source, ALL_LANES, tick(m), barrier.gathered, 0)
+        written_at = m.checker.now
+        add_copy(m, barrier, written_at)
+        if read_at != written_at:
+            add_copy(m, barrier, read_at)
+        if address & PEER_FIELD:
+            barrier.gathered = join(m, barrier.gathered, snapshot(m, m.block, m.warp, 1 << lane))
     barrier.copy_pc = m.op.pc
     if barrier.unseen_bytes and not barrier.bytes_expected:  # the phase that it was meant for has ended without it
         barrier.spilled_bytes += size
@@ -88,7 +115,7 @@ def change(m: Machine, block: Block, warp: Warp, op: Op, barrier: MBarrier, mask
     if m.watching and mode == Signal.TRACK_COPIES:
         source = source_of(block.index, warp.index, Channel.CP_ASYNC)
         barrier.gathered = add_fact(m, source, mask, tick(m), barrier.gathered, 0)
-    elif m.watching and (mode == Signal.ARRIVE or mode == Signal.ARRIVE_DROP):
+    elif m.watching and (mode == Signal.ARRIVE or mode == Signal.ARRIVE_DROP or mode == Signal.COMPLETE_STORE):
         if op.flags & Flag.RELEASE:
             barrier.gathered = join(m, barrier.gathered, snapshot(m, block, warp, mask))
         else:  # a relaxed arrival passes on only what a fence has released
@@ -98,7 +125,7 @@ def change(m: Machine, block: Block, warp: Warp, op: Op, barrier: MBarrier, mask
         plane(registers, op, RESULT)[lane], plane(registers, op, RESULT_HIGH)[lane] = barrier.phase, barrier.pending
         if mode == Signal.INIT:
             reset(barrier, count)
-        elif mode == Signal.COMPLETE_TX:
+        elif mode == Signal.COMPLETE_TX or mode == Signal.COMPLETE_STORE:
             barrier.bytes_delivered += size
         else:
             barrier.pending -= count
@@ -113,13 +140,14 @@ def change(m: Machine, block: Block, warp: Warp, op: Op, barrier: MBarrier, mask
 @outline
 def signal(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
     compute_addresses(m, op, warp.registers)
+    stored_at = m.checker.now
     while mask:
         first, alike = lowest(mask), 0
         address = m.request.addresses[first]
         for lane in lanes(mask):
             alike |= (m.request.addresses[lane] == address) << lane
         mask &= ~alike
-        region = region_of(m, op.pc, address)
+        region = as_mapped(m, region_of(m, op.pc, address), address)
         if region.space != Space.SHARED or not (
             (lanes_inside(m.request.addresses, region.low, region.size, 8) >> first) & 1
         ):
@@ -129,10 +157,14 @@ def signal(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
             continue
         if op.mode == Signal.INVAL:
             continue
-        if m.watching:
-            access = Access.ATOMIC if op.flags & Flag.ATOMIC else Access.WRITE
-            watch(m, op, warp.registers, region, block.shared, alike, access)
+        access = Access.ATOMIC if op.flags & Flag.ATOMIC else Access.WRITE
+        if region.storage:
+            note_visit(m, op, region, first, access)
         barrier = find_mbarrier(m, block, address)
+        if m.watching:
+            watch(m, op, warp.registers, region, region.storage if region.storage else block.shared, alike, access)
+            if op.mode == Signal.COMPLETE_STORE:
+                add_copy(m, barrier, stored_at)
         if op.mode == Signal.TEST_STATE or op.mode == Signal.TEST_PARITY:
             test(m, block, warp, op, barrier, alike)
         else:

@@ -16,10 +16,12 @@ from .basics import (
     thread_of,
     write_item,
 )
+from .clusters import as_mapped, note_visit
 from .codes import (
     ALL_LANES,
     DEPTH_SHIFT,
     FETCH_SHIFT,
+    GRID_BARRIER_TAG,
     LOW_WORD,
     MOST_DEPTH,
     PLANE_BYTES,
@@ -140,6 +142,8 @@ def update(m: Machine, op: Op, registers: Array[U32], region: Region, storage: S
     for lane in lanes(mask):
         offset = m.request.addresses[lane] - region.origin
         host, flag = storage.host + offset, cast(int, storage) * 0x2545F4914F6CDD1D + offset
+        if region.tag == GRID_BARRIER_TAG:  # its top bit is its phase: a wait hears only of the one that has ended
+            flag += (read_item(host, 4, 0) >> 31) ^ (op.kind == OpKind.LOAD)
         if m.watching:
             if op.kind != OpKind.STORE and not (op.flags & Flag.RESULT_UNUSED):
                 read_flag(m, block, warp, op, m.request.owners[lane], flag)
@@ -190,11 +194,13 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
     access = Access.WRITE if stores else Access.READ
     if op.kind == OpKind.ATOMIC:
         access = Access.ATOMIC
-    global_lanes, shared_lanes, const_lanes, refused = 0, 0, 0, 0
+    global_lanes, shared_lanes, other_lanes, refused = 0, 0, 0, 0
     read_writable = False
     while mask:
         lane = lowest(mask)
         region = region_of(m, op.pc, addresses[lane])
+        if m.grid.cluster_size > 1:
+            region = as_mapped(m, region, addresses[lane])
         space, low, depth = region.space, region.low, 0
         if space == Space.LOCAL:
             depth = (addresses[lane] >> DEPTH_SHIFT) & (MOST_DEPTH - 1)
@@ -215,17 +221,21 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
             continue
         storage = region.storage
         if space == Space.SHARED:
-            storage = block.shared
-            shared_lanes |= group
+            if storage:
+                note_visit(m, op, region, lane, access)
+                other_lanes |= group
+            else:
+                storage = block.shared
+                shared_lanes |= group
             warp.tainted |= block.tainted
         elif space == Space.GLOBAL:
-            global_lanes |= group
+            global_lanes |= 0 if region.tag == GRID_BARRIER_TAG else group
             if storage.present or (stores and not is_ready_for_stores(storage)):
                 make_ready(m, storage, region.origin, group, access)
             if storage.is_tracked:
                 track(m, op, region, group, access)
         elif space == Space.CONST:
-            const_lanes |= group
+            other_lanes |= group
         if op.flags & STRONG and space <= Space.SHARED and (op.kind == OpKind.ATOMIC or not op.channel):
             update(m, op, registers, region, storage, group)
         else:
@@ -242,7 +252,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
     if read_writable:  # only now, or one lane's read would make another lane's fault in this request uncertain
         block.tainted = warp.tainted = block.read_global = 1
     if m.tracing and not m.tape and not (op.flags & Flag.QUIET):
-        record(m, op, global_lanes, shared_lanes, const_lanes, refused)
+        record(m, op, global_lanes, shared_lanes, other_lanes, refused)
 
 
 @outline

@@ -19,8 +19,9 @@ from .state import Block, Node, Op, Release, Turn, Warp
 
 LAST_TIME = (1 << 31) - 2
 BUCKETS = 1 << 14
-NODE_TABLES = 4
+NODE_TABLES = 5
 LONG_SEARCH = 64
+NARROW_SCOPES = Flag.BLOCK_SCOPE | Flag.CLUSTER_SCOPE
 COMMIT_RING = 32  # `wait_group` can leave up to this many groups pending
 COMMIT_BYTES = 8 * 3 * 32 * (COMMIT_RING + 1)
 
@@ -159,14 +160,14 @@ def snapshot(m: Machine, block: Block, warp: Warp, mask: int) -> int:
 
 @inline
 def nodes_of(warp: Warp, table: int) -> Array[int]:
-    """`known`, `observed`, `block_release` or `device_release`, which lie one after another."""
+    """`known`, `observed`, `block_release`, `device_release` or `cluster_release`, which lie one after another."""
     return cast(Array[int], cast(int, warp.known) + 8 * 32 * table)
 
 
 @outline
 def pool_knowledge(m: Machine, block: Block, first_warp: int, end_warp: int) -> None:
     """Threads that meet share what they know, and what they have fenced: one may then raise the flag for all."""
-    for table in range(NODE_TABLES):
+    for table in range(NODE_TABLES - (m.grid.cluster_size == 1)):
         pooled = 0
         for index in range(first_warp, end_warp):
             pooled = join_lanes(m, nodes_of(block.warps[index], table), block.warps[index].pooling, pooled)
@@ -202,6 +203,8 @@ def fence(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
             node = add_fact(m, source, mask, time, with_barriers(m, block, warp, known), 0)
         warp.block_release[lane] = -node  # see `own_part`
         if not (op.flags & Flag.BLOCK_SCOPE):
+            warp.cluster_release[lane] = -node
+        if not (op.flags & NARROW_SCOPES):
             warp.device_release[lane] = -node
 
 
@@ -239,21 +242,49 @@ def make_room_for_release(m: Machine) -> bool:
     return True
 
 
+@inline
+def told_by(m: Machine, address: int, group: int) -> int:
+    release = release_slot(m.facts.releases, m.facts.release_capacity, address)
+    return join(m, release.device_wide, release.block_wide if release.block == group else 0)
+
+
 @outline
 def read_flag(m: Machine, block: Block, warp: Warp, op: Op, lane: int, address: int) -> None:
     """A volatile or atomic read hears what the writer knew at its last fence."""
     if not m.facts.release_count:
         return
-    release = release_slot(m.facts.releases, m.facts.release_capacity, address)
-    node = join(m, release.device_wide, release.block_wide if release.block == block.index else 0)
+    node = told_by(m, address, block.index)
+    if m.grid.cluster_size > 1:
+        node = join(m, node, told_by(m, ~address, block.cluster.number))
     hear(m, block, warp, op, 1 << lane, node)
+
+
+@inline
+def publish(m: Machine, address: int, group: int, group_wide: int, device_wide: int, updates: int) -> bool:
+    """A store replaces what the flag tells its readers. An atomic update adds to it."""
+    if (not group_wide and (updates or not m.facts.release_count)) or not make_room_for_release(m):
+        return False
+    release = release_slot(m.facts.releases, m.facts.release_capacity, address)
+    if not release.address:
+        if not group_wide:
+            return False
+        release.address = address
+        m.facts.release_count += 1
+    if not updates:
+        release.device_wide = 0
+    if not updates or release.block != group:
+        release.block_wide = 0
+    release.block, release.device_wide = group, join(m, release.device_wide, device_wide)
+    if group_wide != device_wide:
+        release.block_wide = join(m, release.block_wide, group_wide)
+    return True
 
 
 @outline
 def write_flag(
     m: Machine, block: Block, warp: Warp, op: Op, lane: int, address: int, updates: int, shared: int
 ) -> None:
-    """A store replaces what the flag tells its readers. An atomic update adds to it."""
+    """What the flag tells the writer's cluster is filed apart, under the complement of its address."""
     is_one = warp.block_release[lane] == warp.device_release[lane]
     block_wide = own_part(m, warp.block_release, lane)
     if is_one:
@@ -261,26 +292,14 @@ def write_flag(
     device_wide = own_part(m, warp.device_release, lane)
     if op.flags & Flag.RELEASE:
         block_wide = snapshot(m, block, warp, 1 << lane)
-        if not (op.flags & Flag.BLOCK_SCOPE):
+        if not (op.flags & NARROW_SCOPES):
             device_wide = block_wide
-    if shared:
-        device_wide = 0
-    if (not block_wide and (updates or not m.facts.release_count)) or not make_room_for_release(m):
-        return
-    release = release_slot(m.facts.releases, m.facts.release_capacity, address)
-    if not release.address:
-        if not block_wide:
-            return
-        release.address = address
-        m.facts.release_count += 1
-    if not updates:
-        release.device_wide = 0
-    if not updates or release.block != block.index:
-        release.block_wide = 0
-    release.block, release.device_wide = block.index, join(m, release.device_wide, device_wide)
-    if block_wide != device_wide:
-        release.block_wide = join(m, release.block_wide, block_wide)
-    m.facts.published |= not shared
+    if publish(m, address, block.index, block_wide, 0 if shared else device_wide, updates):
+        m.facts.published |= not shared
+    if m.grid.cluster_size > 1:
+        releases = op.flags & Flag.RELEASE and not (op.flags & Flag.BLOCK_SCOPE)
+        cluster_wide = block_wide if releases else own_part(m, warp.cluster_release, lane)
+        publish(m, ~address, block.cluster.number, cluster_wide, 0, updates)
 
 
 @inline

@@ -52,7 +52,7 @@ from .shadow import (
     time_of,
     warp_stamp,
 )
-from .state import Op, Page, Region, Storage
+from .state import Block, Op, Page, Region, Storage
 
 STRONG = Flag.VOLATILE | Flag.ATOMIC
 # How an earlier access stands to a later one. EXCUSED is unordered on purpose, as two atomics or a flag are.
@@ -78,6 +78,16 @@ def is_flag(flags: int, stamp: int) -> int:
     return (flags & Flag.POLLS) | (stamp & FENCED)
 
 
+@inline
+def is_in_scope(block: Block, other: int, flags: int) -> bool:
+    if flags & Flag.BLOCK_SCOPE:
+        return other == block.index
+    peer = block.cluster.first
+    while flags & Flag.CLUSTER_SCOPE and peer and peer.index != other:
+        peer = peer.peer
+    return cast(int, peer) != 0
+
+
 @outline
 def stores_same_value(m: Machine, op: Op, registers: Array[U32], mask: int, lane: int, host: int) -> bool:
     """Whether a lane stores what is there already, or what an earlier lane of this request is about to put there."""
@@ -94,10 +104,10 @@ def stores_same_value(m: Machine, op: Op, registers: Array[U32], mask: int, lane
 
 
 @outline
-def judge(m: Machine, op: Op, is_shared: int, earlier: int, stamp: int) -> int:
+def judge(m: Machine, op: Op, is_private: int, earlier: int, stamp: int) -> int:
     """How an earlier access stands to the one in hand."""
     block, warp, lane, time = m.block, m.warp, stamp & LANE, time_of(earlier)
-    owner = block.index if is_shared or time >= block.resumed else block_at(m, time)
+    owner = block.index if is_private or time >= block.resumed else block_at(m, time)
     if owner == block.index and not (earlier & ASYNC):
         if time < block.synced or not differ(earlier, stamp, THREAD):
             return ORDERED
@@ -107,7 +117,7 @@ def judge(m: Machine, op: Op, is_shared: int, earlier: int, stamp: int) -> int:
             return ORDERED
     flags = op_of(m, earlier).flags
     if flags & op.flags & Flag.ATOMIC:
-        if owner == block.index or not ((flags | op.flags) & Flag.BLOCK_SCOPE):
+        if is_in_scope(block, owner, flags | op.flags):
             return EXCUSED
     elif flags & STRONG and op.flags & STRONG and (is_flag(flags, earlier) or is_flag(op.flags, stamp)):
         return EXCUSED
@@ -120,14 +130,14 @@ def judge(m: Machine, op: Op, is_shared: int, earlier: int, stamp: int) -> int:
 
 
 @outline
-def took_last_ticket(m: Machine, op: Op, is_shared: int, atomic: int, stamp: int) -> bool:
+def took_last_ticket(m: Machine, op: Op, is_private: int, atomic: int, stamp: int) -> bool:
     """Whether a store follows a cell's latest atomic, whose result told it of all the earlier ones.
 
     That is how the last block resets its counter. Were it not the last, the next atomic would race with the store.
     """
     if not atomic or op_of(m, atomic).kind != OpKind.ATOMIC or op_of(m, atomic).flags & Flag.RESULT_UNUSED:
         return False
-    return judge(m, op, is_shared, atomic, stamp) == ORDERED
+    return judge(m, op, is_private, atomic, stamp) == ORDERED
 
 
 @outline
@@ -188,12 +198,13 @@ def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
     """Check and record the request in `m.request.addresses`, a lane at a time."""
     block, warp, addresses, owners = m.block, m.warp, m.request.addresses, m.request.owners
     is_shared, origin, width, pages = region.space == Space.SHARED, region.origin, op.width, storage.pages
+    is_private = is_shared and not storage.is_visited
     shift, latest = cell_shift(op), latest_plane(access)
     conflicts = WRITES | ATOMICS if access == Access.READ else READS | WRITES
-    if access == Access.WRITE or (m.kernel.has_block_atomics and not is_shared):
+    if access == Access.WRITE or (m.kernel.has_block_atomics and not is_private):
         conflicts |= ATOMICS
     # Stamps in floor..synced are this block's, from before its last barrier.
-    floor = 1 if is_shared else block.resumed << TIME_SHIFT
+    floor = 1 if is_private else block.resumed << TIME_SHIFT
     synced = max(floor, block.synced << TIME_SHIFT)
     common = warp_stamp(m, op, access) | (ASYNC if op.channel else 0)
     fenced = 0 if access == Access.READ else warp.fenced
@@ -224,7 +235,7 @@ def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
                 was_written |= stamps(page, latest)[cell]
             planes = page.used & conflicts
             if access == Access.WRITE and planes & LATEST_ATOMIC:
-                if took_last_ticket(m, op, is_shared, stamps(page, latest_plane(Access.ATOMIC))[cell], stamp):
+                if took_last_ticket(m, op, is_private, stamps(page, latest_plane(Access.ATOMIC))[cell], stamp):
                     planes &= ~ATOMICS
             for which in lanes(planes):
                 earlier = stamps(page, which)[cell]
@@ -232,7 +243,7 @@ def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
                     was_written |= earlier
                 if not earlier or floor <= earlier < synced:
                     continue
-                verdict = judge(m, op, is_shared, earlier, stamp)
+                verdict = judge(m, op, is_private, earlier, stamp)
                 if verdict == ORDERED and access == Access.WRITE and not op.channel:
                     stamps(page, which)[cell] = 0  # whatever follows this write follows that too
                 if verdict < RACES:

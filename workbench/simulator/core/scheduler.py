@@ -1,7 +1,8 @@
 """Decide which block runs, and recognise a deadlock.
 
 A block runs to its end, its warps taking turns in rounds. Only when it waits on global memory do other blocks start
-beside it, up to as many as a large GPU holds at once.
+beside it, up to as many as a large GPU holds at once. The blocks of a cluster start together, and each runs until it
+waits for another.
 """
 
 from typing import cast
@@ -9,13 +10,14 @@ from typing import cast
 from ..native import Array, inline, lanes, lowest, outline, popcount
 from ..native.planes import lanes_equal
 from .basics import report, thread_of
-from .blocks import new_block, start_block
+from .blocks import new_cluster, start_cluster
+from .clusters import check_visits
 from .codes import PLANE_BYTES, EventKind, OpKind, Status, Waits
 from .interpreter import retire, run_warp
 from .machine_state import Machine
 from .mbarriers import find_mbarrier, report_byte_counts
 from .ordering import begin_turn, synchronise_lanes
-from .state import Block, Warp
+from .state import Block, Cluster, Warp
 from .watching import record_deferred
 
 PATIENT_ROUNDS = 256  # of nothing but endless polling, before a block counts as stuck
@@ -34,38 +36,43 @@ def switch_to(m: Machine, block: Block) -> None:
 
 @outline
 def admit(m: Machine) -> bool:
-    if m.grid.started == m.grid.block_count or m.grid.resident_count == m.grid.most_resident:
+    if m.grid.started == m.grid.cluster_count or m.grid.resident_count == m.grid.most_resident:
         return False
-    block = m.grid.spares if m.grid.spares else new_block(m)
-    if not block:
+    cluster = m.grid.spares if m.grid.spares else new_cluster(m)
+    if not cluster:
         m.status = Status.OUT_OF_MEMORY
         return True
-    m.grid.spares, block.next, m.grid.residents = block.next, m.grid.residents, block
-    start_block(m, block, m.grid.chosen[m.grid.started] if m.grid.chosen else m.grid.started)
-    m.grid.newest = block.index
+    m.grid.spares, cluster.next, m.grid.residents = cluster.next, m.grid.residents, cluster
+    start_cluster(m, cluster, m.grid.chosen[m.grid.started] if m.grid.chosen else m.grid.started)
+    m.grid.newest = cluster.number
     m.grid.started += 1
     m.grid.resident_count += 1
-    switch_to(m, block)
+    switch_to(m, cluster.first)
     return True
 
 
 @outline
-def finish(m: Machine, block: Block) -> None:
-    if block.mbarrier_count:
-        report_byte_counts(m, block)
-    if m.grid.residents == block:
-        m.grid.residents = block.next
+def finish(m: Machine, cluster: Cluster, has_ended: int) -> None:
+    m.block = cluster.first
+    while m.block:
+        if m.block.mbarrier_count:
+            report_byte_counts(m, m.block)
+        if m.block.shared.is_visited and m.watching and has_ended:
+            check_visits(m, m.block)
+        m.block = m.block.peer
+    if m.grid.residents == cluster:
+        m.grid.residents = cluster.next
     else:
         before = m.grid.residents
-        while before.next != block:
+        while before.next != cluster:
             before = before.next
-        before.next = block.next
-    block.next, m.grid.spares, m.block = m.grid.spares, block, cast(Block, 0)
+        before.next = cluster.next
+    cluster.next, m.grid.spares = m.grid.spares, cluster
     m.deferred.count = m.deferred.granules = 0
     m.grid.finished += 1
     m.grid.resident_count -= 1
     if m.grid.residents:
-        switch_to(m, m.grid.residents)
+        switch_to(m, m.grid.residents.first)
     elif not m.facts.published:
         m.facts.node_count, m.facts.last_join, m.search.root = 1, 0, 0
 
@@ -130,47 +137,78 @@ def report_waiters(m: Machine, block: Block, warp: Warp, group: int) -> None:
 
 
 @outline
-def end_in_deadlock(m: Machine, block: Block) -> None:
-    m.block = block
-    for index in range(m.grid.warp_count):
-        warp = block.warps[index]
-        left = warp.alive
-        while left:
-            is_parked = (warp.parked >> lowest(left)) & 1
-            group = left & lanes_equal(warp.pcs, warp.pcs[lowest(left)]) & (warp.parked if is_parked else ~warp.parked)
-            report_waiters(m, block, warp, group)
-            left &= ~group
-    finish(m, block)
+def end_in_deadlock(m: Machine, cluster: Cluster, polled_global: int) -> None:
+    m.block = cluster.first
+    while m.block:
+        m.block.polled_global = polled_global
+        for index in range(m.grid.warp_count if m.block.live_warps else 0):
+            warp = m.block.warps[index]
+            left = warp.alive
+            while left:
+                alike = warp.parked if (warp.parked >> lowest(left)) & 1 else ~warp.parked
+                group = left & lanes_equal(warp.pcs, warp.pcs[lowest(left)]) & alike
+                report_waiters(m, m.block, warp, group)
+                left &= ~group
+        m.block = m.block.peer
+    finish(m, cluster, False)
+
+
+@outline
+def is_stuck(m: Machine, cluster: Cluster) -> bool:
+    block = cluster.first
+    while block and (not block.live_warps or (block.stuck and block.changes_seen == m.changes)):
+        block = block.peer
+    return not block
 
 
 @inline
 def all_are_stuck(m: Machine) -> bool:
-    block = m.grid.residents
-    while block:
-        if not block.stuck or block.changes_seen != m.changes:
-            return False
-        block = block.next
-    return True
+    cluster = m.grid.residents
+    while cluster and is_stuck(m, cluster):
+        cluster = cluster.next
+    return not cluster
 
 
-@inline
-def give_way(m: Machine, block: Block) -> None:
-    """Visit the next resident block. After the last, start more: as many again, since each visit costs."""
-    if block.index == m.grid.newest and m.grid.resident_count & (m.grid.resident_count - 1) and admit(m):
+@outline
+def give_way(m: Machine, cluster: Cluster) -> None:
+    """Visit the next resident cluster. After the last, start more: as many again, since each visit costs."""
+    if cluster.number == m.grid.newest and m.grid.resident_count & (m.grid.resident_count - 1) and admit(m):
         return
     m.grid.newest = -1
-    if block.next:
-        switch_to(m, block.next)
+    if cluster.next:
+        switch_to(m, cluster.next.first)
     elif admit(m):
         return
     elif all_are_stuck(m):
-        m.grid.starved = m.grid.started < m.grid.block_count
+        m.grid.starved = m.grid.started < m.grid.cluster_count
         while m.grid.residents:
-            m.grid.residents.polled_global = 1
-            end_in_deadlock(m, m.grid.residents)
-        m.grid.block_count = m.grid.started
+            end_in_deadlock(m, m.grid.residents, True)
+        m.grid.cluster_count = m.grid.started
     else:
-        switch_to(m, m.grid.residents)
+        switch_to(m, m.grid.residents.first)
+
+
+@outline
+def pass_to_peer(m: Machine, block: Block) -> None:
+    """Visit the cluster's next block. After a lap, treat the cluster as `resume` treats a lone block after a round."""
+    cluster, living = block.cluster, block.cluster.first
+    cluster.polled_global |= block.polled_global
+    while living and not living.live_warps:
+        living = living.peer
+    if not living:
+        finish(m, cluster, True)
+    elif block.peer:
+        switch_to(m, block.peer)
+    else:
+        cluster.laps += 1
+        is_waiting = m.changes == cluster.changes_seen or not (cluster.laps % ROUNDS_PER_VISIT)
+        polled_global, cluster.polled_global, cluster.changes_seen = cluster.polled_global, False, m.changes
+        if polled_global and is_waiting:
+            give_way(m, cluster)
+        elif is_stuck(m, cluster):
+            end_in_deadlock(m, cluster, False)
+        else:
+            switch_to(m, living)
 
 
 def resume(m: Machine) -> int:
@@ -181,7 +219,7 @@ def resume(m: Machine) -> int:
             if not admit(m):
                 m.status = Status.FINISHED
         elif not block.live_warps:
-            finish(m, block)
+            pass_to_peer(m, block)
         elif block.turn < m.grid.warp_count:
             m.warp = block.warps[block.turn]
             block.turn += run_warp(m, block, m.warp)
@@ -192,10 +230,12 @@ def resume(m: Machine) -> int:
             block.polled_global |= block.stuck & block.read_global  # it may be polling with a plain load
             block.read_global = 0
             is_waiting = block.stuck or block.idle_rounds > 1 or block.rounds >= ROUNDS_PER_VISIT
-            if block.polled_global and is_waiting:
-                give_way(m, block)
+            if is_waiting and m.grid.cluster_size > 1:
+                pass_to_peer(m, block)
+            elif is_waiting and block.polled_global:
+                give_way(m, block.cluster)
             elif block.stuck:
-                end_in_deadlock(m, block)
+                end_in_deadlock(m, block.cluster, False)
     return m.status
 
 

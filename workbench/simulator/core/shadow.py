@@ -18,6 +18,7 @@ from ..native import Array, inline, lanes, lowest, memset, outline, size_of
 from .basics import allocate_shadow, release_shadow
 from .codes import Access
 from .machine_state import Machine
+from .ordering import block_at
 from .state import Op, Page, Storage
 
 # The parts of a stamp, from the lowest bit up.
@@ -162,7 +163,8 @@ def is_better_peer(peer: int, displaced: int, stamp: int, synced: int, warp_sync
 def remember(m: Machine, page: Page, latest: int, cell: int, stamp: int, floor: int, synced: int) -> None:
     """Record an access. The one that it displaces is kept aside unless a barrier has ordered it.
 
-    Stamps below `floor` are another block's. Those from there up to `synced` are from before this block's last barrier.
+    Stamps below `floor` are from before this block's turn. Those from there up to `synced` are its own, from before its
+    last barrier.
     """
     displaced, peers = stamps(page, latest)[cell], stamps(page, latest + PEER)
     stamps(page, latest)[cell] = stamp
@@ -170,4 +172,7 @@ def remember(m: Machine, page: Page, latest: int, cell: int, stamp: int, floor: 
         if not peers or is_better_peer(peers[cell], displaced, stamp, synced, m.warp.synced << TIME_SHIFT):
             keep_aside(m, page, latest + PEER, cell, displaced)
     elif 0 < displaced < floor:
-        keep_aside(m, page, latest + FOREIGN, cell, displaced)
+        if displaced < m.block.began << TIME_SHIFT or block_at(m, time_of(displaced)) != m.block.index:
+            keep_aside(m, page, latest + FOREIGN, cell, displaced)
+        elif time_of(displaced) >= m.block.synced and differ(displaced, stamp, THREAD):
+            keep_aside(m, page, latest + PEER, cell, displaced)

@@ -53,6 +53,7 @@ class Logged(Struct):
     address: int
     request: int
     block: int
+    owner: int  # the block whose shared memory it is, and else the same
     thread: int
     pc: int
     phase: int
@@ -118,6 +119,7 @@ class Storage(Struct):
     writable: int  # some pointer to it is not const. If none is, reads cannot race until it is `written`
     written: int
     pages: Array[Page]
+    is_visited: int  # shared memory that another block of the cluster has touched
     is_tracked: int  # it has one of the next two
     written_flags: Array[U8]  # for each byte, whether anything has ever written it
     marks: Array[U32]  # for each byte,  (pc << MARK_SHIFT) | (1 << Access) | ...  of this launch
@@ -198,7 +200,7 @@ class Release(Struct):
     address: int
     device_wide: int
     block_wide: int
-    block: int  # the block for which `block_wide` holds
+    block: int  # the block for which `block_wide` holds, or the cluster (see `ordering.write_flag`)
 
 
 class Turn(Struct):
@@ -301,6 +303,9 @@ class Warp(Struct):
     undefined_pc: int  # the shuffle behind `undefined`, its mask, and the absent lane
     undefined_mask: int
     absent_lane: int
+    arrived: int  # lanes that have come to the cluster's barrier in this phase
+    awaiting: int  # those that are parked there
+    excused: int  # lanes whose phase has ended, so that their next wait passes
     pooling: int  # lanes that are about to share what they know
     synced: int  # the time of the last __syncwarp of all lanes
     converged: int  # the same, of any collective
@@ -309,12 +314,35 @@ class Warp(Struct):
     observed: Array[int]  # what it has heard from flags, and will know after its next fence
     block_release: Array[int]  # what a flag that it raises would tell its block: all before its last fence
     device_release: Array[int]  # and other blocks
+    cluster_release: Array[int]  # and those of its cluster
     commits: Array[int]  # times of its recent commit_groups
+
+
+class Cluster(Struct):
+    """Blocks that start and finish together. In a launch without clusters, each block is one."""
+
+    number: int
+    first: Block
+    next: Cluster  # among the resident or the spare clusters
+    # Its barrier:
+    phase: int
+    pending: int  # living threads that have yet to arrive
+    gathered: int  # a node for what the arrivals so far have released
+    attended: int  # and one for all that they had done, released or not
+    released: int  # the same two, when the last phase ended
+    finished: int
+    # For `scheduler`, which gives each block a turn in a lap:
+    laps: int
+    polled_global: int  # in this lap
+    changes_seen: int
 
 
 class Block(Struct):
     index: int
-    next: Block  # among the resident or the spare blocks
+    cluster: Cluster
+    rank: int
+    peer: Block  # of the next rank
+    outlives: int  # a node for what the cluster had done before the last cluster barrier that it waited for
     warps: Array[Warp]
     live_warps: int
     turn: int  # the warp that is running
@@ -327,6 +355,7 @@ class Block(Struct):
     phase: int  # how many __syncthreads it has passed
     dropout: int  # 1 + the first thread to end after it had passed a barrier
     synced: int  # the time of the last __syncthreads
+    began: int  # the time at which it started
     resumed: int  # the time since which no other block has run
     informed: int  # some thread knows a fact, so barriers have knowledge to share
     tainted: int  # some warp is

@@ -4,7 +4,8 @@ from typing import cast
 
 from ..native import Array, inline, lanes, lowest, memset, outline, popcount
 from .basics import thread_of
-from .codes import LOW_WORD, Access, Channel, Space
+from .clusters import block_of_rank, peer_rank
+from .codes import LOW_WORD, PEER_SHIFT, Access, Channel, Space
 from .machine_state import Machine
 from .regions import region_of
 from .state import Op
@@ -108,13 +109,10 @@ def log_request(m: Machine, op: Op, mask: int, access: int, refused: int) -> Non
             m.recorder.log_full = 1
             return
         row = m.recorder.log[m.recorder.log_count]
-        row.address, row.request, row.block, row.pc, row.phase = (
-            address,
-            m.recorder.requests,
-            m.block.index,
-            op.pc,
-            m.block.phase,
-        )
+        row.request, row.block, row.pc, row.phase = m.recorder.requests, m.block.index, op.pc, m.block.phase
+        rank = peer_rank(m, region, address)
+        row.address = address - ((rank + 1) << PEER_SHIFT)
+        row.owner = m.block.index if rank < 0 else block_of_rank(m.block.cluster, rank).index
         row.thread, row.shape = thread_of(m.warp, m.request.owners[lane]), (op.width << 8) | (op.channel << 2) | access
         row.refused = refused
         row.tag = region.tag

@@ -10,6 +10,7 @@ from typing import cast
 from ..native import U32, Array, below, inline, lanes, lowest, outline
 from ..native.planes import fill, lanes_equal
 from .basics import allocate, compute_addresses, frame_of, plane, report, thread_of
+from .clusters import as_mapped
 from .codes import DEPTH_SHIFT, MOST_DEPTH, Check, EventKind, Space
 from .machine_state import Machine
 from .regions import region_of
@@ -77,7 +78,7 @@ def taints_of(m: Machine, region: Region, lane: int, depth: int, is_needed: int)
     if region.space == Space.LOCAL:
         is_live = m.block.frames[depth] != 0
         return frame_of(m, m.block, m.warp, lane, depth) + m.kernel.taints_at + start if is_live else 0
-    storage = m.block.shared if region.space == Space.SHARED else region.storage
+    storage = m.block.shared if region.space == Space.SHARED and not region.storage else region.storage
     if not storage:
         return 0
     if is_needed and not storage.taints:
@@ -97,7 +98,7 @@ def access(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
         return  # the other lanes are taken to read the same kind of memory
     for lane in lanes(mask):
         address, taint = m.request.addresses[lane], taint_of(words, lane)
-        region = region_of(m, op.pc, address)
+        region = as_mapped(m, region_of(m, op.pc, address), address)
         depth = (address >> DEPTH_SHIFT) & (MOST_DEPTH - 1) if region.space == Space.LOCAL else 0
         offset, size = address - (depth << DEPTH_SHIFT) - region.low, op.width
         if mode == Check.MARK:

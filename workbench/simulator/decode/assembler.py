@@ -12,7 +12,7 @@ from ..decoded import Origin, Preset
 from ..memory.addresses import Place
 from ..operands import literal_bits, planes_for
 from ..warp import WarpView
-from .special_registers import BLOCK_INDEX, CLOCKS, is_special
+from .special_registers import BLOCK_INDEX, CLOCKS, CLUSTER_INDEX, is_special
 
 _NEGATED_PLANES = range(SPARE_PLANE + 16, codes.FIXED_PLANES)
 
@@ -165,6 +165,13 @@ class Assembler:
             return SPARE_PLANE + CLOCKS[name]
         if name in BLOCK_INDEX and planes == 1:
             return codes.BLOCK_INDEX_PLANE + BLOCK_INDEX[name]
+        if name == "%cluster_ctarank" and planes == 1:
+            return codes.RANK_PLANE
+        if name in CLUSTER_INDEX and planes == 1:
+            opcode, axis = CLUSTER_INDEX[name]
+            index, size = (self._symbol(Symbol(f"%{each}.{axis}"), 1) for each in ("ctaid", "cluster_nctaid"))
+            self.compute(opcode, SPARE_PLANE, index, size)
+            return SPARE_PLANE
         if is_special(name):
             return self.preset(name, *[0] * (planes - 1))
         if name.startswith(("%envreg", "%pm", "%reserved_smem", "%current_graph")):

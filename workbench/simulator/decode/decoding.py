@@ -25,7 +25,6 @@ from .speculation import deferred_checks
 from .trimming import Trimmer
 
 MOST_FRAME_BYTES = 512 * 1024  # a GPU's limit on local memory for a thread
-_GRID_WORKSPACE = {"%envreg1", "%envreg2"}  # where the driver tells cooperative groups of it
 
 
 def _callees(module: Module, function: Function) -> list[Function]:
@@ -101,8 +100,6 @@ class _Decoder:
 
     def decode(self, variables: dict[str, Place], shortcuts: Shortcut) -> DecodedKernel:
         module, out = self.module, self.out
-        if any(size > 1 for size in self.kernel.directives.get("reqnctapercluster", ())):
-            raise Unsupported("This kernel asks for thread block clusters, which the simulator does not have.")
         functions = [module.functions[name] for name in self.graph]
         shared = shared_places(module, functions)
         shared_regions = list(shared.values())
@@ -268,6 +265,4 @@ def _refuse(warp: WarpView) -> NoReturn:
     where = f"line {lines[0]}" if lines else f"PTX line {instruction.ptx_line}"
     special = [name for name in symbols_in(instruction.operands) if name[0] == "%" or instruction.name == "call"]
     what = f"the instruction `{' '.join([instruction.opcode, *special[:1]])}`"
-    if not _GRID_WORKSPACE.isdisjoint(special):
-        what = f"cooperative launches, which this_grid() and grid.sync() need: {what}"
     raise Unsupported(f"The simulator does not have {what}, on {where}. It needs a GPU.")

@@ -1,6 +1,7 @@
-"""The values of `%tid.x` and its kin. Every block is a cluster of one, on multiprocessor 0."""
+"""The values of `%tid.x` and its kin. Every block runs on multiprocessor 0."""
 
 from collections.abc import Callable
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,13 @@ from ..job import Dim3
 
 MULTIPROCESSORS = 132  # as on an H100
 _AXES = {"x": 0, "y": 1, "z": 2}
-BLOCK_INDEX = {f"%{name}.{axis}": index for name in ("ctaid", "clusterid") for axis, index in _AXES.items()}
+BLOCK_INDEX = {f"%ctaid.{axis}": index for axis, index in _AXES.items()}
+# How each comes from the block's index and the cluster's size along an axis.
+CLUSTER_INDEX = {
+    f"%{name}.{axis}": (opcode, axis)
+    for name, opcode in (("clusterid", "div.u32"), ("cluster_ctaid", "rem.u32"))
+    for axis in _AXES
+}
 # Which word of the simulated time each one starts at.
 CLOCKS = {"%clock": 0, "%clock64": 0, "%clock_hi": 1, "%globaltimer": 0, "%globaltimer_lo": 0, "%globaltimer_hi": 1}
 
@@ -20,6 +27,9 @@ class Threads(NamedTuple):
     block: Dim3
     dynamic_shared: int
     all_shared: int
+    cluster: Dim3
+    has_clusters: bool
+    grid_workspace: int  # its address, or 0
 
     @property
     def bit(self) -> np.ndarray:
@@ -33,9 +43,8 @@ def _along(axis: str, index: int) -> dict[str, _Value]:
     return {
         f"%ntid.{axis}": lambda threads: threads.block[index],
         f"%nctaid.{axis}": lambda threads: threads.grid[index],
-        f"%nclusterid.{axis}": lambda threads: threads.grid[index],
-        f"%cluster_ctaid.{axis}": lambda _: 0,
-        f"%cluster_nctaid.{axis}": lambda _: 1,
+        f"%nclusterid.{axis}": lambda threads: threads.grid[index] // threads.cluster[index],
+        f"%cluster_nctaid.{axis}": lambda threads: threads.cluster[index],
     }
 
 
@@ -57,9 +66,10 @@ VALUES: dict[str, _Value] = {
     "%dynamic_smem_size": lambda threads: threads.dynamic_shared,
     "%total_smem_size": lambda threads: threads.all_shared,
     "%aggr_smem_size": lambda threads: threads.all_shared,
-    "%cluster_ctarank": lambda _: 0,
-    "%cluster_nctarank": lambda _: 1,
-    "%is_explicit_cluster": lambda _: 0,
+    "%cluster_nctarank": lambda threads: prod(threads.cluster),
+    "%is_explicit_cluster": lambda threads: (2**32 - 1) * threads.has_clusters,  # a predicate has a bit for each lane
+    "%envreg1": lambda threads: threads.grid_workspace >> 32,
+    "%envreg2": lambda threads: threads.grid_workspace % 2**32,
     **{name: value for axis, index in _AXES.items() for name, value in _along(axis, index).items()},
 }
 

@@ -55,6 +55,12 @@ class Place:
         return self.state is State.LIVE and 0 <= address - self.address < self.size
 
 
+# Cooperative groups' `grid_workspace`: a size, then the count of arrivals.
+GRID_BARRIER = Place(
+    "the grid's barrier", Space.GLOBAL, codes.GRID_BARRIER_TAG, 0, 8, global_origin=codes.GRID_BARRIER_TAG << TAG_SHIFT
+)
+
+
 def tag(space: Space, number: int) -> int:
     if number >= len(_TAGS[space]):
         raise Unsupported(

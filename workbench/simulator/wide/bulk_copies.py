@@ -1,4 +1,4 @@
-"""cp.async.bulk and cp.reduce.async.bulk: one thread moves a run of bytes to or from shared memory."""
+"""cp.async.bulk and cp.reduce.async.bulk: one thread moves a run of bytes to, from or between shared memories."""
 
 from collections.abc import Callable
 
@@ -11,6 +11,8 @@ from .reductions import DTYPES, OPERATIONS, Reduction
 
 _SPACES = {"global": "global", "shared::cta": "shared", "shared::cluster": "shared"}
 _MOST_SHARED_BYTES = 228 * 1024
+_NEEDS_CLUSTERS = "A copy from shared memory to shared memory needs a launch in clusters, and this launch has none."
+Pieces = tuple[np.ndarray, np.ndarray]  # addresses, and a row of bytes for each
 
 
 class Route:
@@ -18,26 +20,49 @@ class Route:
 
     def __init__(self, form: Remainder) -> None:
         self.target, self.source = _SPACES[form.one_of(_SPACES)], _SPACES[form.one_of(_SPACES)]
-        require(self.target != self.source)  # shared to shared needs a cluster
+        require("shared" in (self.target, self.source))
         self.to_shared = self.target == "shared"
         form.one_of(["mbarrier::complete_tx::bytes" if self.to_shared else "bulk_group"])
         form.optional("L2::cache_hint")
+        self.is_multicast = self.to_shared and bool(form.optional("multicast::cluster"))
 
-    def for_each_lane(self, form: Remainder, copy: Callable[[WarpView, int], int | None]) -> Operation:
-        """`copy` does one lane's copy and returns its size, or None after a fault."""
-        barrier = form.address() if self.to_shared else None
+    def for_each_lane(
+        self, form: Remainder, start: Callable[[WarpView, int], Pieces | None], reduction: Reduction | None = None
+    ) -> Operation:
+        """`start` does one lane's copy to global memory. For one to shared, it reads the pieces, or else faults."""
+        barrier_operand = form.address() if self.to_shared else None
+        mask_operand = form.operand() if self.is_multicast else None
 
         def run(warp: WarpView) -> None:
             for lane in warp.lanes.tolist():
-                size = copy(warp, lane)
-                if barrier is None:
+                read_at, pieces = warp.now, start(warp, lane)
+                if barrier_operand is None:
                     continue
-                if size is None:
+                barrier = warp.address(barrier_operand, "shared")[lane]
+                ranks = None if mask_operand is None else _ranks(warp, lane, int(warp.read(mask_operand)[lane]))
+                if pieces is None or ranks == []:
                     warp.abandon_block()
                     return
-                warp.complete_copy(lane, int(warp.address(barrier, "shared")[lane]), size)
+                targets, data = pieces
+                ends = [(warp.mapped(targets, rank), warp.mapped(barrier, rank)) for rank in ranks or ()]
+                for its_targets, its_barrier in ends or [(targets, barrier)]:
+                    if ends:
+                        warp.tick()  # each block's barrier tells only of the bytes that land there
+                    deliver(warp, lane, its_targets, data, reduction)
+                    warp.complete_copy(lane, int(its_barrier), data.size, read_at)
 
         return run
+
+
+def _ranks(warp: WarpView, lane: int, mask: int) -> list[int]:
+    """The blocks that a multicast goes to, or none after a fault."""
+    mask, size = mask & 0xFFFF, warp.cluster_size
+    if mask and not mask >> size:
+        return [rank for rank in range(size) if mask >> rank & 1]
+    named = f"rank {mask.bit_length() - 1}" if mask else "no block"
+    text = f"Its multicast mask, {mask:#b}, names {named}, and the cluster has ranks 0 to {size - 1}, one for each bit."
+    warp.fault("out-of-bounds", lane, text)
+    return []
 
 
 def deliver(warp: WarpView, lane: int, targets: np.ndarray, data: np.ndarray, reduction: Reduction | None) -> None:
@@ -57,10 +82,13 @@ def copy(form: Remainder, reduction: Reduction | None = None) -> Operation:
     route = Route(form)
     target_operand, source_operand, size_operand = form.address(), form.address(), form.operand()
 
-    def copy_bytes(warp: WarpView, lane: int) -> int | None:
+    def copy_bytes(warp: WarpView, lane: int) -> Pieces | None:
         target = warp.address(target_operand, route.target)[lane]
         source = warp.address(source_operand, route.source)[lane]
         size = int(warp.read(size_operand)[lane])
+        if route.source == route.target and not warp.has_clusters:
+            warp.fault("out-of-bounds", lane, _NEEDS_CLUSTERS)
+            return None
         if size % CHUNK:
             text = (
                 f"A bulk copy moves a multiple of {CHUNK} bytes, but this one's size is {size:,}. A GPU drops the rest."
@@ -72,7 +100,9 @@ def copy(form: Remainder, reduction: Reduction | None = None) -> Operation:
                 return None
         # A longer copy has already run off the end of shared memory, which the load or store reports.
         offsets = np.arange(0, min(size, _MOST_SHARED_BYTES + CHUNK), CHUNK, dtype=np.uint64)
-        deliver(warp, lane, target + offsets, warp.load(source + offsets, CHUNK, lane), reduction)
-        return size
+        pieces = target + offsets, warp.load(source + offsets, CHUNK, lane)
+        if not route.to_shared:
+            deliver(warp, lane, *pieces, reduction)
+        return pieces
 
-    return route.for_each_lane(form, copy_bytes)
+    return route.for_each_lane(form, copy_bytes, reduction)

@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import Unsupported
 from ..tma_descriptors import ADDRESS_BYTES, CHUNK, SIZE, Descriptor, swizzled
 from ..warp import WarpView
-from .bulk_copies import Route, deliver
+from .bulk_copies import Pieces, Route, deliver
 from .forms import Operation, Remainder, require
 from .reductions import OPERATIONS, Reduction
 
@@ -41,11 +41,12 @@ def reduce(form: Remainder) -> Operation:
 def copy(form: Remainder, operation: str | None = None) -> Operation:
     rank, route = _RANKS[form.one_of(_RANKS)], Route(form)
     form.optional("tile")
+    require(route.source != route.target)
     tile_operand, map_operand = (form.address(), form.address())[:: 1 if route.to_shared else -1]
     require(len(map_operand.coordinates) == rank)
     what = f"the {'destination' if route.to_shared else 'source'} of a tensor copy"
 
-    def copy_box(warp: WarpView, lane: int) -> int | None:
+    def copy_box(warp: WarpView, lane: int) -> Pieces | None:
         tile = int(warp.address(tile_operand, "shared")[lane])
         corner = tuple(int(warp.read(c).astype(np.int32)[lane]) for c in reversed(map_operand.coordinates))
         found = _read_map(warp, lane, int(warp.address(map_operand, "generic")[lane]))
@@ -65,14 +66,12 @@ def copy(form: Remainder, operation: str | None = None) -> Operation:
             data = np.zeros(len(chunks) * CHUNK, np.uint8)
             for size, pieces, offsets in _pieces_inside(descriptor, corner):
                 data.reshape(-1, size)[pieces] = warp.load(np.uint64(array) + offsets, size, lane)
-            warp.store(chunks, data.reshape(-1, CHUNK), lane)
-        else:
-            _note_overrun(warp, array, descriptor, corner)
-            for size, pieces, offsets in _pieces_inside(descriptor, corner):
-                sources = chunks[pieces * size // CHUNK] + (pieces * size % CHUNK).astype(np.uint64)
-                data = warp.load(sources, size, lane)
-                deliver(warp, lane, np.uint64(array) + offsets, data, reduction)
-        return len(chunks) * CHUNK
+            return chunks, data.reshape(-1, CHUNK)
+        _note_overrun(warp, array, descriptor, corner)
+        for size, pieces, offsets in _pieces_inside(descriptor, corner):
+            sources = chunks[pieces * size // CHUNK] + (pieces * size % CHUNK).astype(np.uint64)
+            deliver(warp, lane, np.uint64(array) + offsets, warp.load(sources, size, lane), reduction)
+        return None
 
     return route.for_each_lane(form, copy_box)
 
@@ -143,9 +142,8 @@ def _check_tile(warp: WarpView, lane: int, tile: int, descriptor: Descriptor, wh
 def _note_overrun(warp: WarpView, array: int, descriptor: Descriptor, corner: tuple[int, ...]) -> None:
     extra = -descriptor.shape[-1] * descriptor.itemsize % CHUNK
     if extra and corner[-1] < descriptor.shape[-1] < corner[-1] + descriptor.box[-1]:
-        text = (
-            f"A GPU clips this store only at a multiple of {CHUNK} bytes, so it writes {extra} bytes past the array's "
-            "end. Pad the array."
+        text = f"A GPU clips this store only at a multiple of {CHUNK} bytes, so it writes {extra} bytes past " + (
+            "the end of each row." if descriptor.strides else "the array's end. Pad the array."
         )
         warp.note(text, array)
 
@@ -181,11 +179,12 @@ def _pieces_inside(descriptor: Descriptor, corner: tuple[int, ...]) -> Iterator[
     itemsize = descriptor.itemsize
     size = itemsize if descriptor.shape[-1] * itemsize % CHUNK else CHUNK
     pieces = offsets = np.zeros(1, np.int64)
-    for axis, (extent, side, first) in enumerate(zip(descriptor.shape, descriptor.box, corner), 1):
+    axes = zip(descriptor.shape, descriptor.box, corner, (*descriptor.strides, size))
+    for axis, (extent, side, first, stride) in enumerate(axes, 1):
         if axis == len(corner):
             extent, side, first = (count * itemsize // size for count in (extent, side, first))
         inside = np.arange(max(first, 0), min(first + side, extent))
         pieces = (pieces[:, None] * side + (inside - first)).ravel()
-        offsets = (offsets[:, None] * extent + inside).ravel()
+        offsets = (offsets[:, None] + inside * stride).ravel()
     if len(pieces):
-        yield size, pieces, (offsets * size).astype(np.uint64)
+        yield size, pieces, offsets.astype(np.uint64)

@@ -7,7 +7,7 @@ from ... import arithmetic, wide
 from ...core.codes import ALL_LANES, CARRY_PLANE, Channel, Check, Collective, Flag, OpKind
 from ...operands import flattened
 from ..assembler import Assembler, NotImplementedHere
-from . import checks, memory, synchronisation, warps  # noqa: F401  (importing them enters their rows)
+from . import checks, clusters, memory, synchronisation, warps  # noqa: F401  (importing them enters their rows)
 from .table import Words, find_row
 
 # A wide operation's channel, by a word of its opcode.

@@ -157,20 +157,16 @@ def convert_address(out: Assembler, words: Words) -> None:
 
 @instruction("isspacep")
 def is_in_space(out: Assembler, words: Words) -> None:
-    first, end = _WINDOWS[SPACES[words.one_of(SPACES)]]
+    window = words.one_of(SPACES)
+    first, end = _WINDOWS[SPACES[window]]
     target, source = out.target(words.take(), "pred"), out.source(words.take(), "u64")
     position, length = out.constant(TAG_SHIFT - 32), out.constant(codes.DEPTH_SHIFT - TAG_SHIFT)
     out.compute("bfe.u32", SPARE_PLANE, source + 1, position, length)
     out.compute("sub.s32", SPARE_PLANE, SPARE_PLANE, out.constant(first))
     out.compute("setp.lt.u32", target, SPARE_PLANE, out.constant(end - first))
-
-
-@instruction("mapa")
-def map_to_block(out: Assembler, words: Words) -> None:
-    """In a cluster of one block, every shared address is this block's."""
-    words.allow("shared::cluster")
-    type_name = words.one_of(["u32", "u64"])
-    out.compute(f"mov.{type_name}", out.target(words.take(), type_name), out.source(words.take(), type_name))
+    if window in ("shared", "shared::cta"):
+        out.compute("and.b32", SPARE_PLANE, source, out.constant(codes.PEER_FIELD))
+        out.compute("setp.eq.and.u32", target, SPARE_PLANE, ZERO_PLANE, target)
 
 
 @instruction("createpolicy")

@@ -6,6 +6,7 @@ from ..assembler import Assembler, NotImplementedHere
 from .table import ORDERS, SCOPES, SINK, SPACES, Words, instruction
 
 _REDUCTIONS = {"popc": Meet.POPC, "and": Meet.AND, "or": Meet.OR}
+_GRID_SYNC_HEADER = "cooperative_groups/details/sync.h"
 _GROUPS = {"cp.async.bulk": Channel.BULK_GROUP, "cp.async": Channel.CP_ASYNC, "wgmma": Channel.WGMMA}
 
 
@@ -19,26 +20,24 @@ def barrier(out: Assembler, words: Words) -> None:
         result = out.target(words.take(), words.one_of(["u32"] if mode == Meet.POPC else ["pred"]))
         vote = out.source(words.operands.pop() if words.operands else words.take(), "pred")
     identity, count = out.source(words.take(), "u32"), out.source(words.take(0), "u32")
-    out.emit(OpKind.BARRIER, (identity, count, vote, result), mode=mode)
+    is_grids = any(at.file.replace("\\", "/").endswith(_GRID_SYNC_HEADER) for at in out.instruction.locations)
+    out.emit(OpKind.BARRIER, (identity, count, vote, result), mode=mode, flags=Flag.GRID_BARRIER * is_grids)
 
 
-@instruction("barrier.cluster")
+@instruction("barrier.cluster.arrive", "barrier.cluster.wait")
 def cluster_barrier(out: Assembler, words: Words) -> None:
-    """A cluster is one block."""
-    words.allow("aligned", *ORDERS)
-    if words.one_of(["arrive", "wait"]) == "wait":
-        out.emit(OpKind.BARRIER, (ZERO_PLANE, ZERO_PLANE, ZERO_PLANE, SINK_PLANE), mode=Meet.SYNC)
-    else:
-        out.emit(OpKind.NOTHING)
+    words.allow("aligned")
+    kind = OpKind.CLUSTER_WAIT if "wait" in out.instruction.modifiers else OpKind.CLUSTER_ARRIVE
+    out.emit(kind, flags=words.choose(ORDERS, ORDERS["acq_rel"]) & (Flag.ACQUIRE | Flag.RELEASE))
 
 
 @instruction("fence", "membar")
 def fence(out: Assembler, words: Words) -> None:
-    words.allow("sc", "sync_restrict::shared::cta", "sync_restrict::shared::cluster")
+    words.allow("sc", "sync_restrict::shared::cta", "sync_restrict::shared::cluster", "mbarrier_init")
     out.emit(OpKind.FENCE, flags=words.choose(ORDERS, ORDERS["acq_rel"]) | SCOPES[words.one_of(SCOPES)])
 
 
-@instruction("fence.proxy", "membar.proxy", "fence.mbarrier_init", "wgmma.fence", "griddepcontrol")
+@instruction("fence.proxy", "membar.proxy", "wgmma.fence", "griddepcontrol")
 def ordering_already_kept(out: Assembler, words: Words) -> None:
     """The simulator has one view of memory and runs one launch at a time."""
     words.modifiers.clear()

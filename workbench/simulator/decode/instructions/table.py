@@ -14,7 +14,7 @@ SPACES = {
     **dict.fromkeys(["shared", "shared::cta", "shared::cluster"], Space.SHARED),
     **dict.fromkeys(["param", "param::entry", "param::func"], Space.PARAMETER),
 }  # fmt: skip
-SCOPES = {"cta": Flag.BLOCK_SCOPE, "cluster": Flag.BLOCK_SCOPE, "gpu": 0, "gl": 0, "sys": 0}
+SCOPES = {"cta": Flag.BLOCK_SCOPE, "cluster": Flag.CLUSTER_SCOPE, "gpu": 0, "gl": 0, "sys": 0}
 ORDERS = {
     "weak": 0, "volatile": Flag.VOLATILE, "relaxed": Flag.ATOMIC, "acquire": Flag.ATOMIC | Flag.ACQUIRE,
     "release": Flag.ATOMIC | Flag.RELEASE, "acq_rel": Flag.ATOMIC | Flag.ACQUIRE | Flag.RELEASE,
