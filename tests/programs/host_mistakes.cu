@@ -1,0 +1,140 @@
+// One mistake to a case; the argument names the case. `<-` marks the lines that its finding must have.
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <unistd.h>
+
+struct Pair { int *first, *second; };
+__device__ int table[8];
+__global__ void fill(int *x) { x[threadIdx.x] = 1; }  // <- second_half_too_soon unordered_copy stale_event graph_branches
+__global__ void twice(const int *x, int *y)
+{
+    int value = x[threadIdx.x];  // <- memset_in_elements uninitialized_copied managed_input_changed memset_not_waited_for
+    y[threadIdx.x] = 2 * value;  // <- allocated_in_elements
+}
+__global__ void follow(Pair pair) { *pair.first = *pair.second; }  // <- struct_by_value
+__global__ void greet() { printf("hello\n"); }
+__global__ void churn(float *x, int n) { for (int i = 0; i < n; i++) x[blockIdx.x] = x[blockIdx.x] * 0.5f + 1; }
+extern "C" int cudaNoSuchCall();
+
+int *ints(int n)
+{
+    int *p;
+    cudaMalloc((void **)&p, n * sizeof(int));
+    return p;
+}
+int deep(int n) { volatile char room[4096] = {}; return deep(n + 1) + room[n]; }  // <- stack_overflow
+
+#define CASE(name) if (!strcmp(argv[1], #name))
+int main(int, char **argv)
+{
+    int host[64] = {}, *pinned, *managed;
+    int *d_x = ints(64);
+    int *d_y = ints(64);
+    cudaMallocHost(&pinned, sizeof host), cudaMallocManaged(&managed, sizeof host);
+    cudaStream_t a, b;
+    cudaStreamCreate(&a), cudaStreamCreateWithFlags(&b, cudaStreamNonBlocking);
+    cudaEvent_t start, stop;
+    cudaEventCreate(&start), cudaEventCreate(&stop);
+
+    CASE(double_free) {
+        cudaFree(d_x);
+        cudaFree(d_x);  // <- double_free
+    }
+    CASE(wrong_direction) cudaMemcpy(host, d_x, sizeof host, cudaMemcpyHostToDevice);  // <- wrong_direction
+    CASE(wrong_free) cudaFree(pinned);  // <- wrong_free
+    CASE(symbol_overrun) cudaMemcpyToSymbol(table, host, sizeof host);  // <- symbol_overrun
+    CASE(stored_but_unread) {
+        cudaError_t status = cudaMemset(host, 0, sizeof host);  // <- stored_but_unread
+    }
+    CASE(only_the_wait_is_checked) {
+        fill<<<32 / 64, 64>>>(d_x);  // <- only_the_wait_is_checked
+        if (cudaDeviceSynchronize() != cudaSuccess) return 1;
+    }
+    CASE(shared_without_opt_in) fill<<<1, 1, 65536>>>(d_x);  // <- shared_without_opt_in
+    CASE(timed_too_soon) {
+        float ms;
+        cudaEventRecord(start);
+        fill<<<1, 1>>>(d_x);
+        cudaEventRecord(stop);
+        cudaEventElapsedTime(&ms, start, stop);  // <- timed_too_soon
+    }
+    CASE(struct_by_value) follow<<<1, 1>>>({d_x, host});
+    CASE(host_writes_device) d_y[3] = 1;  // <- host_writes_device
+    CASE(host_frees_device) free(d_y);  // <- host_frees_device
+    CASE(managed_after_free) {
+        cudaFree(managed);
+        managed[2] = 1;  // <- managed_after_free
+    }
+    CASE(memset_in_elements) {
+        cudaMemset(d_x, 0, 64);
+        twice<<<1, 64>>>(d_x, d_y);
+    }
+    CASE(allocated_in_elements) {
+        int *d_small, n = 64;
+        cudaMalloc((void **)&d_small, n);
+        twice<<<1, n>>>(managed, d_small);
+    }
+    CASE(uninitialized_copied) {
+        cudaMemcpy(d_y, d_x, sizeof host, cudaMemcpyDeviceToDevice);
+        twice<<<1, 64>>>(d_y, d_x);
+    }
+    CASE(second_half_too_soon) {
+        fill<<<1, 32, 0, a>>>(pinned);
+        fill<<<1, 32, 0, b>>>(pinned + 32);
+        cudaStreamSynchronize(a);
+        for (int i = 0; i < 64; i++) host[i] = pinned[i];  // <- second_half_too_soon
+    }
+    CASE(staging_reused) {
+        cudaMemcpyAsync(d_x, pinned, sizeof host, cudaMemcpyHostToDevice, a);  // <- staging_reused
+        memset(pinned, 0, sizeof host);  // <- staging_reused
+    }
+    CASE(download_read_too_soon) {
+        cudaMemcpyAsync(pinned, d_x, sizeof host, cudaMemcpyDeviceToHost, a);  // <- download_read_too_soon
+        printf("%d\n", pinned[5]);  // <- download_read_too_soon
+    }
+    CASE(managed_input_changed) {
+        twice<<<1, 64>>>(managed, d_y);
+        managed[63] = managed[0] + 1;  // <- managed_input_changed
+    }
+    CASE(unordered_copy) {
+        fill<<<1, 64, 0, b>>>(d_x);
+        cudaMemcpy(host, d_x, sizeof host, cudaMemcpyDeviceToHost);  // <- unordered_copy
+    }
+    CASE(memset_not_waited_for) {
+        twice<<<1, 64, 0, b>>>(d_x, d_y);
+        cudaMemsetAsync(d_x, 0, sizeof host, a);  // <- memset_not_waited_for
+    }
+    CASE(stale_event) {
+        cudaEventRecord(start, a);
+        fill<<<1, 64, 0, a>>>(d_x);
+        cudaStreamWaitEvent(b, start);
+        twice<<<1, 64, 0, b>>>(d_x, d_y);
+    }
+    CASE(graph_branches) {
+        cudaGraph_t graph;
+        cudaGraphExec_t executable;
+        cudaStreamBeginCapture(a, cudaStreamCaptureModeGlobal);
+        cudaEventRecord(start, a), cudaStreamWaitEvent(b, start);
+        fill<<<1, 64, 0, a>>>(d_x);
+        twice<<<1, 64, 0, b>>>(d_x, d_y);
+        cudaEventRecord(stop, b), cudaStreamWaitEvent(a, stop);
+        cudaStreamEndCapture(a, &graph);
+        cudaGraphInstantiate(&executable, graph, 0), cudaGraphLaunch(executable, a);
+    }
+    CASE(null_pointer) printf("before"), *(volatile int *)argv[2] = 1;  // <- null_pointer
+    CASE(stack_overflow) deep(0);
+    CASE(aborts) abort();  // <- aborts
+
+    CASE(printf_not_waited_for) greet<<<1, 1>>>();
+    CASE(unserved) cudaNoSuchCall();
+    CASE(endless) {
+        printf("%d\n", getpid());
+        if (!fork()) printf("%d\n", getpid());
+        for (;;) sleep(1);
+    }
+    CASE(endless_kernel) greet<<<1, 1>>>(), churn<<<1, 1>>>((float *)managed, 2000000000);
+    CASE(sized_for_a_gpu) churn<<<64, 1>>>((float *)managed, 2000000000);
+    CASE(chatty) for (int i = 0; i < 3000; i++) printf("%99d\n", i);
+    CASE(huge) return cudaMalloc(&d_x, 79ul << 30);
+}
