@@ -18,6 +18,10 @@ __global__ void fill_every_other(int *x, int value) { x[2 * threadIdx.x] = value
 __global__ void count(int *total) { atomicAdd(total, 1); }
 __global__ void spill(int *x) { x[1 << 30] = 1; }
 
+struct Padded { char flag; double value; short other; };
+__global__ void set_fields(Padded *p) { p->flag = 1, p->value = 2, p->other = 3; }
+__global__ void copy_whole(const Padded *from, Padded *to) { *to = *from; }
+
 int fetch(const int *x)
 {
     int value;
@@ -191,6 +195,15 @@ CASE(errors_that_are_read)
         cudaGetLastError();
     fill<<<1, 4096>>>(x, 1);
     assert(cudaPeekAtLastError() != cudaSuccess);
+}
+
+CASE(padding_is_not_uninitialized)
+{
+    Padded *p;
+    OK(cudaMalloc(&p, 2 * sizeof(Padded)));
+    set_fields<<<1, 1>>>(p);
+    copy_whole<<<1, 1>>>(p, p + 1);
+    assert(on_host(p, 2)[1].other == 3);
 }
 
 CASE(attributes)

@@ -2,17 +2,20 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <cublas_v2.h>
 #include <unistd.h>
 
 struct Pair { int *first, *second; };
 __device__ int table[8];
-__global__ void fill(int *x) { x[threadIdx.x] = 1; }  // <- second_half_too_soon unordered_copy stale_event graph_branches
+__global__ void fill(int *x) { x[threadIdx.x] = 1; }  // <- second_half_too_soon unordered_copy stale_event graph_branches wrong_stream_waited_for
 __global__ void twice(const int *x, int *y)
 {
-    int value = x[threadIdx.x];  // <- memset_in_elements uninitialized_copied managed_input_changed memset_not_waited_for
+    int value = x[threadIdx.x];  // <- memset_in_elements uninitialized_copied managed_input_changed memset_not_waited_for large_host_array
     y[threadIdx.x] = 2 * value;  // <- allocated_in_elements
 }
 __global__ void follow(Pair pair) { *pair.first = *pair.second; }  // <- struct_by_value
+__global__ void count(int *total) { atomicAdd(total, 1); }  // <- counter_never_zeroed
+__global__ void clear(Pair *pairs) { pairs[threadIdx.x] = {}; }  // <- structs
 __global__ void greet() { printf("hello\n"); }
 __global__ void churn(float *x, int n) { for (int i = 0; i < n; i++) x[blockIdx.x] = x[blockIdx.x] * 0.5f + 1; }
 extern "C" int cudaNoSuchCall();
@@ -122,12 +125,39 @@ int main(int, char **argv)
         cudaStreamEndCapture(a, &graph);
         cudaGraphInstantiate(&executable, graph, 0), cudaGraphLaunch(executable, a);
     }
+    CASE(registered_too_soon) {
+        int *ordinary = (int *)calloc(4096, sizeof(int));
+        cudaHostRegister(ordinary, 4096 * sizeof(int), 0);
+        cudaMemcpyAsync(ordinary + 2048, d_x, sizeof host, cudaMemcpyDeviceToHost, a);  // <- registered_too_soon
+        for (int i = 2000; i < 2100; i++) host[0] += ordinary[i];  // <- registered_too_soon
+    }
+    CASE(wrong_stream_waited_for) {
+        fill<<<1, 1>>>(managed);
+        cudaStreamSynchronize(a);
+        return *managed;  // <- wrong_stream_waited_for
+    }
+    CASE(error_overwritten) {
+        cudaError_t error = cudaMemset(d_x, 0, 1000);  // <- error_overwritten
+        error = cudaFree(d_x);
+        return error;
+    }
+    CASE(large_host_array) {
+        int *large = (int *)calloc(1 << 20, sizeof(int));
+        twice<<<1, 64>>>(large, d_y);
+    }
+    CASE(counter_never_zeroed) count<<<1, 64>>>(d_x);
+    CASE(structs) {
+        Pair *d_pairs;
+        cudaMalloc((void **)&d_pairs, 3 * sizeof(Pair));
+        clear<<<1, 4>>>(d_pairs);
+    }
     CASE(null_pointer) printf("before"), *(volatile int *)argv[2] = 1;  // <- null_pointer
     CASE(stack_overflow) deep(0);
     CASE(aborts) abort();  // <- aborts
 
     CASE(printf_not_waited_for) greet<<<1, 1>>>();
     CASE(unserved) cudaNoSuchCall();
+    CASE(unserved_blas) cublasSscal(nullptr, 0, nullptr, nullptr, 1);
     CASE(endless) {
         printf("%d\n", getpid());
         if (!fork()) printf("%d\n", getpid());

@@ -48,8 +48,14 @@ def line_with(text):
         ("managed_input_changed", "race", "managed[63]"),
         ("unordered_copy", "race", "between streams"),
         ("memset_not_waited_for", "race", "the memset"),
-        ("stale_event", "race", "record an event in a"),
-        ("graph_branches", "race", "a branch of the graph"),
+        ("stale_event", "race", "writes it in stream `a`"),
+        ("graph_branches", "race", "the graph's branch"),
+        ("registered_too_soon", "race", "(registered memory)"),
+        ("wrong_stream_waited_for", "race", "managed[0]"),
+        ("error_overwritten", "api", "never reads this error"),
+        ("large_host_array", "host-pointer", "large is a host pointer"),
+        ("counter_never_zeroed", "uninitialized", "d_x[0]"),
+        ("structs", "out-of-bounds", "d_pairs has 3 elements"),
         ("null_pointer", "crash", "pointer that is null"),
         ("stack_overflow", "crash", "stack overflowed"),
         ("aborts", "crash", "SIGABRT"),
@@ -74,9 +80,10 @@ def test_leaks_and_lost_printf_get_notes():
     assert any(note.startswith("Never freed: d_x") and "1,024 bytes" in note for note in run.notes)
 
 
-def test_a_call_that_is_not_served_is_named_when_reached():
-    with pytest.raises(wb.Unsupported, match=f"cudaNoSuchCall.*line {line_with('CASE(unserved)')}"):
-        wb.run(SOURCE, ["unserved"])
+@pytest.mark.parametrize("case, name", [("unserved", "cudaNoSuchCall"), ("unserved_blas", "cublasSscal")])
+def test_a_call_that_is_not_served_is_named_when_reached(case, name):
+    with pytest.raises(wb.Unsupported, match=f"{name}, .*line {line_with(f'CASE({case})')}"):
+        wb.run(SOURCE, [case])
 
 
 def test_the_log_has_each_step_with_its_stream_trace_and_findings():
@@ -111,6 +118,13 @@ def test_stopping_leaves_no_process_or_file(how, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_run_keeps_no_file_open():
+    wb.run(SOURCE, ["stale_event"])
+    before = psutil.Process().num_fds()
+    run = wb.run(SOURCE, ["stale_event"])
+    assert run.findings and psutil.Process().num_fds() <= before
+
+
 def test_a_timeout_ends_a_kernel_too():
     run = wb.run(SOURCE, ["endless_kernel"], timeout=2)
     assert (run.was_stopped, run.returncode, run.stdout) == (True, -signal.SIGKILL, "hello\n")
@@ -119,7 +133,7 @@ def test_a_timeout_ends_a_kernel_too():
 def test_a_launch_sized_for_a_gpu_is_named_and_not_waited_for():
     run = wb.run(SOURCE, ["sized_for_a_gpu"], timeout=60)
     assert re.search(rf"churn<<<64, 1>>>, launched on line {line_with('CASE(sized_for')}.*real GPU", run.notes[-2])
-    assert "cannot end within 60 seconds" in run.notes[-1]
+    assert "cannot end within 60 s" in run.notes[-1]
 
 
 def test_an_allocation_sized_for_a_gpu_fails_with_a_note():

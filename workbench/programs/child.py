@@ -19,6 +19,7 @@ from .processes import Deadline, started
 
 # Both processes map one sparse file. Bytes pass through its start; the rest holds managed and pinned memory.
 ARENA_BYTES, STAGING_BYTES = 2**40, 2**22
+ARENA_ADDRESS = 0x5000_0000_0000  # in the child: far from its own memory, and from the simulator's addresses
 MOST_KEPT = 2**24  # characters of each output stream
 _REQUEST, _COMMAND = struct.Struct("64sQ384s32Q"), struct.Struct("7Q")
 _MOST_IN_FLIGHT = 32  # commands, so that neither end's socket fills
@@ -84,13 +85,15 @@ class Child:
         self._is_connected = True
         self._functions: dict[str, int] = {}
         self._strings: dict[str, int] = {}
-        self._answer: Callable[[Request], int] = lambda _: 0
 
     def serve(self, answer: Callable[[Request], int]) -> None:
         """Answer the program's requests until it ends."""
         self._answer = answer
-        with suppress(Ended):
-            self._result()
+        try:
+            with suppress(Ended):
+                self._result()
+        finally:
+            del self._answer  # which refers to this object
 
     def call(self, function: str | int, *words: int) -> int:
         """Call a C function in the child, by name or address."""
@@ -195,7 +198,7 @@ class Child:
         self.code = range(first, end)
         self._functions = dict(zip(("find_symbol", "print", "mmap", "pread", "pwrite", "mprotect"), functions))
         access = mmap.PROT_READ | mmap.PROT_WRITE
-        self.base = self.call("mmap", 0, ARENA_BYTES, access, mmap.MAP_SHARED, self._file, 0)
+        self.base = self.call("mmap", ARENA_ADDRESS, ARENA_BYTES, access, mmap.MAP_SHARED, self._file, 0)
         return 0
 
     def _send(self, function: int, *words: int) -> None:

@@ -113,8 +113,8 @@ class Memory:
     def free(self, allocation: Allocation, site: Site) -> None:
         origin = origin_of(allocation)
         origin.freed_at = site
+        self._protections.pop(allocation, None)
         if origin.is_mapped:
-            self._protections.pop(allocation, None)
             self._child.call("mprotect", allocation.address, allocation.size, CLOSED)
             with suppress(OSError):
                 self._child.mapping.madvise(mmap.MADV_REMOVE, allocation.address - self._child.base, allocation.size)
@@ -132,26 +132,31 @@ class Memory:
 
     def nearest(self, address: int) -> Allocation | None:
         """The allocation that an address was most likely derived from."""
+        if found := self.find(address):
+            return found
         near = [each for each in self.space.neighbours(address) if each and origin_of(each).kind != "registered"]
-        found = min(near, key=lambda each: max(each.address - address, address - each.end), default=None)
-        if found and origin_of(found).is_mapped and not 0 <= address - self._child.base < ARENA_BYTES:
-            return None
-        return found
+        return min(near, key=lambda each: max(each.address - address, address - each.end), default=None)
 
-    def protection(self, allocation: Allocation, offset: int) -> int:
-        pages = self._protections.get(allocation)
-        return int(pages[offset // PAGE]) if pages is not None and 0 <= offset // PAGE < len(pages) else OPEN
+    def protection(self, allocation: Allocation, address: int) -> int:
+        pages, page = self._protections.get(allocation, ()), address // PAGE - _own_pages(allocation).start
+        return int(pages[page]) if 0 <= page < len(pages) else OPEN
 
     def protect(self, allocation: Allocation, touches: Iterable[Touch], afresh: bool = False) -> None:
         """Have the host fault on the pages that these touches use, as well as on earlier ones unless `afresh`."""
-        if not origin_of(allocation).is_mapped or allocation.is_freed:
+        if allocation.is_freed or not (own := _own_pages(allocation)):
             return
-        before = self._protections.get(allocation, np.full(-(-allocation.size // PAGE), OPEN))
+        before, skew = self._protections.get(allocation, np.full(len(own), OPEN)), own.start * PAGE - allocation.address
         pages = self._protections[allocation] = np.full_like(before, OPEN) if afresh else before.copy()
         for touch in touches:
-            span = pages[touch.edges[0] // PAGE : -(-touch.edges[-1] // PAGE)]
-            span &= READ_ONLY if touch.bits.max() == READ else CLOSED
+            start, stop = np.maximum(touch.edges[[0, -1]] - skew, 0)
+            pages[start // PAGE : -(-stop // PAGE)] &= READ_ONLY if touch.bits.max() == READ else CLOSED
         edges = [0, *(np.flatnonzero(np.diff(pages)) + 1).tolist(), len(pages)]
         for first, end in zip(edges, edges[1:]):
             if (before[first:end] != pages[first]).any():
-                self._child.call("mprotect", allocation.address + first * PAGE, (end - first) * PAGE, int(pages[first]))
+                self._child.call("mprotect", own[first] * PAGE, (end - first) * PAGE, int(pages[first]))
+
+
+def _own_pages(allocation: Allocation) -> range:
+    """The numbers of the pages that hold nothing else. Registered memory shares those at its ends."""
+    end = allocation.end + (PAGE - 1) * origin_of(allocation).is_mapped
+    return range(-(-allocation.address // PAGE), end // PAGE)

@@ -4,6 +4,7 @@ The simulator does each piece of work as soon as it is asked for, which is one o
 Races are judged by clocks instead. A *clock* gives, for each stream, how many of its operations are known to be done.
 """
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from .report import Entry
 from .sites import Place, Site
 
 READ, WRITE, ATOMIC = 1, 2, 4
-MOST_TOUCHES = 1024  # kept for each allocation and stream, while nothing waits for them
+MOST_TOUCHES, MOST_EDGES = 1024, 2**22  # kept for each allocation and stream, while nothing waits for them
 
 Clock = dict["Stream", int]
 
@@ -26,7 +27,11 @@ class Stream:
     name: str
     is_blocking: bool = True  # it takes turns with the default stream
     clock: Clock = field(default_factory=dict)
+    known: Clock = field(default_factory=dict)  # the clock of its last operation
     entries: list[int] = field(default_factory=list)  # where each of its operations is in the log
+
+    def __str__(self) -> str:
+        return f"the {self.name}" if re.match(r"(default|thread's|graph's) ", self.name) else f"stream `{self.name}`"
 
 
 class Operation(NamedTuple):
@@ -110,7 +115,9 @@ class Ordering:
                 if (offset := touch.first_conflict(earlier)) is not None:
                     yield earlier, offset
                     break
-        by_stream.setdefault(stream, deque(maxlen=MOST_TOUCHES)).append(touch)
+        (kept := by_stream.setdefault(stream, deque())).append(touch)
+        while len(kept) > min(MOST_TOUCHES, 2 + MOST_EDGES // len(touch.edges)):
+            kept.popleft()
 
     def touches(self, allocation: Allocation) -> list[Touch]:
         """Those that the host has not waited for, each stream's latest first."""

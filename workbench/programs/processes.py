@@ -25,12 +25,10 @@ class Deadline:
 
     def check(self, subject: str = "The program") -> None:
         if self.left < 0:
-            raise Stopped(f"{subject} was stopped at the limit of {self.seconds:g} seconds. {self.remedy}".strip())
+            raise Stopped(f"{subject} was stopped at the limit of {self.seconds:g} s. {self.remedy}".strip())
 
     def expire(self) -> None:
-        raise Stopped(
-            f"The program was stopped, as it cannot end within {self.seconds:g} seconds. {self.remedy}".strip()
-        )
+        raise Stopped(f"The program was stopped, as it cannot end within {self.seconds:g} s. {self.remedy}".strip())
 
 
 @contextmanager

@@ -10,12 +10,10 @@ from .sites import Site
 def between_streams(report: Report, allocation: Allocation, offset: int, earlier: Touch, later: Touch) -> None:
     first, second = earlier.operation, later.operation
     places = [*earlier.places(offset), *later.places(offset), *first.site.places[:1], *second.site.places[:1]]
-    problem = (
-        f"{_action(earlier, offset)} in {first.stream.name}, and {_action(later, offset)} in {second.stream.name}."
-    )
+    problem = f"{_action(earlier, offset)} in {first.stream}, and {_action(later, offset)} in {second.stream}."
     fix = (
-        f"Nothing orders them. Use one stream, or record an event in {first.stream.name} and have "
-        f"{second.stream.name} wait for it with cudaStreamWaitEvent."
+        "Nothing orders them. Use one stream, or record an event after the first, and put cudaStreamWaitEvent before "
+        "the second."
     )
     title = f"Race on {element(allocation, offset)} between streams"
     finding = report.finding("race", title, places, problem, history(allocation), fix, array=allocation.name)

@@ -1,14 +1,13 @@
 """What is learnt of a program as it runs: findings, notes, and a log of what it asked the GPU to do."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 from ..analysis.phrases import listed
 from ..errors import Finding
-from .sites import Place
+from .sites import Place, Sites
 
 if TYPE_CHECKING:
     from ..analysis.trace import Trace
@@ -31,12 +30,11 @@ class Entry:
 
 
 class Report:
-    def __init__(self, texts: Mapping[str, str], sources: Sequence[str], say: Callable[[str], None]) -> None:
-        """`texts` has the user's files by name. A finding's lines are those in `sources`, and not in headers."""
+    def __init__(self, sites: Sites, say: Callable[[str], None]) -> None:
         self.log: list[Entry] = []
         self.notes: dict[str, bool] = {}  # and whether each has been told
-        self.sources, self._texts, self._say = sources, texts, say
-        self._findings: dict[tuple[str, tuple[int, ...], str], tuple[Finding, Sequence[Entry]]] = {}
+        self._files, self._sources, self._say = sites.files, sites.sources, say
+        self._findings: dict[Hashable, tuple[Finding, Sequence[Entry]]] = {}
 
     def enter(self, entry: Entry) -> Entry:
         if len(self.log) < MOST_ENTRIES:
@@ -56,25 +54,19 @@ class Report:
     ) -> Finding:
         """A finding in the same form as a kernel's: where, the source, then what happened and what to do."""
         shown = sorted({(file, line) for file, line, _ in places})
-        has_names = any(file != self.sources[0] for file, _ in shown) or len(self.sources) > 1
-        where = []
+        labels, where = [], [title]
         for file, group in groupby(shown, lambda place: place[0]):
-            numbers = [line for _, line in group]
-            where.append(
-                f"line{'s' * (len(numbers) > 1)} {listed(numbers)}" + f" of {os.path.basename(file)}" * has_names
-            )
-        labels = [f"{os.path.basename(file)}:" * has_names + str(line) for file, line in shown]
-        texts = [self._texts[file].split("\n")[line - 1].rstrip()[:116] for file, line in shown]
+            numbers, label = [line for _, line in group], self._files[file].label
+            where.append(f"line{'s' * (len(numbers) > 1)} {listed(numbers)}" + f" of {label}" * bool(label))
+            labels += [f"{label}:" * bool(label) + str(number) for number in numbers]
+        texts = [self._files[file].lines[line - 1].rstrip()[:116] for file, line in shown]
         rows = [f"{label:>{max(map(len, labels))}} | {text}" for label, text in zip(labels, texts)]
-        message = "\n  ".join([", ".join([title, *where]), *rows, *filter(None, sentences)])
-        return Finding(
-            kind, tuple(sorted({line for file, line in shown if file in self.sources})), message, array=array
-        )
+        lines = tuple(sorted({line for file, line in shown if file in self._sources}))
+        return Finding(kind, lines, "\n  ".join([", ".join(where), *rows, *filter(None, sentences)]), array=array)
 
     def add(self, finding: Finding, *entries: Entry) -> Finding:
         """The same mistake, made again, is counted. Returns the first."""
-        key = finding.kind, finding.lines, "" if finding.lines else finding.message
-        if key in self._findings:
+        if (key := _key(finding)) in self._findings:
             first, entries_of_first = self._findings[key]
             self._findings[key] = replace(first, count=first.count + finding.count), entries_of_first
         else:
@@ -83,7 +75,7 @@ class Report:
 
     def withdraw(self, finding: Finding) -> None:
         """It has turned out to be handled, or to follow from another."""
-        self._findings.pop((finding.kind, finding.lines, "" if finding.lines else finding.message), None)
+        self._findings.pop(_key(finding), None)
 
     def findings(self) -> list[Finding]:
         return [finding for finding, _ in self._findings.values()][:MOST_FINDINGS]
@@ -97,3 +89,7 @@ class Report:
         if notes := [text for text, is_told in self.notes.items() if not is_told]:
             self._say("\n".join(["", *notes]))
         return self.findings()
+
+
+def _key(finding: Finding) -> Hashable:
+    return finding.kind, finding.lines or finding.message

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -106,12 +106,12 @@ def execute(
     try:
         with tempfile.TemporaryDirectory(prefix="workbench-") as folder:
             built, reason = _build(recipe, toolkit, card, Path(folder), budget or Deadline())
-            report = Report(built.texts, list(recipe.sources), tell if most_shown else lambda _: None)
-            for remark in filter(None, [*built.remarks, reason]):
-                report.tell(remark)
             outputs = Output("stdout", most_shown), Output("stderr", most_shown)
             command, deadline = [str(built.path), *map(str, args)], budget or Deadline(timeout)
-            with sites_of(built.path, built.texts) as sites, running(command, stdin, outputs, deadline) as child:
+            with sites_of(built) as sites, running(command, stdin, outputs, deadline) as child:
+                report = Report(sites, tell if most_shown else lambda _: None)
+                for remark in filter(None, [*built.remarks, reason]):
+                    report.tell(remark)
                 runtime = Runtime(child, sites, report, built, settings.current()) if built.target.stubs else None
                 stop = _serve(child, sites, report, runtime)
     except KeyboardInterrupt as error:
@@ -121,6 +121,8 @@ def execute(
     if runtime and stop:
         outputs[0].add("".join(text for _, text in runtime.printed).encode())
     notes = [stop or _ending(status, report), *map(_cut, outputs), *(_oversights(runtime, status) if runtime else ())]
+    if runtime:
+        runtime.close()
     for note in filter(None, notes):
         report.note(note)
     findings, (stdout, stderr) = report.close(), (output.text for output in outputs)
@@ -154,6 +156,8 @@ def _build(
 ) -> tuple[Executable, str]:
     """For the GPU if it can run the program. If not, the text says why."""
     reason, failure = "", None
+    if recipe.arch and arch_number(recipe.arch) < min(toolkit.archs):  # from an old course's flags
+        recipe = replace(recipe, arch=f"sm_{min(toolkit.archs)}")
     if card:
         try:
             target = _gpu_target(recipe, toolkit, card)

@@ -14,7 +14,7 @@ from ..simulator.memory.address_space import Allocation
 from . import races
 from .building.executable import Executable
 from .child import Child, Request
-from .memory import Memory
+from .memory import Memory, origin_of
 from .ordering import Clock, Operation, Ordering, Stream, Touch
 from .report import Entry, Report
 from .sites import Site, Sites
@@ -47,7 +47,6 @@ class Code(IntEnum):
     LaunchFailure = 719
     StreamCaptureUnsupported = 900
     StreamCaptureInvalidated = 901
-    StreamCaptureUnjoined = 904
     StreamCaptureImplicit = 906
 
 
@@ -69,7 +68,7 @@ class Graph:
 
 @dataclass
 class HostThread:
-    stream: Stream = field(default_factory=lambda: Stream("the thread's stream"))
+    stream: Stream = field(default_factory=lambda: Stream("thread's stream"))
     last_error: int = 0
     unread: list[tuple[int, Finding]] = field(default_factory=list)  # failures that cudaGetLastError may yet read
 
@@ -86,6 +85,7 @@ class Runtime:
         self.fault = 0  # a kernel's error, which the program learns of when it next waits
         self.sticky_error = 0  # the same, once it has: every later call fails with it
         self.printed: deque[tuple[Operation, str]] = deque(maxlen=2**16)  # by kernels, until the host waits
+        self.seconds_spent: dict[Site, float] = {}  # on the launches at each
         self.slow_sites: set[Site] = set()  # the launches that the user has been told to shrink
         self.steps = 0  # harmless accesses to protected pages, since the last call
         self.request = Request("", 0, b"", ())  # the call being served
@@ -100,8 +100,13 @@ class Runtime:
     def serving(self, request: Request, site: Site) -> Iterator[None]:
         """A callback may fault, and so make a request in the middle of another."""
         outer, self.request, self.site = (self.request, self.site), request, site
-        self.steps = self.steps + 1 if request.name == "signal" else 0
+        is_call = request.name != "signal"
+        self.steps = 0 if is_call else self.steps + 1
+        for allocation in self.memory.registered if is_call else ():  # the child may have to move their bytes
+            self.memory.protect(allocation, (), afresh=True)
         yield
+        for allocation in self.memory.registered if is_call else ():
+            self.memory.protect(allocation, self.ordering.touches(allocation))
         self.request, self.site = outer
 
     def put(self, address: int, layout: str, *values: Any) -> None:
@@ -133,39 +138,33 @@ class Runtime:
             self.captures[stream].steps.append((stream, self.site, work))
         elif stream is self.ordering.default and (blocking := [each for each in self.captures if each.is_blocking]):
             self.captures[blocking[0]].is_spoilt = True
-            raise CudaError(
-                Code.StreamCaptureImplicit, f"It uses the default stream while {blocking[0].name} is captured."
-            )
+            raise CudaError(Code.StreamCaptureImplicit, f"It uses the default stream while {blocking[0]} is captured.")
         elif not self.fault:
             work(stream)
 
     def begin(self, stream: Stream, kind: str, label: str, subject: str, size: int = 0) -> Operation:
         """Put an operation on a stream, and in the log."""
-        known = self.report.log[stream.entries[-1] : stream.entries[-1] + 1] if stream.entries else []
         clock = self.ordering.advance(stream, len(self.report.log))
-        after = self._positions({each: count for each, count in clock.items() if each is not stream})
-        entry = Entry(
-            kind,
-            label,
-            stream.name,
-            self.site.line,
-            size,
-            [at for at in after if not known or at not in known[0].after],
+        after = self._positions(
+            {each: count for each, count in clock.items() if count > stream.known.get(each, 0) and each is not stream}
         )
+        entry, stream.known = Entry(kind, label, stream.name, self.site.line, size, after), clock
         return Operation(stream, clock, self.site, self.report.enter(entry), subject)
 
     def touch(self, allocation: Allocation, touch: Touch) -> None:
         if self.settings.check:
             for earlier, offset in self.ordering.touch(allocation, touch):
                 races.between_streams(self.report, allocation, offset, earlier, touch)
-            self.memory.protect(allocation, [touch])
+            if origin_of(allocation).is_mapped:
+                self.memory.protect(allocation, [touch])
 
     def wait(self, clock: Clock, label: str | None = None) -> None:
         """The host waits. It is then that a GPU shows what kernels printed, and reports their faults."""
         if label and (unfinished := self.ordering.unwaited(clock)):
             self.report.enter(Entry("wait", label, "host", self.site.line, after=self._positions(unfinished)))
         for allocation in self.ordering.wait(clock):
-            self.memory.protect(allocation, self.ordering.touches(allocation), afresh=True)
+            if origin_of(allocation).is_mapped:
+                self.memory.protect(allocation, self.ordering.touches(allocation), afresh=True)
         self.child.print("".join(text for _, text in self.printed))
         self.printed.clear()
         if self.fault:
@@ -177,8 +176,15 @@ class Runtime:
         for captured, graph in self.captures.items():
             if stream in (captured, None):
                 graph.is_spoilt = True
-                raise CudaError(Code.StreamCaptureUnsupported, f"It waits while {captured.name} is being captured.")
-        self.wait(self.ordering.implied(stream) if stream else self.ordering.everything(), label)
+                raise CudaError(Code.StreamCaptureUnsupported, f"It waits while {captured} is being captured.")
+        clock = self.ordering.everything() if stream is None else stream.clock
+        self.wait(self.ordering.implied(stream) if stream is self.ordering.default else clock, label)
+
+    def close(self) -> None:
+        """Give the memory back now. The kernels refer to the runtime, so it would wait for the garbage collector."""
+        for allocation in self.memory.space.live():
+            self.memory.space.free(allocation)
+        self.objects.clear()
 
     def _positions(self, clock: Clock) -> list[int]:
         return sorted(stream.entries[count - 1] for stream, count in clock.items())

@@ -54,7 +54,7 @@ def judge(runtime: Runtime, received: Signal) -> int:
     allocation = runtime.memory.nearest(received.address) if received.number == signal.SIGSEGV else None
     if allocation is None:
         finding = crash(report, site, received, on_gpu=False)
-    elif origin_of(allocation).is_mapped and not allocation.is_freed:
+    elif origin_of(allocation).kind not in ("device", "variable") and not allocation.is_freed:
         return _judge_access(runtime, allocation, received)
     else:
         name, action = (
@@ -75,7 +75,7 @@ def judge(runtime: Runtime, received: Signal) -> int:
 def _judge_access(runtime: Runtime, allocation: Allocation, received: Signal) -> int:
     """A page is protected whole, so this may be a race or a harmless access beside the bytes in use."""
     memory, offset = runtime.memory, received.address - allocation.address
-    writes = received.is_store == 1 or memory.protection(allocation, offset) == READ_ONLY
+    writes = received.is_store == 1 or memory.protection(allocation, received.address) == READ_ONLY
     touches = runtime.ordering.touches(allocation)
     racing = next((each for each in touches if each.bits_at(offset) & ~(0 if writes else READ)), None)
     if racing:
@@ -83,5 +83,5 @@ def _judge_access(runtime: Runtime, allocation: Allocation, received: Signal) ->
     if racing or runtime.steps > _MOST_STEPS:
         memory.protect(allocation, (), afresh=True)
     runtime.child.call("mprotect", received.address // PAGE * PAGE, PAGE, OPEN)
-    protection = memory.protection(allocation, offset)
+    protection = memory.protection(allocation, received.address)
     return RETRY if protection == OPEN else STEP + protection

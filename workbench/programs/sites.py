@@ -9,14 +9,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
-from ..compiler.diagnostics import CELL
+from ..analysis.findings.control_structure import enclosing
 from ..compiler.source.tokens import Token, closer, spell, split, texts, tokenize
+from .building.executable import Executable
 from .processes import started
 
 _API = re.compile(r"(?:\w+ )?((?:cuda|cublas|cu)[A-Z]\w*?)(?:_v\d|_pt[sd][sz])*(?:[<(].*)?")
+_BRANCHING = {"if", "else", "for", "while", "case", "break", "continue", "goto", "{", "}"}
 _CAST = r"\b\w+_cast\s*<[^()]*>|\([\w: ]+(\*\s*)+&?\)"
 
 
@@ -25,13 +26,11 @@ class Place(NamedTuple):
     line: int
     function: str = ""
 
-    def __str__(self) -> str:
-        return f"line {self.line}" + ("" if self.file == CELL else f" of {os.path.basename(self.file)}")
-
 
 class SourceFile:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, label: str) -> None:
         self.text, self.lines = text, text.split("\n")
+        self.label = label  # its name, or "" for a program's only source
 
     @cached_property
     def tokens(self) -> list[Token]:
@@ -58,7 +57,10 @@ class Site:
     template_argument: str = ""  # the `float` of `cudaMalloc<float>`, or of `device_vector<float>`
 
     def __str__(self) -> str:
-        return str(self.places[0]) if self.places else "a line of a library"
+        if not self.places:
+            return "a line of a library"
+        label = self.files[self.places[0].file].label
+        return f"line {self.line}" + f" of {label}" * bool(label)
 
     @property
     def line(self) -> int:
@@ -110,9 +112,19 @@ class Site:
         if before.count("(") > before.count(")") or after not in ([";"], [","]) or {"?", "return"} & {*before}:
             return False
         if before[-1] == "=" and before[-2].isidentifier() and before[-3] not in ("*", ".", "->"):
-            mentions = rf"(?<!Error_t )\b{before[-2]}\b(?!\s*=[^=])"
-            return not any(re.search(mentions, file.text) for file in self.files.values())
+            return self._is_never_read(before[-2], texts(tokens[at:]))
         return before[-1] in (";", ")", ",", ":", "else", "do")
+
+    def _is_never_read(self, name: str, following: list[str]) -> bool:
+        """Only where the source leaves no doubt: the local variable is next assigned, or not mentioned again."""
+        text = self.files[self.places[0].file].text
+        in_a_macro = re.search(rf"#\s*define\s+\w+(?:\\\n|.)*\b{name}\b", text)
+        if in_a_macro or not re.search(rf"(?m)^.*[ \t{{](cuda\w+|auto) {name}\b", text):
+            return False
+        if name not in following:
+            return not any(each.is_loop for each in enclosing(text).get(self.line, ()))
+        at = following.index(name)
+        return following[at + 1] == "=" and _BRANCHING.isdisjoint(following[:at])
 
     @cached_property
     def variable(self) -> str:
@@ -166,10 +178,12 @@ class Site:
 class Sites:
     """Looks return addresses up in the executable's line tables, through a running `addr2line`."""
 
-    def __init__(self, addr2line: subprocess.Popen, sources: Mapping[str, str]) -> None:
-        self.files = {name: SourceFile(text) for name, text in sources.items()}
+    def __init__(self, addr2line: subprocess.Popen, built: Executable) -> None:
+        self.sources = list(built.recipe.sources)  # the rest of `files` are headers
+        labels = {name: "" if [name] == self.sources else os.path.basename(name) for name in built.texts}
+        self.files = {name: SourceFile(text, labels[name]) for name, text in built.texts.items()}
         self._addr2line = addr2line
-        self._names = {os.path.abspath(name): name for name in sources}
+        self._names = {os.path.abspath(name): name for name in built.texts}
         self._places: dict[int, list[Place]] = {}
         self._sites: dict[tuple[str, bytes], Site] = {}
         self._calls: dict[tuple[str, str, int], list[int]] = {}  # the addresses seen for a function on a line
@@ -177,11 +191,11 @@ class Sites:
     def site(self, function: str, frames: bytes, code: range) -> Site:
         if (function, frames) not in self._sites:
             addresses = [address for (address,) in struct.iter_unpack("Q", frames) if address in code]
-            stack = [(address, place) for address in addresses for place in self.places(address - 1 - code.start)]
+            stack = [(address, place) for address in addresses for place in self._places_at(address - 1 - code.start)]
             self._sites[function, frames] = self._site(function, stack)
         return self._sites[function, frames]
 
-    def places(self, offset: int) -> list[Place]:
+    def _places_at(self, offset: int) -> list[Place]:
         """An instruction's line, then those that it was inlined at."""
         if offset not in self._places:
             self._places[offset] = list(self._look_up(offset))
@@ -218,7 +232,7 @@ class Sites:
 
 
 @contextmanager
-def sites_of(executable: Path, sources: Mapping[str, str]) -> Iterator[Sites]:
+def sites_of(built: Executable) -> Iterator[Sites]:
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with started(["addr2line", "-aifCe", str(executable)], errors="replace", **streams) as addr2line:
-        yield Sites(addr2line, sources)
+    with started(["addr2line", "-aifCe", str(built.path)], errors="replace", **streams) as addr2line:
+        yield Sites(addr2line, built)

@@ -13,7 +13,7 @@ from ... import cache
 from ...compiler.diagnostics import CELL
 from ...compiler.source.files import read_source, working_folder
 from ...compiler.toolchain import package_folder
-from ...errors import CompileError
+from ...errors import CompileError, Unsupported
 from ..processes import Deadline, output_of
 from .failures import failure, warnings
 from .recipe import NVIDIA_LIBRARIES, Recipe
@@ -22,10 +22,12 @@ from .toolkit import Toolkit, wheel_folders
 _NATIVE = Path(__file__).parent.with_name("native")
 _FLAGS = (
     "--extended-lambda", "--expt-relaxed-constexpr", "--forward-unknown-to-host-compiler", "--no-compress",
-    "-Wno-deprecated-gpu-targets", "-Xcompiler=-g1,-fPIE,-fno-optimize-sibling-calls",
+    "-Wno-deprecated-gpu-targets", "-Xcompiler=-gdwarf-4,-g1,-fPIE,-fno-optimize-sibling-calls",
 )  # fmt: skip
 _NVIDIA_SYMBOL = re.compile(rf"(__cuda|cuda|cu|nvml|npp[is]?|nvtx|{'|'.join(NVIDIA_LIBRARIES)})[A-Z]\w*")
 _NOT_FOUND = re.compile(r"fatal error: ([\w+-][\w./+-]*): No such file")
+_LIBRARY_HEADER = re.compile(r"^/usr/(include|lib)/|-packages/|/nvidia/cu13/|/include/cut(e|lass)/")
+_CUBLAS_CALL = re.compile(r"\b(?!cublas[SDH](?:gemm|gemv|axpy|dot)\b)(cublas[A-Z]\w*)(?<!_t)\s*\(")
 _MOST_MISSING = 12
 
 
@@ -60,21 +62,7 @@ class Executable:
 def build(recipe: Recipe, toolkit: Toolkit, target: Target, folder: Path, deadline: Deadline) -> Executable:
     """The executable is left in `folder`, as is everything that the tools write."""
     builder = _Builder(recipe, toolkit, target, folder, deadline)
-    built = builder.built
-    key = [
-        repr(
-            (
-                recipe,
-                toolkit,
-                toolkit.version,
-                target.arch,
-                target.machine_arch,
-                bool(target.stubs),
-                builder.includes,
-                _FLAGS,
-            )
-        )
-    ]
+    built, key = builder.built, [builder.key]
     if stored := cache.read("program", key):
         description, _, code = stored.partition(b"\0")
         stamps, stubs, fields = json.loads(description)
@@ -84,9 +72,8 @@ def build(recipe: Recipe, toolkit: Toolkit, target: Target, folder: Path, deadli
             return replace(built, **fields)
     builder.link(builder.compile("-c", "-lineinfo", "--resource-usage"))
     fields = {name: getattr(built, name) for name in ("texts", "log", "missing", "imports")}
-    description = json.dumps(
-        [{path: _stamp(path) for path in builder.inputs}, _stubs(target, built.imports), fields]
-    ).encode()
+    stamps = {path: _stamp(path) for path in builder.inputs}
+    description = json.dumps([stamps, _stubs(target, built.imports), fields]).encode()
     cache.write("program", key, description + b"\0" + built.path.read_bytes())
     return built
 
@@ -97,8 +84,9 @@ def debug_ptx(built: Executable, source: str) -> str:
     if not recipe.links_device_code:
         recipe = replace(recipe, sources={source: recipe.sources[source]})
     with tempfile.TemporaryDirectory(prefix="workbench-") as folder:
-        builder = _Builder(recipe, built.toolkit, Target(built.target.arch, None), Path(folder), Deadline())
-        return Path(builder.compile("-ptx", "-G")[0]).read_text()
+        builder = _Builder(recipe, built.toolkit, replace(built.target, machine_arch=None), Path(folder), Deadline())
+        key = [builder.key, *built.texts.values()]
+        return cache.fetch("program-debug", key, lambda: Path(builder.compile("-ptx", "-G")[0]).read_bytes()).decode()
 
 
 def _stubs(target: Target, imports: Sequence[str]) -> str:
@@ -121,51 +109,56 @@ class _Builder:
         cute = [package_folder("cutlass_library", f"source/{part}include") for part in ("", "tools/util/")]
         last_resorts = [*wheel_folders("cu13/include"), *wheel_folders("cu[br]*/include"), _NATIVE]
         self.includes = [
-            *(f"-I{each}" for each in (working_folder(), *cute) if each),
+            f"-Xcompiler=-iquote,'{working_folder()}'",
+            *(f"-I{each}" for each in cute if each),
             *(f"-Xcompiler=-idirafter,'{each}'" for each in last_resorts),
         ]
+        virtual = target.arch.replace("sm", "compute")
+        self.flags = [
+            f"-gencode=arch={virtual},code=[{','.join(filter(None, [virtual, target.machine_arch]))}]",
+            "-rdc=true" if recipe.links_device_code and not target.stubs else "--no-device-link",
+            *_FLAGS,
+            *recipe.flags,
+        ]
+        self.key = repr((recipe, toolkit, toolkit.version, bool(target.stubs), self.flags, self.includes))
 
     def compile(self, *mode: str) -> list[str]:
         for name, text in self.recipe.headers.items():
             self._write(f"cells/{name}", text, name)
+        # Our own cublas_v2.h declares any other call that the program names, so that it fails only if it is reached.
+        calls = set(_CUBLAS_CALL.findall("\n".join(self.built.texts.values())))
+        calls -= set(_CUBLAS_CALL.findall((_NATIVE / "cublas_v2.h").read_text()))
+        declarations = (f"#ifndef {name}\ncublasStatus_t {name}(...);\n#endif\n" for name in calls)
+        self._write("absent/workbench_cublas_calls.h", "".join(declarations))
         paths = [self._write(CELL, text, CELL) if name == CELL else name for name, text in self.recipe.sources.items()]
         paths = [path for path in paths if not path.endswith((".h", ".cuh", ".hpp"))]
-        if self.recipe.links_device_code and len(kernels := [path for path in paths if path.endswith(".cu")]) > 1:
-            whole = self._write("whole.cu", "".join(f'#include "{path}"\n' for path in kernels))  # to give one PTX
+        kernels = [path for path in paths if path.endswith(".cu")]
+        if self.recipe.links_device_code and self.target.stubs and len(kernels) > 1:  # the simulator needs one PTX
+            whole = self._write("whole.cu", "".join(f'#include "{path}"\n' for path in kernels))
             paths = [whole, *(path for path in paths if path not in kernels)]
         return [self._compile(path, f"{self.folder}/{number}.o", mode) for number, path in enumerate(paths)]
 
     def link(self, objects: Sequence[str]) -> None:
         objects = [*objects, self._channel()]
         table = [row.split()[:2] for row in self._run("nm", "-gP", *objects).splitlines() if not row.endswith(":")]
-        defined = {name for name, kind in table if kind != "U"}
-        self.built.imports = sorted({name for name, _ in table} - defined)
+        self.built.imports = sorted({name for name, _ in table} - {name for name, kind in table if kind != "U"})
         if stubs := _stubs(self.target, self.built.imports):
-            self._run("gcc", "-c", "-fPIE", self._write("stubs.c", stubs), "-o", f"{self.folder}/s.o")
-            libraries = [
-                f"{self.folder}/s.o",
-                "-cudart=none",
-                "-cudadevrt=none",
-                "-Xlinker=--export-dynamic-symbol=cu*",
-            ]
+            self._run("gcc", "-c", "-fPIE", self._write("stubs.c", stubs), "-o", output := f"{self.folder}/stubs.o")
+            libraries = [output, "-cudart=none", "-cudadevrt=none", "-Xlinker=--export-dynamic-symbol=cu*"]
         else:
             libraries = self._nvidia_libraries(self.built.imports)
-        flags = [
-            *self.recipe.flags,
-            "--forward-unknown-to-host-compiler",
-            "--no-device-link",
-            "-Xcompiler=-pie,-pthread",
-        ]
-        self._run(self.toolkit.nvcc, *objects, *libraries, *flags, "-ldl", "-o", str(self.built.path))
+        flags = [*libraries, *self.flags, "-Xcompiler=-pie,-pthread", "-ldl"]
+        self._run(self.toolkit.nvcc, *objects, *flags, "-o", str(self.built.path))
         self.inputs.update(os.path.abspath(flag) for flag in self.recipe.flags if os.path.isfile(flag))
 
     def _compile(self, source: str, output: str, mode: Sequence[str]) -> str:
-        virtual = self.target.arch.replace("sm", "compute")
+        """A header that is not found is given as an empty file, in case nothing needs it."""
         command = [
-            self.toolkit.nvcc, *mode, source, "-o", output, "-MD", "-MF", f"{output}.d", f"-I{self.folder}/cells",
-            f"-gencode=arch={virtual},code=[{','.join(filter(None, [virtual, self.target.machine_arch]))}]",
-            *_FLAGS, *self.recipe.flags, *self.includes, f"-I{self.folder}/absent",
+            self.toolkit.nvcc, *mode, source, "-o", output, "-MD", "-MF", f"{output}.d", *self.recipe.language,
+            f"-Xcompiler=-iquote,'{self.folder}/cells'", f"-I{self.folder}/cells", *self.flags, *self.includes,
+            f"-I{self.folder}/absent",
         ]  # fmt: skip
+        folders = [Path(source).parent, working_folder(), *(flag[2:] for flag in command if flag.startswith("-I"))]
         while True:
             succeeded, log = output_of(command, self.deadline, TMPDIR=str(self.folder))
             absent = _NOT_FOUND.search(log)
@@ -173,13 +166,10 @@ class _Builder:
                 break
             self._write(f"absent/{absent[1]}", "")
             self.built.missing.append(absent[1])
-            places = [
-                Path(source).parent,
-                *(flag[2:] for flag in command if flag.startswith("-I")),
-                self.toolkit.headers,
-            ]
-            self._note_inputs(f"{place}/{absent[1]}" for place in places)
+            self._note_inputs(f"{folder}/{absent[1]}" for folder in folders)
         self.built.log += log
+        if self.target.stubs and "requires separate compilation mode" in log:
+            raise Unsupported("The simulator cannot launch a kernel from a kernel. On a GPU, that needs -rdc=true.")
         if not succeeded:
             self._note_inputs(re.findall(r"(?m)^(\S[^\n:(]*)[:(]\d", log))
             raise failure(log, self.built.texts, self.built.missing)
@@ -189,13 +179,11 @@ class _Builder:
 
     def _note_inputs(self, paths: Iterable[str]) -> None:
         """A header that belongs to no library is the user's own, and messages quote it."""
-        libraries = ("/usr/include/", "/usr/lib/", f"{self.toolkit.headers}/", f"{sys.prefix}/lib/", f"{_NATIVE}/")
+        libraries = (f"{self.toolkit.headers}/", f"{sys.prefix}/lib/", f"{_NATIVE}/")
         for path in map(os.path.abspath, paths):
             if not path.startswith(str(self.folder)):
                 self.inputs.add(path)
-                is_library = os.path.realpath(path).startswith(libraries) or re.search(
-                    "-packages/|/nvidia/cu13/|/include/cut(e|lass)/", path
-                )
+                is_library = _LIBRARY_HEADER.search(path) or os.path.realpath(path).startswith(libraries)
                 if not is_library and os.path.isfile(path):
                     self.built.texts.setdefault(path, read_source(path))
 
@@ -217,8 +205,8 @@ class _Builder:
             flags.append("-Xlinker=-l:libcuda.so.1")
         for name in NVIDIA_LIBRARIES:
             if any(symbol.startswith(name) for symbol in symbols):
-                if (path := self.toolkit.library(name)) is None:
-                    raise NotForThisGpu(f"lib{name} is not installed")
+                if (path := self.toolkit.library(name)) is None or f"{_NATIVE}/{name}_v2.h" in self.inputs:
+                    raise NotForThisGpu(f"NVIDIA's {name} library is not installed")
                 flags.append(f"-Xlinker={path},-rpath,{path.parent}")
         return flags
 

@@ -16,7 +16,8 @@ _UNDEFINED = re.compile(
 _HINTS = {
     r"main is used, but never defined": "A program starts at `int main()`. For kernels alone, use wb.compile.",
     r"Unresolved extern function": "To call device code in another file, add the flag -rdc=true.",
-    r'identifier "cublas': "Without cuBLAS installed, only gemm, gemmEx, gemv, axpy and dot are declared.",
+    r'"cudaThreadSynchronize" is undefined': "CUDA 13 removed it. Use cudaDeviceSynchronize.",
+    r'"cudaDeviceProp" has no member': "CUDA 13 removed some members. Ask for those with cudaDeviceGetAttribute.",
     r"unsupported GNU version": "Install an older g++, and name it with the flag -ccbin=g++-13.",
 }
 _PACKAGES = {"curand": INSTALL_NVCC, "cute/|cutlass/": INSTALL_CUTE}

@@ -17,7 +17,8 @@ NVIDIA_LIBRARIES = ("cublasLt", "cublas", "curand", "cufft", "cusparse", "cusolv
 # What to build, for which GPU and with which of NVIDIA's libraries is chosen by the workbench.
 _ARCH = ("arch", "gpu-architecture", "gencode", "generate-code")
 _SEPARATE = ("rdc", "relocatable-device-code")
-_DROPPED_WITH_VALUE = (*_ARCH, *_SEPARATE, "code", "gpu-code", "o", "output-file", "cudart")
+_DROPPED_WITH_VALUE = (*_ARCH, *_SEPARATE, "code", "gpu-code", "o", "output-file", "cudart", "x")
+_PASSED_ON = ("Xcompiler", "compiler-options", "Xlinker", "linker-options", "Xptxas", "ptxas-options")
 _DROPPED = re.compile(
     r"run|c|compile|dc|dlto|ptx|cubin|keep|[gG]|(device-)?debug|lineinfo|default-device|device-int128"
     rf"|l(cuda|cudart|cudadevrt|nvToolsExt|{'|'.join(NVIDIA_LIBRARIES)})(_static)?"
@@ -31,21 +32,26 @@ class Recipe:
     flags: Sequence[str]
     arch: str | None  # if the user chose one
     links_device_code: bool  # -rdc
+    language: Sequence[str]  # -x, which is for compiling only
 
 
 def recipe_of(source: Source, options: Sequence[str] | str, headers: Mapping[str, str]) -> Recipe:
-    flags, archs, links_device_code = [], set(), False
+    flags, archs, links_device_code, language = [], set(), False, []
     remaining = iter(flag_words(options))
     for word in remaining:
         name, _, value = word.lstrip("-").partition("=") if word.startswith("-") else ("", "", "")
         if name in _DROPPED_WITH_VALUE:
             value = value or next(remaining, "")
+        elif name in _PASSED_ON and not value:
+            flags += [word, next(remaining, "")]
         elif not _DROPPED.fullmatch(name):
             flags.append(word)
         if name in _ARCH:
             archs.add(parse_arch(value.removeprefix("arch=").partition(",")[0]))
         links_device_code |= name == "dc" or (name in _SEPARATE and value == "true")
-    return Recipe(_texts(source), dict(headers), flags, archs.pop() if len(archs) == 1 else None, links_device_code)
+        language += ["-x", value] * (name == "x")
+    arch = archs.pop() if len(archs) == 1 else None
+    return Recipe(_texts(source), dict(headers), flags, arch, links_device_code, language)
 
 
 def _texts(source: Source) -> dict[str, str]:

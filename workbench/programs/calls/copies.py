@@ -25,7 +25,7 @@ class Pitched(NamedTuple):
     height: Size
 
 
-class Region(NamedTuple):
+class Span(NamedTuple):
     """Rows of bytes, in an allocation or else in ordinary host memory."""
 
     name: str
@@ -41,60 +41,53 @@ class Region(NamedTuple):
     def is_on_device(self) -> bool:
         return self.kind in ("device", "variable")
 
-    def spans(self) -> Iterator[slice]:
+    def rows(self) -> Iterator[slice]:
         base = self.allocation.address if self.allocation else 0
         return (slice(start - base, start - base + self.width) for start in self.starts)
 
     def touch(self, runtime: Runtime, operation: Operation, bits: int) -> None:
         if self.allocation:
-            edges = np.array([(span.start, span.stop) for span in self.spans()]).ravel()
+            edges = np.array([(row.start, row.stop) for row in self.rows()]).ravel()
             runtime.touch(self.allocation, Touch(operation, edges, np.resize([bits, 0], len(edges) - 1)))
 
-    def load(self, runtime: Runtime, span: slice) -> np.ndarray:
+    def load(self, runtime: Runtime, row: slice) -> np.ndarray:
         if self.allocation and self.kind != "registered":
-            return self.allocation.data[span]
+            return self.allocation.data[row]
         data = np.empty(self.width, np.uint8)
-        runtime.child.read_into(span.start + (self.allocation.address if self.allocation else 0), data)
+        runtime.child.read_into(row.start + (self.allocation.address if self.allocation else 0), data)
         return data
 
-    def store(self, runtime: Runtime, span: slice, data: np.ndarray, written: np.ndarray | bool = True) -> None:
+    def store(self, runtime: Runtime, row: slice, data: np.ndarray, written: np.ndarray | bool = True) -> None:
         if self.allocation and self.kind != "registered":
-            self.allocation.data[span] = data
-            self.allocation.mark_written(span.start, span.stop, written if self.kind == "device" else True)
+            self.allocation.data[row] = data
+            self.allocation.mark_written(row.start, row.stop, written if self.kind == "device" else True)
             origin_of(self.allocation).filled = runtime.site, self.width * len(self.starts)
         else:
-            runtime.child.write(span.start + (self.allocation.address if self.allocation else 0), data)
+            runtime.child.write(row.start + (self.allocation.address if self.allocation else 0), data)
 
 
-def region(runtime: Runtime, at: Pitched, extent: Extent, text: str, verb: str) -> Region:
+def span_at(runtime: Runtime, at: Pitched, extent: Extent, text: str, verb: str) -> Span:
     """The bytes that a call `verb`s, which must lie within one allocation if they start in one."""
     if extent.width > at.pitch and extent.height > 1:
         raise CudaError(Code.InvalidPitchValue, f"Its rows have {extent.width:,} bytes, but a pitch of {at.pitch:,}.")
     reach = ((extent.depth - 1) * at.height + extent.height - 1) * at.pitch + extent.width
-    allocation = runtime.memory.find(at.address) or runtime.memory.nearest(at.address)
+    allocation = runtime.memory.nearest(at.address)
     name = allocation.name if allocation else text or "host memory"
     if allocation:
         offset = at.address - allocation.address
-        where = f"{counted(reach, 'byte')} of {name}" + f", from byte {offset:,}" * bool(offset)
         if allocation.is_freed:
             raise CudaError(Code.InvalidValue, f"It {verb} {name} after it was freed.", history(allocation), array=name)
         if offset < 0 or offset + reach > allocation.size:
-            hint = (
-                f"The allocation looks like a count of elements: multiply it by their size, {reach // allocation.size}."
-            )
+            problem = f"It {verb} {counted(reach, 'byte')} of {name}" + f" from byte {offset:,}" * bool(offset)
+            problem += ", which is more than it has." if 0 <= offset < allocation.size else ", which is outside it."
+            hint = "Its size looks like a count of elements, but it must be bytes: multiply by sizeof."
             hint *= reach == allocation.size * allocation.itemsize and not offset
-            raise CudaError(
-                Code.InvalidValue, f"It {verb} {where}, which is outside it.", history(allocation), hint, array=name
-            )
+            raise CudaError(Code.InvalidValue, problem, history(allocation), hint, array=name)
     elif not (runtime.child.has(at.address) and runtime.child.has((at.address + reach - 1) % 2**64)):
         problem = f"has fewer than {counted(reach, 'byte')}" if runtime.child.has(at.address) else "points to nothing"
         raise CudaError(Code.InvalidValue, f"It {verb} {name}, which {problem if at.address else 'is null'}.")
     rows = (layer * at.height + row for layer in range(extent.depth) for row in range(extent.height))
-    return Region(name, allocation, [at.address + row * at.pitch for row in rows], extent.width)
-
-
-def flat(runtime: Runtime, address: int, size: int, text: str, verb: str) -> Region:
-    return region(runtime, Pitched(address, size, size, 1), Extent(size, 1, 1), text, verb)
+    return Span(name, allocation, [at.address + row * at.pitch for row in rows], extent.width)
 
 
 def copy(runtime: Runtime, to: Pitched, source: Pitched, extent: Extent, direction: int, stream: Stream | None) -> None:
@@ -104,8 +97,8 @@ def copy(runtime: Runtime, to: Pitched, source: Pitched, extent: Extent, directi
     if 0 in extent:
         return
     texts = runtime.site.argument(0), runtime.site.argument(2 if "2D" in runtime.site.callee else 1)
-    target = region(runtime, to, extent, texts[0], "writes")
-    origin = region(runtime, source, extent, texts[1], "reads")
+    target = span_at(runtime, to, extent, texts[0], "writes")
+    origin = span_at(runtime, source, extent, texts[1], "reads")
     for side, is_said_to_be_device in ((target, direction in (1, 3)), (origin, direction in (2, 3))):
         if is_said_to_be_device and side.allocation is None:
             actual = _DIRECTIONS[2 * bool(origin.allocation) + bool(target.allocation)]
@@ -113,6 +106,7 @@ def copy(runtime: Runtime, to: Pitched, source: Pitched, extent: Extent, directi
                 Code.InvalidValue,
                 f"It says cudaMemcpy{_DIRECTIONS[direction]}, but {side.name} is host memory.",
                 f"The destination comes first. From {origin.name} to {target.name} is cudaMemcpy{actual}.",
+                array=target.name,
             )
 
     def work(stream: Stream) -> None:
@@ -122,9 +116,9 @@ def copy(runtime: Runtime, to: Pitched, source: Pitched, extent: Extent, directi
             raise CudaError(Code.InvalidValue, "The graph copies memory that has been freed.")
         origin.touch(runtime, operation, READ)
         target.touch(runtime, operation, WRITE)
-        for to_span, span in zip(target.spans(), origin.spans()):
+        for to_row, row in zip(target.rows(), origin.rows()):
             flags = origin.allocation.written_flags if origin.allocation else None
-            target.store(runtime, to_span, origin.load(runtime, span), True if flags is None else flags[span].copy())
+            target.store(runtime, to_row, origin.load(runtime, row), True if flags is None else flags[row].copy())
 
     queue = stream or runtime.lookup(0, Stream)
     runtime.submit(queue, work)
@@ -137,15 +131,15 @@ def copy(runtime: Runtime, to: Pitched, source: Pitched, extent: Extent, directi
 def fill(runtime: Runtime, at: Pitched, value: int, extent: Extent, stream: Stream | None) -> None:
     if 0 in extent:
         return
-    target = region(runtime, at, extent, runtime.site.argument(0), "sets")
+    target = span_at(runtime, at, extent, runtime.site.argument(0), "sets")
     if target.allocation is None:
         raise CudaError(Code.InvalidValue, f"{target.name} is host memory. Use memset for that.")
 
     def work(stream: Stream) -> None:
         operation = runtime.begin(stream, "set", target.name, "the memset", extent.width * len(target.starts))
         target.touch(runtime, operation, WRITE)
-        for span in target.spans():
-            target.store(runtime, span, np.full(extent.width, value & 255, np.uint8))
+        for row in target.rows():
+            target.store(runtime, row, np.full(extent.width, value & 255, np.uint8))
 
     queue = stream or runtime.lookup(0, Stream)
     runtime.submit(queue, work)

@@ -10,7 +10,7 @@ import numpy as np
 from ..ordering import READ, WRITE, Stream
 from ..runtime import Code, CudaError, Runtime
 from .allocations import Extent
-from .copies import DEVICE_TO_HOST, HOST_TO_DEVICE, Pitched, Region, copy_2d, region
+from .copies import DEVICE_TO_HOST, HOST_TO_DEVICE, Pitched, Span, copy_2d, span_at
 from .table import Address, serves, unsupported
 
 _BY_LETTER = {"H": 2, "S": 0, "D": 1}
@@ -25,18 +25,18 @@ class Handle:
 
 
 class Matrix(NamedTuple):
-    """Column-major, so each row of the region is a column."""
+    """Column-major, so each row of the span is a column."""
 
-    region: Region
+    span: Span
     dtype: np.dtype
 
     def load(self, runtime: Runtime) -> np.ndarray:
-        columns = [self.region.load(runtime, span).view(self.dtype) for span in self.region.spans()]
+        columns = [self.span.load(runtime, row).view(self.dtype) for row in self.span.rows()]
         return np.array(columns).astype(np.float64).T
 
     def store(self, runtime: Runtime, values: np.ndarray) -> None:
-        for span, column in zip(self.region.spans(), np.ascontiguousarray(values.T).astype(self.dtype)):
-            self.region.store(runtime, span, column.view(np.uint8))
+        for row, column in zip(self.span.rows(), np.ascontiguousarray(values.T).astype(self.dtype)):
+            self.span.store(runtime, row, column.view(np.uint8))
 
 
 def _matrix(runtime: Runtime, address: int, kind: int, rows: int, columns: int, leading: int) -> Matrix:
@@ -48,8 +48,8 @@ def _matrix(runtime: Runtime, address: int, kind: int, rows: int, columns: int, 
     size = np.dtype(_DTYPES[kind]).itemsize
     at, extent = Pitched(address, leading * size, 0, columns), Extent(rows * size, columns, 1)
     if leading == rows == 1:  # a vector in one piece
-        return Matrix(region(runtime, at, Extent(columns * size, 1, 1), "", "uses"), np.dtype(_DTYPES[kind]))
-    return Matrix(region(runtime, at, extent, "", "uses"), np.dtype(_DTYPES[kind]))
+        return Matrix(span_at(runtime, at, Extent(columns * size, 1, 1), "", "uses"), np.dtype(_DTYPES[kind]))
+    return Matrix(span_at(runtime, at, extent, "", "uses"), np.dtype(_DTYPES[kind]))
 
 
 def _vector(runtime: Runtime, address: int, length: int, step: int) -> Matrix:
@@ -70,20 +70,23 @@ def _compute(
     runtime: Runtime, handle: Handle, formula: Callable[..., np.ndarray], output: Matrix, *inputs: Matrix
 ) -> None:
     name = runtime.site.callee or "cuBLAS"
-    if any(each.region.allocation is None for each in inputs):
-        raise CudaError(Code.IllegalAddress, "One of its arrays is host memory. Copy it to the device, and pass that.")
+    if any(each.span.allocation is None for each in inputs):
+        fix = "One of its arrays is host memory, which the GPU cannot reach. Copy it to the device, and pass that."
+        finding = runtime.report.finding("host-pointer", f"Host pointer in {name}", runtime.site.places[:2], fix)
+        runtime.report.add(finding)
+        runtime.fault = Code.IllegalAddress
 
     def work(stream: Stream) -> None:
         operation = runtime.begin(stream, "launch", name, name)
         for each in inputs:
-            each.region.touch(runtime, operation, READ)
-        output.region.touch(runtime, operation, WRITE)
+            each.span.touch(runtime, operation, READ)
+        output.span.touch(runtime, operation, WRITE)
         with np.errstate(all="ignore"):
             shape = output.load(runtime).shape
             output.store(runtime, formula(*(each.load(runtime) for each in inputs)).reshape(shape))
 
     runtime.submit(handle.stream, work)
-    if output.region.allocation is None:
+    if output.span.allocation is None:
         runtime.wait_for(handle.stream, name)
 
 
@@ -146,7 +149,7 @@ def dot(
     vectors = [_vector(runtime, x, n, x_step), _vector(runtime, y, n, y_step)] if n > 0 else []
     output = _vector(runtime, result, 1, 1)
     _compute(runtime, handle, lambda x=0.0, y=0.0: np.array(np.vdot(x, y)), output, *vectors)
-    if output.region.kind != "device" and handle.stream not in runtime.captures:
+    if output.span.kind != "device" and handle.stream not in runtime.captures:
         runtime.wait_for(handle.stream, "the result")
 
 

@@ -23,7 +23,8 @@ from ...simulator.image import Image
 from ...simulator.memory.address_space import Allocation
 from .. import launching
 from ..building.executable import Executable, debug_ptx
-from ..memory import Origin, dtype_named
+from ..kernel_findings import in_cuda_spelling
+from ..memory import Origin
 from ..ordering import Stream
 from ..runtime import Code, CudaError, Runtime
 from .device import DEFAULT_SHARED_BYTES, device_arch
@@ -53,7 +54,7 @@ class Module:
         data = runtime.child.read(self.fatbin, sum(runtime.get(self.fatbin + 6, "=HQ")))  # its header and its body
         text = re.findall(rb"\n(\.version \d[^\0]*)", data)[-1].decode()  # the cubin holds a copy without lines
         program = untyped_program(parse(text), runtime.arch, runtime.built.log)
-        sites, sources = runtime.sites, runtime.report.sources
+        sites, sources = runtime.sites, runtime.sites.sources
         names = {file: name for file in program.syntax.files.values() if (name := sites.own_name(file)) in sites.files}
         program.source_name = next((file for file, name in names.items() if name in sources), sources[0])
         source, texts = names.pop(program.source_name, sources[0]), runtime.built.texts
@@ -82,7 +83,6 @@ def _debug_build(built: Executable, texts: dict[str, str], marked: bool) -> Debu
 class Kernel:
     module: Module
     entry: str
-    stub: int  # the address of the host's function of the same name
     most_dynamic_shared: int | None = None
 
     @property
@@ -101,16 +101,10 @@ class Kernel:
 
     @cached_property
     def loaded(self) -> launching.LoadedKernel:
-        runtime, program = self.module.runtime, self.module.program
-        text = runtime.built.texts[runtime.sites.own_name(program.source_name or "")]
-        listing = Listing(
-            self.compiled.name, text, {}, (), program.source_name, named_headers(program.headers), program
-        )
-        signature = runtime.sites.places(self.stub - runtime.child.code.start)[-1].function
-        types = re.sub(r"<[^<>]*>", "", signature).rpartition("(")[2].removesuffix(")").split(", ")
-        dtypes = [dtype_named(each[:-1]) if each.endswith("*") else None for each in types]
-        dtypes = dtypes if len(dtypes) == len(self.compiled.parameters) else []
-        return launching.LoadedKernel(self.module.image, self.entry, listing, dict(enumerate(dtypes)))
+        program, built = self.module.program, self.module.runtime.built
+        source, headers = self.module.runtime.sites.own_name(program.source_name or ""), named_headers(program.headers)
+        listing = Listing(self.compiled.name, built.texts[source], {}, (), program.source_name, headers, program)
+        return launching.LoadedKernel(self.module.image, self.entry, listing, built.recipe, source)
 
 
 @dataclass(eq=False)
@@ -134,7 +128,7 @@ def register_module(runtime: Runtime, wrapper: Address) -> int:
 
 @serves("__cudaRegisterFunction", needs_context=False)
 def register_kernel(runtime: Runtime, module: Module, stub: Address, _: Address, name: Address) -> None:
-    runtime.objects[stub] = Kernel(module, runtime.child.read_string(name), stub)
+    runtime.objects[stub] = Kernel(module, runtime.child.read_string(name))
 
 
 @serves("__cudaRegisterVar", needs_context=False)
@@ -208,7 +202,7 @@ def _geometry(runtime: Runtime, kernel: Kernel, grid: Dim3, block: Dim3, shared_
             Call(name, ModuleState(""), kernel.compiled, geometry, Packed()), kernel.static_shared, device_arch(runtime)
         )
     except LaunchError as error:
-        raise CudaError(code, launching.in_cuda_spelling(str(error))) from None
+        raise CudaError(code, in_cuda_spelling(str(error))) from None
     if shared_bytes > (limit := kernel.dynamic_shared_limit):
         raise CudaError(
             Code.InvalidValue,

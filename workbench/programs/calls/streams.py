@@ -141,7 +141,7 @@ def begin_capture(runtime: Runtime, stream: Stream) -> None:
     if stream is runtime.ordering.default:
         raise CudaError(Code.StreamCaptureUnsupported, "The default stream cannot be captured. Create another.")
     if stream in runtime.captures:
-        raise CudaError(Code.IllegalState, f"{stream.name} is already being captured.")
+        raise CudaError(Code.IllegalState, f"It is already capturing {stream}.")
     runtime.captures[stream] = Graph(stream)
 
 
@@ -149,7 +149,7 @@ def begin_capture(runtime: Runtime, stream: Stream) -> None:
 def end_capture(runtime: Runtime, stream: Stream, result: Address) -> None:
     graph = runtime.captures.get(stream)
     if graph is None or graph.origin is not stream:
-        raise CudaError(Code.IllegalState, f"No capture was begun in {stream.name}.")
+        raise CudaError(Code.IllegalState, f"No capture was begun in {stream}.")
     runtime.captures = {each: other for each, other in runtime.captures.items() if other is not graph}
     if graph.is_spoilt:
         runtime.put(result, "Q", 0)
@@ -178,7 +178,7 @@ def launch_graph(runtime: Runtime, graph: Graph, stream: Stream) -> None:
     """Each captured stream but the first is a branch, which is ordered only by the events that were captured."""
 
     def work(stream: Stream) -> None:
-        branches: dict[Stream, Stream] = defaultdict(lambda: Stream("a branch of the graph", is_blocking=False))
+        branches: dict[Stream, Stream] = defaultdict(lambda: Stream("graph's branch", is_blocking=False))
         branches[graph.origin], launched_at = stream, runtime.site
         for captured, runtime.site, step in graph.steps:
             runtime.submit(branches[captured], step)

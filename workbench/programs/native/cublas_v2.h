@@ -43,6 +43,7 @@ typedef enum {
 WORKBENCH_GEMM_EX(cudaDataType) __asm__("cublasGemmEx");  // the older form, which the same function serves
 extern "C" {
 WORKBENCH_GEMM(cublasHgemm, __half)
+#include <workbench_cublas_calls.h>  // any others that the program names
 #endif
 WORKBENCH_BLAS(S, float)
 WORKBENCH_BLAS(D, double)

@@ -1,0 +1,102 @@
+"""A kernel's findings in a program's terms, with what the host code did to bring them about."""
+
+import re
+from dataclasses import replace
+from math import prod
+
+from ..analysis.findings.naming import Names
+from ..analysis.phrases import counted
+from ..errors import Finding
+from ..simulator.events import OutOfBounds, UnsetRead
+from ..simulator.memory.address_space import Allocation
+from .memory import PAGE, history, origin_of
+from .runtime import Runtime
+from .sites import Place
+
+# Advice on launches from Python, and the same in CUDA.
+_SPELLINGS = {
+    r"kernel\[(grid, [^]]*)\]": r"kernel<<<\1>>>",
+    r"(?<=as in )(\w+)\[([\d(][^]]*, [^]]*)\]": r"\1<<<\2>>>",
+    r"Pass wb\.tensor_map\(array, box\) for it; in host C\+\+, build": "Build",
+    r"Pass wb\.tensor_map\(array, box\) for it": "Encode it with make_tma_copy or cuTensorMapEncodeTiled",
+    r"pass a larger": "allocate a larger",
+    r"Call free only": "Free it only",
+    r"Give (the )?\w+ an array": "Allocate it",
+    r", or trace a few blocks with launch\.only\(blocks\)": "",
+}
+
+
+def in_cuda_spelling(message: str) -> str:
+    """The quoted source is left as it is."""
+    rows = message.split("\n")
+    for pattern, replacement in _SPELLINGS.items():
+        rows = [row if " | " in row else re.sub(pattern, replacement, row) for row in rows]
+    return "\n".join(rows)
+
+
+def places_of(runtime: Runtime, names: Names, pc: int) -> list[Place]:
+    """An op's line, and that of the call that it is in."""
+    listing = names.listing
+    files = {"": listing.source_name or ""} | {header.name: file for file, header in listing.headers.items()}
+    return [Place(runtime.sites.own_name(files[line.file]), line.number) for line in names.source.chain(pc)[:2]]
+
+
+def in_context(runtime: Runtime, names: Names, finding: Finding) -> Finding | None:
+    """None if it follows from another finding, or is no mistake of the user's."""
+    places = ((event, names.outcome.memory.places.get(event.tag)) for event in names.outcome.events)
+    events = [(event, place.allocation if place else None) for event, place in places]
+    allocation = next((each for _, each in events if each and each.name == finding.array), None)
+    if finding.kind == "out-of-bounds" and (allocation or finding.array is None):
+        for event, touched in events:
+            if isinstance(event, OutOfBounds) and touched is allocation and _is_host_memory(runtime, event, touched):
+                return _host_pointer(runtime, names, event)
+    if finding.kind == "uninitialized" and allocation:
+        reads = [event for event, touched in events if isinstance(event, UnsetRead) and touched is allocation]
+        failed = any(each.kind == "api" and each.array == allocation.name for each in runtime.report.findings())
+        if failed or not any(names.source.chain(each.pc, each.calls) for each in reads):  # libraries read ahead
+            return None
+    sentences = [f"{names.listing.kernel_name} was launched on {runtime.site}."]
+    if allocation and origin_of(allocation).site:
+        sentences = [f"{history(allocation)} {sentences[0]}", _size_hint(names, finding, allocation)]
+    return replace(finding, message="\n  ".join([in_cuda_spelling(finding.message), *filter(None, sentences)]))
+
+
+def _is_host_memory(runtime: Runtime, event: OutOfBounds, nearest: Allocation | None) -> bool:
+    """Registered memory lies among the rest of the host's, so only an address just past it is an overrun."""
+    is_far = nearest and origin_of(nearest).kind == "registered" and not 0 <= event.address - nearest.end < PAGE
+    return bool(is_far or not event.tag) and runtime.child.has(event.address % 2**64)
+
+
+def _host_pointer(runtime: Runtime, names: Names, event: OutOfBounds) -> Finding:
+    values = [int.from_bytes(each, "little") if len(each) == 8 else 0 for each in names.outcome.job.parameters]
+    distances = {
+        index: event.address - value
+        for index, value in enumerate(values)
+        if 0 <= event.address - value < 2**32 and not runtime.memory.find(value) and runtime.child.has(value)
+    }
+    fix = "It came inside a struct or an array of pointers: what those point to must be copied to the device as well."
+    if distances:
+        index = min(distances, key=distances.__getitem__)
+        spelled = "".join(runtime.site.launch_arguments[index : index + 1]) or f"Argument {index + 1}"
+        fix = f"{spelled} is a host pointer. Pass memory from cudaMalloc or cudaMallocManaged instead."
+    action = f"{names.thread(event.thread, event.block)} {'writes' if event.access else 'reads'}"
+    problem = f"{action} an address in the host's memory, which the GPU cannot reach."
+    places = [*places_of(runtime, names, event.pc), *runtime.site.places[:1]]
+    title = f"Host pointer in {names.listing.kernel_name}"
+    return replace(runtime.report.finding("host-pointer", title, places, problem, fix), block=event.block)
+
+
+def _size_hint(names: Names, finding: Finding, allocation: Allocation) -> str:
+    origin, job = origin_of(allocation), names.outcome.job
+    mistake = "looks like a count of elements, but it must be bytes: multiply by sizeof."
+    if origin.dtype and allocation.itemsize == 1:
+        return ""
+    if finding.kind == "uninitialized" and origin.filled and origin.filled[1] < allocation.size:
+        site, size = origin.filled
+        is_a_count = allocation.size / size in ([allocation.itemsize] if origin.dtype else [2, 4, 8])
+        return f"The last copy or set, on {site}, covered {counted(size, 'byte')}." + f" That {mistake}" * is_a_count
+    if finding.kind == "out-of-bounds" and origin.site and origin.size_text and not allocation.is_freed:
+        numbers = [int.from_bytes(each, "little") for each in job.parameters]
+        is_a_count = prod(job.grid) * prod(job.block) >= allocation.size or allocation.size in numbers
+        return f"`{origin.size_text}` {mistake}" * (is_a_count and not origin.site.counts_bytes(origin.size_text))
+    return ""
