@@ -22,6 +22,9 @@ ARENA_BYTES, STAGING_BYTES = 2**40, 2**22
 ARENA_ADDRESS = 0x5000_0000_0000  # in the child: far from its own memory, and from the simulator's addresses
 MOST_KEPT = 2**24  # characters of each output stream
 _REQUEST, _COMMAND = struct.Struct("64sQ384s32Q"), struct.Struct("7Q")
+# NVRTC lifts our own limit on the stack. Without one, Linux would map the child's libraries among the simulator's
+# addresses, and endless recursion would fill the machine's memory.
+_LIMITED = ("/bin/sh", "-c", 'ulimit -S -s 8192; ulimit -c 0; exec "$0" "$@"')
 _MOST_IN_FLIGHT = 32  # commands, so that neither end's socket fills
 
 
@@ -236,7 +239,9 @@ def running(
         os.ftruncate(file, ARENA_BYTES)
         environment = os.environ | {"WORKBENCH_CHANNEL": str(theirs.fileno())}
         streams = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        process = stack.enter_context(started(command, env=environment, pass_fds=(theirs.fileno(), file), **streams))
+        process = stack.enter_context(
+            started([*_LIMITED, *command], env=environment, pass_fds=(theirs.fileno(), file), **streams)
+        )
         theirs.close()
         with suppress(OSError):  # when memory runs out, Linux is to end the program and not the notebook
             Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")

@@ -119,8 +119,6 @@ __attribute__((constructor(101))) void start() {
     channel = atoi(getenv("WORKBENCH_CHANNEL"));
     fcntl(channel, F_SETFD, FD_CLOEXEC);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    const rlimit no_core_file = {0, 0};
-    setrlimit(RLIMIT_CORE, &no_core_file);
     setvbuf(stdout, nullptr, _IOLBF, 0);
 
     static char spare_stack[1 << 16];  // for when the program's own has overflowed
