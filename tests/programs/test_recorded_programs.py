@@ -6,7 +6,14 @@ import pytest
 from run_programs import problem
 
 HERE = Path(__file__).parent
-QUICK = {"vector_add", "error_codes", "managed_no_sync_bug", "copy_count_in_elements_bug", "shallow_struct_copy_bug"}
+QUICK = {
+    "vector_add",
+    "error_codes",
+    "cluster_shared",
+    "managed_no_sync_bug",
+    "copy_count_in_elements_bug",
+    "shallow_struct_copy_bug",
+}
 
 
 def programs(pattern):

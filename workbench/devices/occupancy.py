@@ -42,7 +42,7 @@ def check_fit(call: Call, static_shared: int, arch: str) -> None:
             f"{REGISTERS_PER_BLOCK:,}, enough for {most} threads, not {threads}. Use a smaller block, or declare "
             f"__launch_bounds__({threads}) so that the compiler uses fewer."
         )
-    _check_cluster(kernel, geometry, directives)
+    check_cluster(kernel, geometry, directives)
     total, limit = static_shared + geometry.shared_bytes, limits_of(arch).shared_per_block
     if total > limit:
         parts = f" ({static_shared:,} static and {geometry.shared_bytes:,} dynamic)" if static_shared else ""
@@ -52,7 +52,7 @@ def check_fit(call: Call, static_shared: int, arch: str) -> None:
         )
 
 
-def _check_cluster(kernel: str, geometry: Geometry, directives: Mapping[str, tuple[int, ...]]) -> None:
+def check_cluster(kernel: str, geometry: Geometry, directives: Mapping[str, tuple[int, ...]]) -> None:
     if required := directives.get("reqnctapercluster"):
         cluster = clustered(kernel, geometry, required).cluster
         if cluster and geometry.cluster not in (None, cluster):

@@ -66,12 +66,17 @@ def _declared(variable: Variable) -> Declared:
 
 
 def launch(
-    runtime: Runtime, kernel: LoadedKernel, geometry: Geometry, parameters: Sequence[bytes], stream: Stream
+    runtime: Runtime,
+    kernel: LoadedKernel,
+    geometry: Geometry,
+    cooperative: bool,
+    parameters: Sequence[bytes],
+    stream: Stream,
 ) -> None:
     from ..simulator.machine import run  # it loads LLVM, which a program on a GPU never needs
 
     chosen, memory, name = runtime.settings, runtime.memory, kernel.listing.kernel_name
-    operation = runtime.begin(stream, "launch", f"{name}<<<{str(geometry)[1:-1]}>>>", name)
+    operation = runtime.begin(stream, "launch", f"{name}<<<{str(geometry._replace(cluster=None))[1:-1]}>>>", name)
     for allocation in memory.registered:
         runtime.child.read_into(allocation.address, allocation.data)
     has_room = memory.used <= memory.capacity // 4  # a footprint takes four bytes for each byte
@@ -79,6 +84,7 @@ def launch(
         runtime.report.note(_TOO_LARGE_TO_ORDER)
     job = Job(
         kernel.entry, *geometry[:3], parameters, (), _arrays(runtime, kernel, parameters) if chosen.collectors else (),
+        cluster=geometry.cluster, cooperative=cooperative,
         check=bool(chosen.check), trace=bool(chosen.collectors), max_instructions=chosen.max_instructions,
         direct=not chosen.collectors, footprints=bool((chosen.check and has_room) or memory.registered),
         progress=(pace := Pace(runtime, operation)), on_output=lambda text: runtime.printed.append((operation, text)),

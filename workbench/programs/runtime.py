@@ -45,9 +45,11 @@ class Code(IntEnum):
     IllegalInstruction = 715
     MisalignedAddress = 716
     LaunchFailure = 719
+    CooperativeLaunchTooLarge = 720
     StreamCaptureUnsupported = 900
     StreamCaptureInvalidated = 901
     StreamCaptureImplicit = 906
+    InvalidClusterSize = 912
 
 
 class CudaError(Exception):

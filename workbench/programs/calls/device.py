@@ -14,7 +14,7 @@ _LIMITS = {0: 1024, 1: 8_650_752, _HEAP_LIMIT: 8 << 20}  # the stack, printf's b
 _FEATURES = (
     "canMapHostMemory concurrentKernels unifiedAddressing streamPrioritiesSupported globalL1CacheSupported "
     "localL1CacheSupported managedMemory concurrentManagedAccess computePreemptionSupported hostRegisterSupported "
-    "canUseHostPointerForRegisteredMem memoryPoolsSupported deviceOverlap"
+    "canUseHostPointerForRegisteredMem memoryPoolsSupported deviceOverlap cooperativeLaunch clusterLaunch"
 )
 # The attributes that are not just a field's name with a capital.
 _FIELDS = {

@@ -1,43 +1,30 @@
-"""Registering, asking about and launching kernels."""
+"""Registering kernels, and asking about them."""
 
 import re
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from math import prod
-from typing import NamedTuple
 
 from ...analysis.findings.listing import Listing, named_headers
-from ...arguments.geometry import Geometry, configure
-from ...arguments.packing import Packed
+from ...arguments.geometry import LARGEST_CLUSTER, PORTABLE_CLUSTER
 from ...compiler.debug_build import DebugBuild, read_debug_build
 from ...compiler.mangling import demangle
 from ...compiler.options import arch_number
 from ...compiler.program import CompiledKernel, Program, untyped_program
-from ...devices.call import Call
 from ...devices.facts import limits_of
-from ...devices.occupancy import check_fit, most_threads, occupancy
-from ...devices.state import ModuleState
-from ...errors import CompileError, LaunchError, Unsupported
+from ...devices.occupancy import most_threads, occupancy
+from ...errors import CompileError, Unsupported
 from ...ptx import parse
 from ...simulator.image import Image
 from ...simulator.memory.address_space import Allocation
 from .. import launching
 from ..building.executable import Executable, debug_ptx
-from ..kernel_findings import in_cuda_spelling
 from ..memory import Origin
-from ..ordering import Stream
 from ..runtime import Code, CudaError, Runtime
 from .device import DEFAULT_SHARED_BYTES, device_arch
-from .table import Address, Size, Unsigned, serves, unsupported
+from .table import Address, Size, serves
 
-_MOST_DYNAMIC_SHARED = 8  # cudaFuncAttributeMaxDynamicSharedMemorySize
-_UNSERVED_ATTRIBUTES = {2: "a cooperative launch", 4: "a launch in clusters"}  # by cudaLaunchAttributeID
-
-
-class Dim3(NamedTuple):
-    x: Unsigned
-    y: Unsigned
-    z: Unsigned
+_MOST_DYNAMIC_SHARED, _LARGE_CLUSTERS = 8, 14  # of cudaFuncAttribute
 
 
 @dataclass(eq=False)
@@ -84,10 +71,15 @@ class Kernel:
     module: Module
     entry: str
     most_dynamic_shared: int | None = None
+    largest_cluster: int = PORTABLE_CLUSTER
 
     @property
     def compiled(self) -> CompiledKernel:
         return self.module.program.kernels[self.entry]
+
+    @property
+    def directives(self) -> dict[str, tuple[int, ...]]:
+        return self.module.program.syntax.functions[self.entry].directives
 
     @cached_property
     def static_shared(self) -> int:
@@ -159,13 +151,15 @@ def kernel_handle(runtime: Runtime, result: Address, stub: Address) -> None:
 
 @serves("cudaFuncGetAttributes")
 def attributes(runtime: Runtime, result: Address, kernel: Kernel) -> None:
-    resources, directives = kernel.compiled.resources, kernel.module.program.syntax.functions[kernel.entry].directives
+    resources, directives = kernel.compiled.resources, kernel.directives
+    x, y, z = (*directives["reqnctapercluster"], 1, 1)[:3] if "reqnctapercluster" in directives else (0, 0, 0)
     values = dict(
         sharedSizeBytes=kernel.static_shared, localSizeBytes=resources.local_bytes or 0,
         maxThreadsPerBlock=min(prod(directives.get("maxntid", (1024,))), most_threads(resources.registers or 0)),
         ptxVersion=arch_number(runtime.arch), binaryVersion=arch_number(device_arch(runtime)),
         maxDynamicSharedSizeBytes=kernel.dynamic_shared_limit, preferredShmemCarveout=-1,
-        numRegs=resources.registers or 0,
+        numRegs=resources.registers or 0, clusterDimMustBeSet="explicitcluster" in directives,
+        requiredClusterWidth=x, requiredClusterHeight=y, requiredClusterDepth=z,
     )  # fmt: skip
     runtime.child.write(result, runtime.toolkit.struct("cudaFuncAttributes", **values))
 
@@ -178,6 +172,8 @@ def set_attribute(runtime: Runtime, kernel: Kernel, attribute: int, value: int) 
                 Code.InvalidValue, f"It asks for {value:,} bytes of shared memory, and the most is {most:,}."
             )
         kernel.most_dynamic_shared = value
+    elif attribute == _LARGE_CLUSTERS:
+        kernel.largest_cluster = LARGEST_CLUSTER if value else PORTABLE_CLUSTER
 
 
 @serves("cudaOccupancyMaxActiveBlocksPerMultiprocessor", "cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")
@@ -187,46 +183,3 @@ def resident_blocks(runtime: Runtime, result: Address, kernel: Kernel, threads: 
     registers = kernel.compiled.resources.registers or 0
     blocks = occupancy(device_arch(runtime), threads, registers, kernel.static_shared + shared_bytes).blocks
     runtime.put(result, "i", blocks if threads <= 1024 and shared_bytes <= kernel.dynamic_shared_limit else 0)
-
-
-def _geometry(runtime: Runtime, kernel: Kernel, grid: Dim3, block: Dim3, shared_bytes: int) -> Geometry:
-    name, registers = kernel.compiled.name, kernel.compiled.resources.registers or 0
-    code = Code.InvalidConfiguration if runtime.toolkit.major < 13 else Code.InvalidValue
-    if 0 in (*grid, *block):
-        fix = "A division rounds down: for enough blocks, use (n + block - 1) / block."
-        raise CudaError(code, f"The {'grid' if 0 in grid else 'block'} of {name} is empty.", fix * (0 in grid))
-    try:
-        geometry = configure(name, grid, block, shared_bytes)
-        code = Code.LaunchOutOfResources if prod(block) > most_threads(registers) else Code.InvalidValue
-        check_fit(
-            Call(name, ModuleState(""), kernel.compiled, geometry, Packed()), kernel.static_shared, device_arch(runtime)
-        )
-    except LaunchError as error:
-        raise CudaError(code, in_cuda_spelling(str(error))) from None
-    if shared_bytes > (limit := kernel.dynamic_shared_limit):
-        raise CudaError(
-            Code.InvalidValue,
-            f"It asks for {shared_bytes:,} bytes of dynamic shared memory, and {name} may have {limit:,}.",
-            f"Opt in with cudaFuncSetAttribute({name}, cudaFuncAttributeMaxDynamicSharedMemorySize, {shared_bytes}).",
-        )
-    return geometry
-
-
-@serves("cudaLaunchKernel", "__cudaLaunchKernel")
-def launch(
-    runtime: Runtime, kernel: Kernel, grid: Dim3, block: Dim3, arguments: Address, shared_bytes: Size, stream: Stream
-) -> None:
-    geometry = _geometry(runtime, kernel, grid, block, shared_bytes)
-    sizes = [parameter.size for parameter in kernel.compiled.parameters]
-    parameters = runtime.child.gather(runtime.get(arguments, f"{len(sizes)}Q"), sizes)
-    runtime.submit(stream, lambda stream: launching.launch(runtime, kernel.loaded, geometry, parameters, stream))
-
-
-@serves("cudaLaunchKernelExC")
-def launch_with_attributes(runtime: Runtime, configuration: Address, kernel: Kernel, arguments: Address) -> None:
-    *sizes, shared_bytes, stream, attributes, count = runtime.get(configuration, "6IQQQI")
-    for index in range(count):
-        number, _, *values = runtime.get(attributes + 72 * index, "ii3I")
-        if number in _UNSERVED_ATTRIBUTES and (values[0] if number == 2 else prod(values) > 1):
-            raise unsupported(runtime, _UNSERVED_ATTRIBUTES[number])
-    launch(runtime, kernel, Dim3(*sizes[:3]), Dim3(*sizes[3:]), arguments, shared_bytes, runtime.lookup(stream, Stream))
