@@ -1,7 +1,7 @@
 """From a cell to a Program: runs NVRTC, then explains its failure or gathers what it made."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from ..errors import CompileError, Unsupported
@@ -12,9 +12,12 @@ from .cell import Cell, Instantiation
 from .debug_build import DebugBuild, own_files, read_debug_build
 from .diagnostics import Diagnostic, fold, locate_in_ptx, parse_log, render
 from .hints import Hints
+from .lost_variables import lost_variables
 from .options import arch_number
 from .program import Program, untyped_program
 from .source.declarations import UNSET_HEADER, may_erase_mistakes, unset_markers
+from .source.includes import SourceFile
+from .source.tokens import Edit
 from .source.templates import COPY_OF, template_copies
 from .type_compile import add_types
 
@@ -54,17 +57,27 @@ def build(cell: Cell, default_arch: str, instantiation: Instantiation | None = N
 
 
 def _debug_build(cell: Cell, arch: str, instantiation: Instantiation | None, marked: bool) -> DebugBuild:
-    """If `marked`, a variable declared with no value stays in memory, unless that mistook something for one."""
+    """Some variables are made to stay in memory, unless that fails to compile.
+
+    If `marked`, those are the ones declared with no value; or else the ones that the debug information would lose.
+    """
     if cell.uses_cute:
         raise Unsupported("a -G build of CuTe takes too long")
-    marks = {file: list(unset_markers(file.outline.items, cell.host.removed(file))) for file in cell.sources.files}
-    flags = ("-G", "-w", *[f"--pre-include={UNSET_HEADER}"] * (marked := marked and any(marks.values())))
-    result = nvrtc.run(cell.request(arch.replace("sm", "compute"), instantiation, flags, marks if marked else None))
-    if marked and not result.ok:
-        return _debug_build(cell, arch, instantiation, marked=False)
-    if not result.ok:
+
+    def compiled(edits: Mapping[SourceFile, Sequence[Edit]], *flags: str) -> DebugBuild | None:
+        result = nvrtc.run(cell.request(arch.replace("sm", "compute"), instantiation, ("-G", "-w", *flags), edits))
+        return read_debug_build(result.ptx, cell.texts) if result.ok else None
+
+    files = cell.sources.files
+    marks = {file: list(unset_markers(file.outline.items, cell.host.removed(file))) for file in files if marked}
+    if any(marks.values()) and (build := compiled(marks, f"--pre-include={UNSET_HEADER}")):
+        return build
+    if not (build := compiled({})):
         raise Unsupported("the source does not compile with -G")
-    return read_debug_build(result.ptx, cell.texts)
+    names = {build.source_name or "": cell.name} | {file: name for file, (name, _) in build.headers.items()}
+    lost = {} if marked else lost_variables(build, {file: cell.texts[name] for file, name in names.items()})
+    keeps = {file: sorted({edit for each, edit in lost.items() if edit and names[each.file] == file.name}) for file in files}
+    return (compiled(keeps) if any(keeps.values()) else None) or build
 
 
 def _stubs(cell: Cell, ptx: str) -> list[str]:

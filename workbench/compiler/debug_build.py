@@ -132,7 +132,7 @@ class _Reader:
                 self._scope(child, function, body, self._extent(child, extent))
             elif child.tag in ("DW_TAG_variable", "DW_TAG_formal_parameter") and self._is_own(child):
                 declared = _declaration(child)
-                line = value_of(declared, "decl_line", 0) if child.tag == "DW_TAG_variable" else 0
+                line = value_of(declared, "decl_line", 0)
                 local = Local(text_of(declared, "name"), self.types.of(declared), self._file(child), line, extent)
                 if local.name and self._locate(local, child, function):
                     body.variables.append(local)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...c_types import CType, Pointer, Scalar, leaves
+from ...compiler.lost_variables import ASSIGNS
 from ...simulator.core.codes import Access, Space
 from ..findings.source_map import Line
 from .flow import Node
@@ -16,7 +17,6 @@ from .recording import Recording, number_text, value_type
 from .steps import visible
 
 _NAME = re.compile(r'"(?:\\.|[^"\\])*"|(?<![\w.:])(?<!->)[A-Za-z_]\w*(?:\.\w+)*')  # or a string, to pass over
-_ASSIGNS = re.compile(r"\s*(?:(?P<update>\+\+|--|(?:[-+*/%&|^]|<<|>>)=)|=(?!=))")
 _WANTS_ITS_PLACE = re.compile(r"(\+\+|--|[(,=]\s*&|\b(?!return|else|do\b)\w+)\s*$")  # or is being declared
 
 
@@ -34,7 +34,7 @@ def _mentions(text: str) -> Iterator[_Mention]:
         while stop < len(text) and (depth or text[stop] == "["):
             depth += (text[stop] == "[") - (text[stop] == "]")
             stop += 1
-        assigns, is_place = _ASSIGNS.match(text, stop), _WANTS_ITS_PLACE.search(text, 0, match.start())
+        assigns, is_place = ASSIGNS.match(text, stop), _WANTS_ITS_PLACE.search(text, 0, match.start())
         is_read = not is_place and (not assigns or bool(assigns["update"]))
         yield _Mention(match[0], match.start(), stop, bool(assigns or is_place), is_read)
 

@@ -14,6 +14,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from ...compiler.debug_build import Body, DebugBuild, Local
+from ...compiler.lost_variables import lost_variables
 from ...compiler.mangling import demangle
 from ...ptx.syntax import Function, Instruction, Register, Symbol
 from ...simulator.decode.decoding import reachable_functions
@@ -75,6 +76,8 @@ class Probed:
         self.build, headers = build, named_headers(build.headers)
         self._file_names = {build.source_name: ""} | {file: header.name for file, header in headers.items()}
         self.sources = {name: text.split("\n") for name, text in [("", source_text), *headers.values()]}
+        texts = {build.source_name or "": source_text} | {file: header.text for file, header in headers.items()}
+        self._lost = lost_variables(build, texts)  # better not shown than shown stale
         self.statement = cache(self._statement)
         self.sites = {each.name: list(self._sites(each)) for each in reachable_functions(build.module, entry)}
         self.probes: dict[int, Probe] = {}  # by the id of the instruction
@@ -129,6 +132,8 @@ class Probed:
         after: dict[Site, list[Instruction]] = defaultdict(list)
         for body in self.build.bodies.get(function.name, ()):
             for variable, register, site, is_after in _assignments(body, sites):
+                if variable in self._lost:
+                    continue
                 probe = self._probe(Probe(Role.ASSIGNMENT, site, variable), [register], is_guarded=is_after)
                 (after if is_after else before)[site].append(probe)
         for site in _line_starts(function, sites):
@@ -201,20 +206,3 @@ def _assignments(body: Body, sites: list[Site]) -> Iterator[tuple[Local, Registe
                 copied = _copied(site.instruction) if site.is_plumbing else None
                 if not copied or (copied not in own and writers[copied]):  # else it stays as it was, perhaps unset
                     yield variable, register, sites[start], False
-        if variable.type.name.endswith("bool") and not variable.depot:
-            yield from _comparisons(variable, body, sites)
-
-
-def _comparisons(variable: Local, body: Body, sites: list[Site]) -> Iterator[tuple[Local, Register, Site, bool]]:
-    """The compiler leaves out `ok = i < n`. A line's comparisons that become bytes are its assignments, in order."""
-    by_line = defaultdict(list)
-    for site in sites:
-        is_byte = site.instruction.opcode == "selp.u16" and site.instruction.operands[1:3] == (1, 0)
-        if is_byte and site.line and site.body is body and site.position in variable.scope:
-            by_line[site.line].append(site)
-    bools = "|".join({re.escape(each.name) for each in body.variables if each.type.name.endswith("bool")})
-    for line, found in by_line.items():
-        assigned = re.findall(rf"\b({bools})\s*[|&^]?=(?!=|\s*(?:true|false)\b)", line.text)
-        for name, site in zip(assigned, found) if len(assigned) == len(found) else ():
-            if name == variable.name:
-                yield variable, results_of(site.instruction)[0], site, True
