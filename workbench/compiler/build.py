@@ -17,8 +17,8 @@ from .options import arch_number
 from .program import Program, untyped_program
 from .source.declarations import UNSET_HEADER, may_erase_mistakes, unset_markers
 from .source.includes import SourceFile
-from .source.tokens import Edit
 from .source.templates import COPY_OF, template_copies
+from .source.tokens import Edit
 from .type_compile import add_types
 
 _FLAGS = ("-lineinfo", "-Xptxas=-v")
@@ -76,7 +76,9 @@ def _debug_build(cell: Cell, arch: str, instantiation: Instantiation | None, mar
         raise Unsupported("the source does not compile with -G")
     names = {build.source_name or "": cell.name} | {file: name for file, (name, _) in build.headers.items()}
     lost = {} if marked else lost_variables(build, {file: cell.texts[name] for file, name in names.items()})
-    keeps = {file: sorted({edit for each, edit in lost.items() if edit and names[each.file] == file.name}) for file in files}
+    keeps = {
+        file: sorted({edit for each, edit in lost.items() if edit and names[each.file] == file.name}) for file in files
+    }
     return (compiled(keeps) if any(keeps.values()) else None) or build
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..c_types import CType
+from ..c_types import CType, Pointer
 from ..ptx import parse
 from ..ptx.syntax import Function, Module
 from .diagnostics import is_same_file
@@ -22,7 +22,7 @@ _DATA = re.compile(r"\.b(8|16|32|64)\s+([^\n/]*)")
 
 @dataclass(eq=False)
 class Local:
-    """A parameter or local variable. If it has no registers, depot or constant, the compiler did not keep it."""
+    """A parameter or local variable. If it is neither in registers nor `is_pinned`, the compiler did not keep it."""
 
     name: str
     type: CType
@@ -32,6 +32,12 @@ class Local:
     registers: list[tuple[str, int | None]] = field(default_factory=list)  # each with the position where it takes over
     depot: tuple[str, int] | None = None  # in local memory: a `.local` variable, and an offset in it
     constant: int | None = None  # its bits
+    parameter: str | None = None  # in the kernel's parameter space: its symbol
+
+    @property
+    def is_pinned(self) -> bool:
+        """It has one place throughout, and needs no registers."""
+        return bool(self.depot or self.parameter or self.constant is not None)
 
 
 @dataclass(eq=False)
@@ -149,12 +155,16 @@ class _Reader:
             places = [(entry.loc_expr, self.homes[entry.begin_offset][1] or None) for entry in entries]
         for expression, start in places:
             match [(op.op_name, *op.args) for op in DWARFExprParser(self.dwarf.structs).parse_expr(expression)]:
-                case [("DW_OP_regx", int(letters))]:  # the register's name, as a number
-                    local.registers.append((letters.to_bytes(16, "big").lstrip(b"\0").decode(), start))
+                case [("DW_OP_regx" | "DW_OP_bregx" as kind, int(letters), *offset)] if not any(offset):
+                    local.registers.append((letters.to_bytes(16, "big").lstrip(b"\0").decode(), start))  # its name
+                    if kind == "DW_OP_bregx" and not local.type.name.endswith("&"):  # it holds the address
+                        local.type = Pointer(name=f"{local.type.name}&", target=local.type)
                 case [("DW_OP_addr", int(symbol)), *rest]:
                     holder = function.variables.get(self.labels[symbol])
                     if not holder or holder.space != "local":
-                        return any(self.labels[symbol] == parameter.name for parameter in function.parameters)
+                        is_parameter = any(self.labels[symbol] == each.name for each in function.parameters)
+                        local.parameter = self.labels[symbol] if is_parameter and function.is_entry else None
+                        return is_parameter
                     local.depot = holder.name, int(rest[0][1]) if rest else 0
         return True
 

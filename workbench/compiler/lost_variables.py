@@ -4,11 +4,11 @@ Such a variable would show a stale value. Taking its address keeps it in memory,
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
-from ..ptx.syntax import Function, Register
+from ..ptx.syntax import Function, Instruction, Register
 from .debug_build import DebugBuild, Local
 from .source.tokens import Edit, Token, closer, line_of, outermost, tokenize
 
@@ -22,25 +22,33 @@ def lost_variables(build: DebugBuild, texts: Mapping[str, str]) -> dict[Local, E
         variables = [each for body in bodies for each in body.variables]
         seen = _lines_seen(build.module.functions[symbol], variables)
         for variable in variables:
-            if variable.depot or variable.constant is not None or variable.type.name.endswith("&"):
+            if variable.is_pinned or variable.type.name.endswith("&"):
                 continue
             text, tokens = texts[variable.file], tokens_of(variable.file)
             named = [at for at, token in enumerate(tokens) if token.text == variable.name]
             if declared := [at for at in named if line_of(text, tokens[at].start) == variable.line]:
                 end, edit = _scope(tokens, declared[0])
-                assigned = (at for at in named if declared[0] <= at < end and _is_assigned(text, tokens, at, declared[0]))
-                if not variable.registers or any(seen[variable.name].isdisjoint(_lines(text, tokens, at)) for at in assigned):
+                assigned = (
+                    at for at in named if declared[0] <= at < end and _is_assigned(text, tokens, at, declared[0])
+                )
+                if not variable.registers or any(
+                    seen[variable.name].isdisjoint(_lines(text, tokens, at)) for at in assigned
+                ):
                     lost[variable] = edit
     return lost
 
 
 def _lines_seen(function: Function, variables: Sequence[Local]) -> dict[str, set[int]]:
-    """By name, the lines that set a variable's registers, but for those that several branches copy it to."""
-    results = [(each.operands[0], each.locations) for each in function.instructions if each.operands and each.locations]
-    written = [(result.name, places[0].line) for result, places in results if isinstance(result, Register)]
-    counts, lines, seen = Counter(name for name, _ in written), dict(written), defaultdict[str, set[int]](set)
+    """By name, the lines that set a variable's registers, but for the copies that are made where branches join."""
+    writers, seen = defaultdict[str, list[Instruction]](list), defaultdict[str, set[int]](set)
+    for instruction in function.instructions if variables else ():
+        if instruction.locations and instruction.operands and isinstance(instruction.operands[0], Register):
+            writers[instruction.operands[0].name].append(instruction)
     for variable in variables:
-        seen[variable.name] |= {lines[name] for name, _ in variable.registers if counts[name] == 1}
+        own = {name for name, _ in variable.registers}
+        for (writer,) in (writers[name] for name in own if len(writers[name]) == 1):
+            if not (writer.name == "mov" and getattr(writer.operands[1], "name", None) in own):
+                seen[variable.name].add(writer.locations[0].line)
     return seen
 
 
@@ -63,7 +71,10 @@ def _ahead(tokens: Sequence[Token], start: int, *wanted: str) -> Iterator[int]:
 
 def _scope(tokens: Sequence[Token], declared: int) -> tuple[int, Edit | None]:
     """Where a variable's scope ends, and an edit inside it that takes the address."""
-    end, keep = next(_ahead(tokens, declared, ")", "}"), len(tokens) - 1), f" (void)*(volatile char*)&{tokens[declared].text}"
+    end, keep = (
+        next(_ahead(tokens, declared, ")", "}"), len(tokens) - 1),
+        f" (void)*(volatile char*)&{tokens[declared].text}",
+    )
     semicolon = next((at for at in _ahead(tokens, declared, ";", ")", "}") if at <= end), end)
     after = tokens[semicolon].end
     if tokens[end].text == "}":

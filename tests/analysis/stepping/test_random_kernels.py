@@ -16,8 +16,8 @@ NUMBERS, FLAGS = "abcd", "fg"
 def statements(rng, depth, in_loop):
     """Pairs of a line of CUDA and its Python, the latter indented."""
     for _ in range(rng.randint(1, 3) if depth else 8):
-        (x, y, z), (p, q) = rng.choices(NUMBERS, k=3), rng.sample(FLAGS, 2)
-        test = rng.choice([f"{y} % 3 == 0", f"{y} < {z}", p])
+        (x, y, z), (p, q) = rng.sample(NUMBERS, 3), rng.sample(FLAGS, 2)
+        test = rng.choice([f"{y} % 3 == 0", f"{y} < {z}", q])
         kind = rng.choice(["number", "number", "flag", "guarded", *["if", "loop"] * (depth < 3), *["leave"] * in_loop])
         if kind == "number":
             value = rng.choice([y, "7", f"({y} + {z} + 1) % 50", f"{y} * 3 % 17", f"{p} + {y} % 9"])

@@ -103,14 +103,14 @@ __global__ void meet(int* arrived, volatile int* y) {
 __device__ void add(float& to, const float& from) {
     to += from;  // through
 }
-__global__ void refer(float* y) {
+__global__ void refer(float* y, const __grid_constant__ Pair fixed) {
     __shared__ float half_way;
     half_way = 0.5f;
     float own = 1 +
                 y[0],  // second line
           other = 0;
     add(own, y[1]);
-    add(y[1], half_way);
+    add(y[1], half_way + 0 * fixed.b);
 }"""
 
 
@@ -185,11 +185,12 @@ def test_calls_structs_arrays_halves_and_pointers(module):
 
 
 def test_references_a_statement_of_three_lines_and_a_shared_scalar(module):
-    steps = module.refer[1, 1].trace(np.array([10, 20], np.float32)).steps()
+    steps = module.refer[1, 1].trace(np.array([10, 20], np.float32), (1.5, 7)).steps()
     same(steps.values("to", line("through")), [[31, 20.5]])
     same(steps.values("from", line("through")), [[20, 0.5]])
     same(steps.values("own", line("second line") - 1), [[11]])
     same(steps.values("other", line("second line")), [[0]])
+    same(steps.values("fixed.b", line("second line")), [[7]])
     assert steps.shared("half_way").tolist() == [0.5]
 
 

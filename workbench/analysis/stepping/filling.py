@@ -11,8 +11,8 @@ from ...c_types import CType, Pointer, Scalar, leaves
 from ...compiler.lost_variables import ASSIGNS
 from ...simulator.core.codes import Access, Space
 from ..findings.source_map import Line
-from .flow import Node
-from .probes import Role, Site
+from .flow import Node, loaded_type
+from .probes import Role
 from .recording import Recording, number_text, value_type
 from .steps import visible
 
@@ -100,13 +100,6 @@ class Filling:
                 array, address = recording.accessed(row, lane)
                 data = recording.taped_bytes(row, lane, 1, int(access["width"]))
                 is_variable = array.place.space == Space.LOCAL and not array.shape
-                if not is_variable and (dtype := _loaded_type(site, recording.dtype(array), len(data))):
+                if not is_variable and (dtype := loaded_type(site, recording.dtype(array), len(data))):
                     found[array.name].append((array.element(address), number_text(data.copy().view(dtype)[0])))
         return found
-
-
-def _loaded_type(site: Site, element: np.dtype, size: int) -> np.dtype | None:
-    """A float is loaded as one, whatever its array was declared to hold."""
-    if site.instruction.modifiers[-1] == f"f{8 * size}":
-        return np.dtype(f"f{size}")
-    return element if element.itemsize == size else None

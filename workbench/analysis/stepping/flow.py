@@ -49,6 +49,7 @@ class Read(NamedTuple):
     array: NamedArray
     offsets: range
     data: bytes
+    dtype: np.dtype | None  # of an element
     is_as_given: bool  # or else another block wrote them
 
 
@@ -72,6 +73,13 @@ def _overlap(part: range, start: int, size: int) -> range:
 
 def _shifted(part: range, distance: int) -> range:
     return range(part.start + distance, part.stop + distance)
+
+
+def loaded_type(site: Site, element: np.dtype, size: int) -> np.dtype | None:
+    """Of some bytes that a load took. A float is loaded as one, whatever is known of its array."""
+    if site.instruction.modifiers[-1] == f"f{8 * size}":
+        return np.dtype(f"f{size}")
+    return element if element.itemsize == size else None
 
 
 def value_operands(instruction: Instruction) -> list[Operand]:
@@ -304,7 +312,10 @@ class Flow:
         offsets = _shifted(part, array.byte(address))
         data = recording.taped_bytes(row, lane, 1, part.stop)[part.start :].tobytes()
         given = self._given_bytes(array.place)
-        return [Read(array, offsets, data, given is None or data == given[offsets.start : offsets.stop].tobytes())]
+        dtype = loaded_type(recording.probe(row).site, recording.dtype(array), array.itemsize)
+        return [
+            Read(array, offsets, data, dtype, given is None or data == given[offsets.start : offsets.stop].tobytes())
+        ]
 
 
 def _results(sites: Iterable[Site]) -> frozenset[tuple[Role, Site]]:

@@ -77,6 +77,8 @@ def _number(flow: Flow, node: Node, operand: Operand, kind: str) -> tuple[float,
 def _spelled(node: Node, operands: list[float]) -> str:
     instruction, texts = node.site.instruction, [f"{each:.6g}" for each in operands]
     if instruction.name in _SPELLINGS:
-        return _SPELLINGS[instruction.name].format(*texts)
+        return _SPELLINGS[instruction.name].format(
+            texts[0], *(f"({each})" if each[0] == "-" else each for each in texts[1:])
+        )
     name = demangle(call_parts(instruction)[1]) if instruction.name == "call" else instruction.name
     return f"{name}({', '.join(texts)})"

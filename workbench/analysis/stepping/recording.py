@@ -230,6 +230,9 @@ class Recording:
             name, offset = variable.depot
             depot = next(place for place in self.outcome.program.local if place.name == name)
             return self._memory(depot, depot.address + offset + (depth << DEPTH_SHIFT), size, thread, times)
+        if variable.parameter:
+            place = next(each for each in self.outcome.program.parameters if each.name == variable.parameter)
+            return self._memory(place, place.address, size, thread, times)
         if variable.constant is not None:
             data[:], is_set[:] = list((variable.constant % 256**size).to_bytes(size, "little")), True
         elif size <= 16:

@@ -48,7 +48,7 @@ def visible(site: Site) -> dict[str, Local]:
 
 
 def is_kept(variable: Local, recording: Recording) -> bool:
-    return bool(variable.depot or variable.constant is not None or recording.pcs(variable))
+    return variable.is_pinned or bool(recording.pcs(variable))
 
 
 def _typed(data: np.ndarray, is_set: np.ndarray, dtype: np.dtype) -> np.ma.MaskedArray:

@@ -58,7 +58,8 @@ class Why(Displayable):
         self.grid, self.block_shape = job.grid, job.block
         writer = replayer.last_writers(array, flat)
         block, thread = int(writer[0]), int(writer[1])
-        self.block, self.thread = (block, thread) if block >= 0 else (None, None)
+        self.block: int | None = block if block >= 0 else None
+        self.thread: int | None = thread if block >= 0 else None
         self.inputs: list[tuple[str, Index]] = []
         self.input_values: dict[tuple[str, Index], str] = {}
         self.links: list[Link] = []  # the latest first
@@ -132,8 +133,8 @@ class Why(Displayable):
         order = {buffer.name: number for number, buffer in enumerate(recording.outcome.job.buffers)}
         own = [read for read in reads if not read.array.name.startswith(("$", "__"))]  # not a library's tables
         own.sort(key=lambda read: (order.get(read.array.name, len(order)), read.array.name, read.offsets.start))
-        for array, offsets, data, _ in own:
-            size, dtype = array.itemsize, recording.dtype(array)
+        for array, offsets, data, dtype, _ in own:
+            size = array.itemsize
             for flat in range(offsets.start // size, (offsets.stop - 1) // size + 1):
                 start = flat * size - offsets.start
                 text = number_text(np.frombuffer(data, dtype, 1, start)[0]) if 0 <= start <= len(data) - size else ""
