@@ -39,11 +39,15 @@ class Flags:
     options: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)  # nvcc4jupyter's flags for timing and profiling
 
+    @property
+    def ignored_notice(self) -> str:
+        return f"Ignored {', '.join(self.ignored)}: time a launch with wb.time, and profile with %trace."
 
-def parse(line: str) -> Flags:
+
+def parse(line: str | list[str]) -> Flags:
     """Any other flag goes to the compiler, which passes over those for the host and refuses the unknown."""
-    flags = Flags()
-    _parse_into(flags, iter(flag_words(line.replace("\xa0", " "))), for_compiler=False)
+    flags, words = Flags(), flag_words(line.replace("\xa0", " ")) if isinstance(line, str) else line
+    _parse_into(flags, iter(words), for_compiler=False)
     # nvcc4jupyter's cells are named after files.
     if flags.name is not None and flags.name.endswith((".h", ".cuh", ".hpp")):
         flags.name, flags.header = None, flags.name

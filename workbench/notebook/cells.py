@@ -82,7 +82,7 @@ class Cells:
         if not is_program and (chosen.header is None or unit.declarations):
             remarks.append(unit.notice)
         if chosen.ignored:
-            remarks.append(f"Ignored {', '.join(chosen.ignored)}: time a launch with wb.time, and profile with %trace.")
+            remarks.append(chosen.ignored_notice)
         self._remember(cell_id, bound)
         if any(remarks):
             print("\n".join(filter(None, remarks)), flush=True)

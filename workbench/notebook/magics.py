@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -66,6 +67,25 @@ class WorkbenchMagics(Magics):
     def ptx(self, line: str, cell: str) -> None:
         """Load PTX from any compiler, and define each kernel under its own name. `--name M` binds the module too."""
         self._run_cell("ptx", line, cell)
+
+    @cell_magic
+    def cuda_group_save(self, line: str, cell: str) -> None:
+        """`-n FILE -g GROUP` saves the cell as a file of a program. The group "shared" belongs to all of them."""
+        self._groups.save(line, cell)
+
+    @line_magic
+    def cuda_group_run(self, line: str) -> Any:
+        """`-g GROUP` builds and runs a group's files. It takes the flags of %%cuda too."""
+        return self._groups.run(line)
+
+    @line_magic
+    def cuda_group_delete(self, line: str) -> None:
+        """`-g GROUP` forgets a group's files."""
+        self._groups.delete(line)
+
+    @cached_property
+    def _groups(self) -> Any:
+        return import_module("workbench.notebook.groups").Groups()
 
     @no_var_expand
     @needs_local_scope

@@ -7,7 +7,7 @@ from ..api.build import kept_headers
 from ..api.flags import Flags
 from ..compiler.options import flag_words
 from ..errors import CompileError, KernelError, WorkbenchError
-from ..programs.building.recipe import recipe_of
+from ..programs.building.recipe import Source, recipe_of
 from ..programs.processes import Deadline, Stopped
 from ..programs.run import Run, execute
 
@@ -17,7 +17,7 @@ BUDGET_SECONDS = 55
 def run_cell(source: str, chosen: Flags, kernel_warnings: str) -> Run | None:
     """The cell's kernels are defined by now, so unless it says --run, nothing that happens here may fail it."""
     try:
-        return _run(source, chosen)
+        return run_program(source, chosen)
     except Exception as error:
         if chosen.run:
             raise
@@ -29,14 +29,14 @@ def run_cell(source: str, chosen: Flags, kernel_warnings: str) -> Run | None:
 def run_without_kernels(source: str, chosen: Flags, failure: CompileError) -> Run | None:
     """nvcc accepts more than NVRTC does. If it refuses the cell too, the first error stands."""
     try:
-        result = _run(source, chosen)
+        result = run_program(source, chosen)
     except (CompileError, Stopped):
         raise failure from None
     print("The cell's kernels cannot be launched from Python, as NVRTC does not compile them. --no-run shows why.")
     return result
 
 
-def _run(source: str, chosen: Flags) -> Run:
+def run_program(source: Source, chosen: Flags) -> Run:
     options = [f"-D{name}" + f"={value}" * (value is not None) for name, value in chosen.defines.items()]
     options += [f"-I{folder}" for folder in chosen.includes] + [f"-arch={chosen.arch}"] * bool(chosen.arch)
     recipe = recipe_of(source, options + chosen.options, kept_headers)
