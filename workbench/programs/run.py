@@ -18,7 +18,7 @@ from ..compiler.architectures import dead_ends
 from ..compiler.options import arch_number, runs_on
 from ..devices.cuda import discovery
 from ..devices.facts import Card
-from ..display import tell
+from ..display import Displayable, tell
 from ..errors import ArgumentError, CompileError, Finding, hide_traceback
 from . import calls, signals
 from .building import toolkit as toolkits
@@ -41,8 +41,10 @@ _CLOCKS = re.compile(r"clock|clock_gettime|gettimeofday|omp_get_wtime|_ZNSt6chro
 
 
 @dataclass(repr=False)
-class Run:
+class Run(Displayable):
     """What a program did. `returncode` is minus the signal's number if one ended it."""
+
+    _view = "runs:picture"
 
     stdout: str
     stderr: str
