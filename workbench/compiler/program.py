@@ -101,6 +101,7 @@ class Program:
             raise Unsupported("PTX has no variables")
         return self.compile_for_debugging(False)
 
+    @cached_property
     def marked_debug_build(self) -> DebugBuild:
         """The same, but each variable that is declared with no value stays in memory."""
         return self.compile_for_debugging(True) if self.compile_for_debugging else self.debug_build

@@ -80,7 +80,7 @@ class SecondLook:
 
     @cached_property
     def _unoptimised(self) -> tuple[OtherBuild, Listing]:
-        build, entry = self._compiled.program.marked_debug_build(), self._compiled.entry
+        build, entry = self._compiled.program.marked_debug_build, self._compiled.entry
         if entry not in build.module.entries:
             raise Unsupported("the -G build lacks this kernel")
         own: dict[str, Local] = {}

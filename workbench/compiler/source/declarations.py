@@ -18,7 +18,7 @@ _WITHOUT_VALUE = re.compile(r"[w:<*]*w\[*")
 _AT_RISK = re.compile(
     r"\b(__shared__|malloc|new|struct|class|union)\b"
     r"|[/%] (= )?[^\d=]"
-    r"|([;{}]|for \() (?!return\b|else\b)\w[\w:<>,* ]* [a-zA-Z_]\w* [;,[]"  # an array, or a variable with no value
+    r"|([;{}):]|for \() (?!return\b|else\b)\w[\w:<>,* ]* [a-zA-Z_]\w* [;,[]"  # an array, or a variable with no value
     r"|, (\* )*\w+ (;|, (\* )*\w+ [=;]|\[ \w+ \] [=;,])"  # the same, later in a list
 )
 
