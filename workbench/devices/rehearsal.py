@@ -25,6 +25,7 @@ from .state import COST_OF_STARTING, REHEARSAL_BUDGET, Ledger
 _REPLAY_BUDGET = 20 * REHEARSAL_BUDGET
 _COST_OF_A_WARP = 10  # in warp instructions' worth of time
 _BYTES_PER_INSTRUCTION = 50
+_BYTES_FOR_SECOND_LOOK = 8 << 20
 _CERTAIN_IN_PART = {"out-of-bounds", "misaligned", "tensor-map"}
 _CLOSING = "\n\nThis was found by a rehearsal in the simulator; nothing ran on the GPU."
 
@@ -101,7 +102,7 @@ class _Attempt:
                 return []
             findings = self._search(simulation)
             if not self._is_replay and not any(each.kind in FATAL_KINDS for each in findings):
-                simulation.most_fetched_bytes = simulation.fetched_bytes + REHEARSAL_BUDGET * _BYTES_PER_INSTRUCTION
+                simulation.most_fetched_bytes = simulation.fetched_bytes + _BYTES_FOR_SECOND_LOOK
                 self.erased = simulation.second_look(every_time=self._call.settings.check == "always").findings
             return findings
         except Exception:  # an unsupported instruction, a size past the simulator's limits, or a failure of its own

@@ -1,6 +1,7 @@
 """A look for the mistakes that the optimiser erases, by running some blocks of a launch again. Nothing is committed."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -21,8 +22,8 @@ from ..simulator.image import Image, OtherBuild
 from ..simulator.outcome import Outcome
 from ..simulator.taints import Slot, with_taints
 
-# In warp instructions: for the first and the last block, for a spread of others, and for all of a kernel's launches.
-BUDGET_FOR_ENDS, BUDGET_FOR_SPREAD, BUDGET_FOR_LAUNCHES = 4_000_000, 1_000_000, 20_000_000
+# In warp instructions: for the first and the last block, for others, and for all of a kernel's launches.
+BUDGET_FOR_ENDS, BUDGET_FOR_OTHERS, BUDGET_FOR_LAUNCHES = 4_000_000, 1_000_000, 20_000_000
 _COST_OF_STARTING = 25_000
 _SUBJECT = "Unset variables, and other mistakes that the optimiser erases,"
 _START = "the start of the first block"
@@ -105,17 +106,17 @@ def _shared_variables(module: Module) -> dict[str, Variable]:
 
 
 def _sample(run: Run, blocks: Sequence[int], look: Look) -> Outcome:
-    """Run the first and the last block, and then as many as the budget allows, if that is more."""
+    """Run the first and the last block, and then as many from each end as the budget allows, if that is more."""
 
-    def run_spread(count: int, budget: int) -> Outcome:
-        count = min(count, len(blocks))
-        spread = [blocks[number * (len(blocks) - 1) // max(count - 1, 1)] for number in range(count)]
-        outcome = run(check=True, blocks=spread, max_instructions=budget, progress=None)
+    def run_ends(count: int, budget: int) -> Outcome:
+        chosen = blocks if len(blocks) <= 2 * count else [*blocks[:count], *blocks[-count:]]
+        outcome = run(check=True, blocks=chosen, max_instructions=budget, progress=None)
         look.spent += outcome.warp_instructions
         return outcome
 
-    ends = run_spread(2, BUDGET_FOR_ENDS)
-    affordable = 2 * BUDGET_FOR_SPREAD // (ends.warp_instructions + 100)
-    if ends.status != "finished" or min(affordable, len(blocks)) <= 2:
-        return ends
-    return run_spread(affordable, 2 * BUDGET_FOR_SPREAD)
+    outcome = run_ends(1, BUDGET_FOR_ENDS)
+    affordable = BUDGET_FOR_OTHERS // (outcome.warp_instructions + 100)
+    if outcome.status == "finished" and affordable > 1 and len(blocks) > 2:
+        with suppress(MemoryError):  # a rehearsal may copy only so much from the GPU
+            return run_ends(affordable, 2 * BUDGET_FOR_OTHERS)
+    return outcome

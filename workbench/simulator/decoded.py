@@ -18,7 +18,6 @@ class Origin(NamedTuple):
     """Where an op came from."""
 
     instruction: Instruction
-    lines: tuple[int, ...]  # in the user's source: the line itself, then each call that it was inlined at
     is_counted: bool  # the first op of its instruction
 
 

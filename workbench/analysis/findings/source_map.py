@@ -7,7 +7,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from ...simulator.decoded import DecodedKernel, Origin
+from ...ptx.syntax import Instruction
+from ...simulator.decoded import DecodedKernel
 from ...simulator.memory.addresses import symbols_in
 from ..phrases import listed
 from .control_structure import Construct, enclosing
@@ -62,18 +63,19 @@ class SourceMap:
     def in_file(self, ptx_file: str, number: int) -> Line:
         return self.line_of(self._names[ptx_file], number)
 
-    def _own_lines(self, origin: Origin) -> Chain:
+    def _own_lines(self, instruction: Instruction) -> Chain:
         if self._listing.source_name is None:
-            return tuple(self.line_of("", number) for number in origin.lines)
-        places = (place for place in origin.instruction.locations if place.line and place.file in self._names)
+            return (self.line_of("", instruction.ptx_line),) if instruction.ptx_line else ()
+        places = (place for place in instruction.locations if place.line and place.file in self._names)
         return tuple(dict.fromkeys(self.in_file(place.file, place.line) for place in places))
 
     def inlined(self, pc: int) -> Chain:
         """Within an op's own function. One with no line of the user's takes that of the op before it."""
         if pc not in self._inlined:
             chain: Chain = ()
+            origins = self._program.origins
             for at in range(pc, max(self._program.function_at(pc).start - 1, 0), -1):
-                chain = self._inlined[at] if at in self._inlined else self._own_lines(self._program.origins[at])
+                chain = self._inlined[at] if at in self._inlined else self._own_lines(origins[at].instruction)
                 if chain or at in self._inlined:
                     break
             self._inlined[pc] = chain

@@ -103,6 +103,8 @@ def test(m: Machine, block: Block, warp: Warp, op: Op, barrier: MBarrier, mask: 
     set_predicate(plane(warp.registers, op, RESULT), mask, done)
     if done:
         barrier.unseen_bytes = 0
+    elif not (op.flags & Flag.POLLS):  # the loop is in a caller, so it is not known to be a wait: let others run
+        warp.yielded, block.busy = warp.yielded | mask, 1
     warp.polled_address, warp.polled_pc = barrier.address, op.pc
     warp.tainted |= block.tainted
     if m.watching:

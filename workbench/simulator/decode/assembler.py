@@ -39,12 +39,12 @@ class Assembler:
         self.unread: set[str] = set()  # registers
         self.places: dict[str, Place] = {}
         self.is_kernel = False
-        self.begin(Instruction("exit", (), None, 0, ()), ())
+        self.begin(Instruction("exit", (), None, 0, ()))
 
-    def begin(self, instruction: Instruction, lines: tuple[int, ...], flags: int = 0, is_counted: bool = True) -> None:
+    def begin(self, instruction: Instruction, flags: int = 0, is_counted: bool = True) -> None:
         """The ops emitted from now on stand for this instruction, and share its guard."""
         self.instruction, self.flags = instruction, flags
-        self._origin = Origin(instruction, lines, is_counted)
+        self._origin = Origin(instruction, is_counted)
         self._negated_planes = list(_NEGATED_PLANES)
         self._afterwards: list[tuple[str, int, int]] = []
 

@@ -1,7 +1,8 @@
 """Decode a kernel, and every function that it may call, into one array of ops."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import chain
 from typing import NoReturn
 
 import numpy as np
@@ -158,28 +159,19 @@ class _Decoder:
         code["handler"][list(out.forms)] = [handlers[form] for form in out.forms.values()]
         return code
 
-    def lines_of(self, instruction: Instruction) -> tuple[int, ...]:
-        if self.source_name is None:
-            return (instruction.ptx_line,)
-        own = (place.line for place in instruction.locations if place.line and self.is_source(place.file))
-        return tuple(dict.fromkeys(own))
-
-    def is_source(self, file: str) -> bool:
-        return file == self.source_name or file.endswith((f"/{self.source_name}", f"\\{self.source_name}"))
-
-    def line_table(self, function: Function) -> dict[int, tuple[int, ...]]:
-        """An instruction with no line in the user's source takes the one before it, or else that of a call."""
+    def line_of(self, instruction: Instruction, function: Function) -> str:
+        """In the user's source: its own line, or the one before it, or that of a call."""
         calls = (
             each for name in self.graph for each in self.module.functions[name].instructions if each.name == "call"
         )
-        lines = next((self.lines_of(call) for call in calls if function.name in symbols_in(call.operands)), ())
-        table = {}
-        for instruction in function.instructions:
-            lines = table[id(instruction)] = self.lines_of(instruction) or lines
-        return table
+        earlier = (each for each in reversed(function.instructions) if each.ptx_line <= instruction.ptx_line)
+        for each in chain(earlier, (call for call in calls if function.name in symbols_in(call.operands))):
+            if own := [place.line for place in each.locations if place.line and place.file == self.source_name]:
+                return f"line {own[0]}"
+        return f"{'PTX ' * bool(self.source_name)}line {instruction.ptx_line}"
 
     def function(self, function: Function, frame: Frame) -> None:
-        out, blocks, lines = self.out, lay_out(function), self.line_table(function)
+        out, blocks, written = self.out, lay_out(function), set(map(id, function.instructions))
         out.unread = set(frame.registers).difference(*map(read_by, function.instructions))
         flags, checks = recognise(blocks), deferred_checks(blocks)
         flags |= {id(check.load): Flag.UNWATCHED for each in checks.values() for check in each}
@@ -190,10 +182,9 @@ class _Decoder:
             starts[block] = len(out.ops)
             for instruction in block.instructions:
                 for check in checks.get(id(instruction), ()):
-                    out.begin(check.instruction, lines[id(check.load)], Flag.QUIET, False)
+                    out.begin(check.instruction, Flag.QUIET, False)
                     self.instruction(check.instruction, function)
-                own_lines = lines.get(id(instruction), ())
-                out.begin(instruction, own_lines, flags.get(id(instruction), 0), id(instruction) in lines)
+                out.begin(instruction, flags.get(id(instruction), 0), id(instruction) in written)
                 if instruction.name == "bra":
                     jumps.append((out.emit(OpKind.JUMP), block.targets[0]))
                 elif instruction.name == "brx":
@@ -202,7 +193,7 @@ class _Decoder:
                     switches.append((len(out.operands), block.targets))
                 else:
                     self.instruction(with_own_bounds(instruction, frame), function)
-            out.begin(Instruction("bra", (), None, 0, ()), out.origins[-1].lines, flags.get(id(block), 0), False)
+            out.begin(Instruction("bra", (), None, 0, ()), flags.get(id(block), 0), False)
             if block.loop:
                 jumps.append((out.emit(OpKind.LOOP), block.loop[0]))
             elif block.follower and block.follower is not following:
@@ -226,7 +217,7 @@ class _Decoder:
             else:
                 assemble(out, instruction)
         except NotImplementedHere:
-            out.python(_refuse)
+            out.python(partial(_refuse, partial(self.line_of, instruction, function)))
 
     def call(self, instruction: Instruction) -> None:
         out, operands = self.out, list(instruction.operands)
@@ -260,9 +251,8 @@ def _check_size(count: int) -> None:
         raise Unsupported(f"This kernel has {count:,} instructions; the simulator holds {MOST_OPS:,}.")
 
 
-def _refuse(warp: WarpView) -> NoReturn:
-    instruction, lines, _ = warp.origin
-    where = f"line {lines[0]}" if lines else f"PTX line {instruction.ptx_line}"
+def _refuse(where: Callable[[], str], warp: WarpView) -> NoReturn:
+    instruction = warp.origin.instruction
     special = [name for name in symbols_in(instruction.operands) if name[0] == "%" or instruction.name == "call"]
     what = f"the instruction `{' '.join([instruction.opcode, *special[:1]])}`"
-    raise Unsupported(f"The simulator does not have {what}, on {where}. It needs a GPU.")
+    raise Unsupported(f"The simulator does not have {what}, on {where()}. It needs a GPU.")
