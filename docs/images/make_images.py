@@ -4,6 +4,7 @@ python docs/images/make_images.py
 """
 
 import io
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -31,6 +32,9 @@ TRACE = """matrix = np.arange(32 * 32, dtype=np.float32).reshape(32, 32)
 THREADS = """wb.threads((3, 2), (8, 8), shape=(18, 20),
            index="(blockIdx.y * 8 + threadIdx.y) * 20 + blockIdx.x * 8 + threadIdx.x")"""
 SWIZZLE = 'wb.layout("(16,16):(16,1)", "Sw<4,0,4> o (16,16):(16,1)", color="bank")'
+BLOCK_SUM = re.search(r"```cuda\n(.*?)```", (HERE.parent / "debugging.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+STEPS = """trace = block_sum[1, 16].trace(np.zeros(1, np.float32), np.arange(16, dtype=np.float32))
+trace.steps().show(line=10, visit=1, thread=3)"""
 
 
 def save(picture, name):
@@ -47,6 +51,9 @@ def main():
         picture.slide("block", 2)
         picture.grid("tile").hover(12, 1)
         save(picture, "trace.png")
+
+        lab.run(BLOCK_SUM)
+        save(lab.show(STEPS), "steps.png")
 
         picture = lab.show(THREADS)
         picture.grid(1).hover(3, 2)

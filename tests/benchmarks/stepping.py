@@ -2,14 +2,17 @@
 
     python tests/benchmarks/stepping.py
 
-Each is CPU time on a fresh trace of an edited source, so it includes the -G compile.
+Each is CPU time on a fresh trace of an edited source, so it includes the -G compile, and the PNG and the widget.
 """
 
 import time
+from functools import partial
 
 import numpy as np
 
 import workbench as wb
+from workbench.views.scene import compose
+from workbench.views.wire import pack
 
 MATMUL = """
 __global__ void matmul(const float* a, const float* b, float* c, int n) {
@@ -58,25 +61,29 @@ def report(name, action, limit=None):
 
 def opened(trace):
     steps = trace.steps(-1)
-    show(steps.warp(0), len(steps.warp(0)) - 1)
+    steps._repr_mimebundle_()
     return steps
 
 
-def show(warp, step):
-    return warp.variables(step), [warp.array(name, step) for name in warp.array_names]
+def redraw(picture, **values):
+    """What the kernel does on a click."""
+    return pack(compose(picture.rebuild(**values)))
 
 
 def main():
     print(f"{'':52} {'seconds':>7} {'limit':>8}")
+    wb.threads(1, 1)._repr_mimebundle_()  # imports matplotlib
     for tile in (16, 32):
         trace = matmul_trace(tile)
-        report(f"Stepping opens, {tile} x {tile} tiles", lambda trace=trace: opened(trace), LIMIT_SECONDS)
+        steps = report(f"Stepping opens, {tile} x {tile} tiles", lambda trace=trace: opened(trace), LIMIT_SECONDS)
+        report("One step", partial(redraw, steps._picture(), step=100))
         trace = matmul_trace(tile)
         why = report(f"why answers, {tile} x {tile} tiles", lambda trace=trace: trace.why("c", -1), LIMIT_SECONDS)
+        report("Its picture", why._repr_mimebundle_)
         assert len(why.inputs) == 2 * N
     trace = edited(LOOP).loop[1, 64].trace(np.zeros(64, np.float32), 100_000)
-    warp = report("Stepping opens, a loop of 100,000 passes", lambda: opened(trace)).warp(0)
-    report("One step in the middle of that loop", lambda: show(warp, len(warp) // 2))
+    steps = report("Stepping opens, a loop of 100,000 passes", lambda: opened(trace))
+    report("One step in the middle of that loop", partial(redraw, steps._picture(), step=100_000))
 
 
 if __name__ == "__main__":

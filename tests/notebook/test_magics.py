@@ -205,6 +205,14 @@ def test_trace_takes_any_form_of_launch(shell, line):
     assert shell.user_ns["x"][0] == 0
 
 
+def test_step_opens_the_first_block_that_is_traced(shell):
+    cell(shell, "k", 5)
+    assert shell.run_line_magic("step", "k[3, 1](x)").block == 0
+    assert shell.run_line_magic("step", "k[3, 1].only(2)(x)").block == 2
+    with pytest.raises(wb.ArgumentError, match="%step needs a launch"):
+        shell.run_line_magic("step", "k")
+
+
 def test_line_magics_call_the_api(shell):
     assert shell.run_line_magic("compare", "x + 0.5, {'a': x + 0.6}['a'], atol=0.2")
     assert not shell.run_line_magic("compare", "x, x + 1")

@@ -115,6 +115,15 @@ def test_structs_halves_and_empty_arrays_are_drawn(module):
         assert shown._repr_mimebundle_()["image/png"].startswith(b"\x89PNG")
 
 
+def test_ptx_is_stepped_with_no_variables(tmp_path):
+    ptx = ".version 8.0\n.target sm_80\n.address_size 64\n.entry idle() {\n.reg .b32 r;\nmov.b32 r, 1;\nret;\n}"
+    (tmp_path / "idle.ptx").write_text(ptx)
+    steps = wb.load(tmp_path / "idle.ptx").idle[1, 2].trace().steps()
+    picture = steps._picture()
+    assert line(picture) == 6 and [each.name for each in first(picture, Table).columns] == ["lane", "thread"]
+    assert "no variables" in picture.notes[0].text and steps.figure().axes
+
+
 def test_a_thread_of_the_trace_leads_to_its_steps_and_back(trace):
     followed = change(click(change(trace._picture(), block=1), "Threads", 35), line=11)
     stepping = press(followed, "step this thread")

@@ -238,6 +238,11 @@ def test_inner_tiles_start_afresh_in_each_outer_tile():
     assert outer.weight > inner.weight
 
 
+def test_cells_that_are_not_sized_for_labels_have_all_or_none():
+    short, long = (grid_of(np.arange(80)[None] * factor % 100_000, zoom_for_labels=False) for factor in (1, 99))
+    assert [scene_of(grid).grids[0].colouring("v").label for grid in (short, long)] == ["{v}", ""]
+
+
 def test_labels_fill_in_fields_and_drop_masked_lines():
     values = np.ma.masked_equal(np.arange(24).reshape(2, 3, 4), 5)
     grid = grid_of(values, origin=(10, 0, 0))

@@ -110,6 +110,7 @@ def test_a_block_past_the_end_of_the_log_is_replayed(module):
     picture = click(trace._picture(), "out", x.size - 2)
     assert grid(picture, "Line").title == f"Line 6: warp 7 of block {blocks - 1} writes out"
     assert lit(picture, "in") == [x.size - 17]
+    assert grid(picture, "in").details.otherwise == "no access was logged"
     assert grid(change(picture, block=blocks - 2, followed=None), "out").fields["block"][-300] == blocks - 2
 
 

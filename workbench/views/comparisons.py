@@ -13,7 +13,7 @@ from ..analysis.comparing.writers import Writers
 from .cropping import MOST_CELLS, Crop
 from .model import Grid, Mark, Note, Panel, Picture, Scale
 from .templates import who_fields
-from .why import chain, input_grids, steps_from
+from .why import answer, input_grids, steps_from
 
 _MOST_MARKED = 32
 
@@ -33,7 +33,7 @@ def picture(comparison: Comparison) -> Picture | None:
         why = writers.why(flat // (math.prod(shape) // writers.last.size))  # a struct's field may have axes of its own
         box = grids[0].outline(element[1])
         outlined, inputs = [replace(grid, boxes=[box]) for grid in grids], input_grids(why)
-        rows: list[Sequence[Panel]] = [outlined, [chain(why, why.headline), *inputs[:1]], inputs[1:]]
+        rows: list[Sequence[Panel]] = [outlined, [answer(why), *inputs[:1]], inputs[1:]]
         asked = replace(ask(), rows=rows, state={"element": element})
         return asked if link is None else steps_from(why, link, "comparison", asked)
 

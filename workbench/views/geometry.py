@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 WIDTH = 920  # of a whole picture: about a notebook's
 GAP = 18
 CHARACTER = 6.1  # the width of a character in labels and ticks, which are 10 px monospace
+SMALL_CHARACTER = 0.8 * CHARACTER  # in the 8 px font that labels fall back on
 LINE = 11
 TICKS_HEIGHT = 14
 MAX_HEIGHT = 530

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .colours import MARK_COLOURS, ink, rgb
-from .geometry import CHARACTER, GAP, LINE, TICKS_HEIGHT, Frame, tick_step
+from .geometry import CHARACTER, GAP, LINE, SMALL_CHARACTER, TICKS_HEIGHT, Frame, tick_step
 from .scene import GridScene, Layer
 from .sheet import ACCENT, EMPTY, INK, MUTED, PAPER, Segment, Sheet
 from .templates import label_lines
@@ -172,7 +172,7 @@ class _View:
         if self.merged or not template or cell >= scene.grid.size or self.cell_height < LINE:
             return []
         lines = label_lines(template, scene.fields, scene.grid, cell)
-        fits = len(lines) * LINE <= self.cell_height and all(len(s) * CHARACTER * 0.8 <= self.cell_width for s in lines)
+        fits = len(lines) * LINE <= self.cell_height and all(len(s) * SMALL_CHARACTER <= self.cell_width for s in lines)
         return lines if fits else []
 
     def _labels(self) -> None:

@@ -245,6 +245,7 @@ class Code:
     title: str
     lines: Sequence[Line]
     footer: str = ""
+    reveal: bool = False  # after a rebuild, scroll the page to it
 
 
 @dataclass(frozen=True)

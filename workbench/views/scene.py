@@ -205,11 +205,7 @@ def _need(grid: Grid, folder: _Folder) -> Need:
         if name not in fields and name not in BUILT_IN_FIELDS:
             raise KeyError(f"The grid {grid.title!r} has no field {name!r}")
     rows, cols = grid.plane
-    labels = [
-        label_lines(template, fields, grid, cell)
-        for template in templates
-        for cell in _widest_cells(grid, [fields[name] for name in field_names(template) if name in fields])
-    ]
+    labels = [lines for template in templates for lines in _widest_labels(grid, template, fields)]
     characters = max((len(line) for lines in labels for line in lines), default=0)
     if any("." in line for lines in labels for line in lines):
         characters = max(characters, len("-0.012"))  # a fraction that the sample missed
@@ -220,14 +216,23 @@ def _need(grid: Grid, folder: _Folder) -> Need:
     return Need(rows, cols, label_width, label_height, margin, grid.zoom_for_labels)
 
 
-def _widest_cells(grid: Grid, fields: list[np.ndarray]) -> set[int]:
-    """Some cells, among which the longest label is likely to be."""
+def _widest_labels(grid: Grid, template: str, fields: dict[str, np.ndarray]) -> list[list[str]]:
+    """The labels of some cells, among which the longest is likely to be."""
     cells = set(np.linspace(0, grid.size - 1, 47, dtype=int).tolist())
-    for values in fields:
+    for values in (fields[name] for name in field_names(template) if name in fields):
         sizes = np.char.str_len(np.ma.getdata(values)) if values.dtype.kind == "U" else values
         if sizes.dtype.kind in "iuf":
             cells |= {int(sizes.argmin()), int(sizes.argmax())}
-    return {cell for cell in cells if 0 <= cell < grid.size}
+    return [label_lines(template, fields, grid, cell) for cell in cells if 0 <= cell < grid.size]
+
+
+def _fitting_label(grid: Grid, fill: str, frame: Frame, fields: dict[str, np.ndarray]) -> str:
+    """Where cells are not sized for their labels, it is all of them or none."""
+    template = _label_template(grid, fill)
+    if grid.zoom_for_labels:
+        return template
+    longest = max((len(line) for lines in _widest_labels(grid, template, fields) for line in lines), default=0)
+    return template if longest * geometry.SMALL_CHARACTER <= frame.width / frame.cols else ""
 
 
 def _grid_scene(grid: Grid, frames: Frames, share: int, folder: _Folder) -> GridScene:
@@ -235,7 +240,7 @@ def _grid_scene(grid: Grid, frames: Frames, share: int, folder: _Folder) -> Grid
     for name, fill in grid.fills.items():
         painted = paint(fill, folder(fill.values, grid))
         layer = _layer(painted.codes, frames.overview, painted.keep_largest)
-        colourings[name] = Colouring(layer, painted.palette, _label_template(grid, name))
+        colourings[name] = Colouring(layer, painted.palette, _fitting_label(grid, name, frames.detail, folder.fields(grid)))
         legends[name] = [painted.legend] if painted.legend else []
 
     marks = np.zeros(grid.plane, np.uint8)

@@ -35,7 +35,7 @@ def picture(steps: Steps) -> Picture:
 def of_thread(steps: Steps, thread: int | None, line: int | None = None, file: str = "") -> Picture:
     """Start on a thread's first visit to a line, with its lane picked out."""
     warp, lane = (0, None) if thread is None else divmod(thread, WARP)
-    visits = steps.warp(warp).visits(line, file, lane) if line else []
+    visits = steps.warp(warp).visits(line or 0, file, lane)
     return _draw(steps, warp, int(visits[0]) if len(visits) else 0, lane)
 
 

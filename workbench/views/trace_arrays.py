@@ -77,6 +77,7 @@ def array_grid(log: ArrayLog, chosen: Filter, shared_block: int, outlined: int |
         lit=lit,
         focus=focus - first,
         click="element",
+        wrap=WARP // 2 if size <= WARP else None,  # leaves room for labels
         zoom_for_labels=False,
         origin=(first // math.prod(shape[1:]), *[0] * (len(shape) - 1)),
     )
@@ -88,7 +89,8 @@ def array_grid(log: ArrayLog, chosen: Filter, shared_block: int, outlined: int |
 def with_values(grid: Grid, log: ArrayLog, whole: TraceLog, block: int, phase: int | None, coloured: bool) -> Grid:
     """Label an array with its values: a shared one's at the end of a phase, which takes a replay of the block."""
     values, when = grid.fields.get("value"), "at the end of the launch"
-    if log.space == "shared":
+    has_twin = sum(name.partition(" (")[0] == log.name.partition(" (")[0] for name in log.trace.storage) > 1
+    if log.space == "shared" and not has_twin:  # a replay knows arrays by name alone
         when = "at the end of the block" if phase is None else f"at the end of phase {phase}"
         try:
             held = whole.steps(block).shared_by_phase(log.name, [LAST_PHASE if phase is None else phase])[0]

@@ -97,7 +97,9 @@ class TraceLog:
         if block is None or self.trace.log_complete:
             return self
         if block not in self._replayed:
-            self._replayed = {block: TraceLog(self.trace._with_log_of(block), self.only)}
+            part = self.trace._with_log_of(block)
+            part.complete = False  # what this block did not touch, another may have
+            self._replayed = {block: TraceLog(part, self.only)}
         return self._replayed[block]
 
     def steps(self, block: int) -> Steps:

@@ -22,7 +22,7 @@ from .trace_arrays import array_grid, lane_scale, with_inputs, with_values
 from .trace_log import WARP, ArrayLog, Filter, TraceLog
 from .trace_selection import Selection, select_element, select_finding, shown_block
 from .trace_source import source_panel, waste
-from .why import chain, steps_from
+from .why import answer, steps_from
 
 if TYPE_CHECKING:
     from ..analysis.trace import Trace
@@ -130,19 +130,20 @@ def _draw(whole: TraceLog, selection: Selection, labels: str) -> Picture:
     if request and not grids[request.log.name].origin[0]:
         grids[request.log.name] = replace(grids[request.log.name], key="cell")
 
+    has_values = any("value" in grid.fills for grid in grids.values())
     source = source_panel(trace, log.distinct("line", Filter()), log.distinct("line", Filter(copy=True)), chosen.line)
-    threads = _threads_panel(log, chosen, block)
+    threads = _threads_panel(log, chosen, block, has_values)
     spaces = {name: array.space == "shared" for name, array in log.arrays.items()}
     arrays = [row for shared in (False, True) for row in _pair_up([grids[n] for n in grids if spaces[n] == shared])]
     warp = request.panels() if request else []
-    answer = [chain(why, why.headline)] if why else []
+    asked = [answer(why)] if why else []
     return Picture(
         f"{trace.kernel_name}: {counted(math.prod(trace.grid), 'block')} of {by(significant(trace.block))} threads",
-        [*arrays, answer, [source, threads], warp] if log.only else arrays,
+        [*arrays, asked, [source, threads], warp] if log.only else arrays,
         notes,
-        side=[] if log.only else [*answer, source, threads, *warp],
+        side=[] if log.only else [*asked, source, threads, *warp],
         fill="value"
-        if labels == VALUES and any("value" in grid.fills for grid in grids.values())
+        if has_values
         else _first_fill(whole),
         controls=_controls(whole, chosen, labels, request),
         state={
@@ -188,13 +189,14 @@ def _first_fill(log: TraceLog) -> str:
     return "warp" if math.prod(log.trace.block) > WARP else "lane"
 
 
-def _threads_panel(log: TraceLog, chosen: Filter, block: int) -> Grid:
+def _threads_panel(log: TraceLog, chosen: Filter, block: int, has_values: bool) -> Grid:
     extents = significant(log.trace.block)
     threads = np.arange(math.prod(extents))
     busy = np.isin(threads, log.distinct("thread", replace(chosen, block=block, thread=None)))
     name, fields = coordinate_fields("thread", threads, extents)
     warp, lane = np.divmod(threads, WARP)
     blocks = np.full(len(threads), block)
+    meaningless = ["count", "order", "use", *["value"] * has_values]  # colourings, for a thread
     grid = Grid(
         f"Threads of block {position(block, log.trace.grid)}",
         extents[::-1],
@@ -202,7 +204,7 @@ def _threads_panel(log: TraceLog, chosen: Filter, block: int) -> Grid:
             "block": Categories(blocks, "block"),
             "warp": Categories(warp, "warp"),
             "lane": lane_scale(lane),
-            **dict.fromkeys(("count", "order", "use"), lane_scale(lane)),  # these have no meaning for a thread
+            **dict.fromkeys(meaningless, lane_scale(lane)),
         },
         fields | {"warp": warp, "lane": lane},
         hover=f"thread {name}: warp {{warp}}, lane {{lane}}",
@@ -268,7 +270,7 @@ def _controls(whole: TraceLog, chosen: Filter, labels: str, request: Request | N
         Choice("labels", "labels", [WHO, VALUES], labels),
         Choice("direction", "accesses", list(DIRECTIONS), direction),
     ]
-    blocks = whole.blocks if trace.log_complete else trace._replayer.job.blocks or range(math.prod(trace.grid))
+    blocks = whole.blocks if trace.log_complete else range(math.prod(trace.grid))
     phases = log.distinct("phase", Filter())
     for name, label, known, value in (
         ("block", "block", blocks, chosen.block),

@@ -46,6 +46,11 @@ def steps_from(why: Why, link: int, label: str, earlier: Picture) -> Picture:
     return leading_back(of_thread(Steps(why._replayer, why.block or 0), thread, line.number, line.file), label, earlier)
 
 
+def answer(why: Why) -> Code:
+    """A panel for another picture, in which an element was clicked."""
+    return replace(chain(why, why.headline), reveal=True)
+
+
 def chain(why: Why, title: str) -> Code:
     """Each line above itself with its values filled in. A click on one sets `link`."""
     origins, lines = dict(why.origins), []

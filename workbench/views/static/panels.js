@@ -2,9 +2,9 @@
 import { clickable, element, inkOn, styled } from "./dom.js";
 import { drawSymbol, makeCanvas } from "./painter.js";
 
-function panel(kind, { title, width, footer }, body) {
+function panel(kind, { title, width, footer, reveal }, body) {
   const parts = [element("div", "heading", title), body, footer && element("div", "footer", footer)];
-  return styled(element("div", `panel ${kind}`, ...parts), { width: `${width}px` });
+  return styled(element("div", `panel ${kind} ${reveal ? "revealed" : ""}`, ...parts), { width: `${width}px` });
 }
 
 export function codePanel(code, picture) {

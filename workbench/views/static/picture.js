@@ -73,6 +73,7 @@ class LivePicture {
   show(scene, request) {
     const old = new Map(this.grids.map((panel) => [panel.grid.title, panel]));
     const scrolled = [...this.body.querySelectorAll(".wb-scroller")].map((node) => [node.scrollLeft, node.scrollTop]);
+    const isNew = this.scene?.title !== scene.title;
     const keepFill = this.scene?.fill === scene.fill && this.fill in scene.legends;
     Object.assign(this, { scene, grids: [], fill: keepFill ? this.fill : scene.fill, theme: readTheme(this.root) });
     if (!this.channel.busy) this.changes = {};
@@ -88,7 +89,8 @@ class LivePicture {
     this.report("", "plain");
     this.tooltip.hide();
     this.draw();
-    revealed?.detail.node.scrollIntoView({ block: "nearest", inline: "nearest" });
+    const wanted = revealed?.detail.node ?? this.body.querySelector(".wb-revealed") ?? (isNew ? this.controls.node : null);
+    if (request.values) wanted?.scrollIntoView({ block: "nearest", inline: "nearest" });
     for (const panel of this.grids) if (!panel.loaded) this.zoomTo(panel, ...panel.centre);
     this.root.dataset.width = scene.width;
     this.root.dataset.scenes = Number(this.root.dataset.scenes ?? 0) + 1;
