@@ -240,7 +240,9 @@ def _grid_scene(grid: Grid, frames: Frames, share: int, folder: _Folder) -> Grid
     for name, fill in grid.fills.items():
         painted = paint(fill, folder(fill.values, grid))
         layer = _layer(painted.codes, frames.overview, painted.keep_largest)
-        colourings[name] = Colouring(layer, painted.palette, _fitting_label(grid, name, frames.detail, folder.fields(grid)))
+        colourings[name] = Colouring(
+            layer, painted.palette, _fitting_label(grid, name, frames.detail, folder.fields(grid))
+        )
         legends[name] = [painted.legend] if painted.legend else []
 
     marks = np.zeros(grid.plane, np.uint8)

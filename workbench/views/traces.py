@@ -142,9 +142,7 @@ def _draw(whole: TraceLog, selection: Selection, labels: str) -> Picture:
         [*arrays, asked, [source, threads], warp] if log.only else arrays,
         notes,
         side=[] if log.only else [*asked, source, threads, *warp],
-        fill="value"
-        if has_values
-        else _first_fill(whole),
+        fill="value" if has_values else _first_fill(whole),
         controls=_controls(whole, chosen, labels, request),
         state={
             "line": chosen.line,
