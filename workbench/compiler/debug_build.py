@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..c_types import CType, Pointer
+from ..c_types import CType
 from ..ptx import parse
 from ..ptx.syntax import Function, Module
 from .diagnostics import is_same_file
@@ -131,6 +131,8 @@ class _Reader:
         self._scope(die, function, body, body.extent)
 
     def _scope(self, die: Die, function: Function, body: Body, extent: range) -> None:
+        is_kernel = function.is_entry and die.tag == "DW_TAG_subprogram"
+        parameters = iter(function.parameters if is_kernel else ())
         for child in die.iter_children():
             if child.tag == "DW_TAG_inlined_subroutine":
                 self._body(child, function, body.level + 1)
@@ -140,6 +142,9 @@ class _Reader:
                 declared = _declaration(child)
                 line = value_of(declared, "decl_line", 0)
                 local = Local(text_of(declared, "name"), self.types.of(declared), self._file(child), line, extent)
+                given = next(parameters, None) if child.tag == "DW_TAG_formal_parameter" else None
+                if given and local.type.const and given.size == local.type.size:  # a __grid_constant__ has no location
+                    local.parameter = given.name
                 if local.name and self._locate(local, child, function):
                     body.variables.append(local)
 
@@ -155,10 +160,8 @@ class _Reader:
             places = [(entry.loc_expr, self.homes[entry.begin_offset][1] or None) for entry in entries]
         for expression, start in places:
             match [(op.op_name, *op.args) for op in DWARFExprParser(self.dwarf.structs).parse_expr(expression)]:
-                case [("DW_OP_regx" | "DW_OP_bregx" as kind, int(letters), *offset)] if not any(offset):
-                    local.registers.append((letters.to_bytes(16, "big").lstrip(b"\0").decode(), start))  # its name
-                    if kind == "DW_OP_bregx" and not local.type.name.endswith("&"):  # it holds the address
-                        local.type = Pointer(name=f"{local.type.name}&", target=local.type)
+                case [("DW_OP_regx", int(letters))]:  # the register's name, as a number
+                    local.registers.append((letters.to_bytes(16, "big").lstrip(b"\0").decode(), start))
                 case [("DW_OP_addr", int(symbol)), *rest]:
                     holder = function.variables.get(self.labels[symbol])
                     if not holder or holder.space != "local":
