@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import workbench as wb
+from workbench.compiler.toolchain import package_folder
 
 SOURCE = Path(__file__).with_name("features.cu")
 
@@ -16,3 +17,16 @@ def test_feature(case, backend):
     assert (run.stdout.split()[-1:], run.returncode, run.is_simulated) == (["right"], 0, backend == "cpu")
     expected = ["out-of-bounds"] * (case == "sticky_error" and backend == "cpu")
     assert [finding.kind for finding in run.findings] == expected
+
+
+@pytest.mark.slow
+def test_cute_encodes_its_own_tensor_map(backend):
+    if package_folder("cutlass_library", "source/include") is None:
+        pytest.skip("needs CuTe")
+    source = SOURCE.with_name("cute_tma.cu")
+    assert wb.run(source).stdout == "cudaSuccess 37 1023"
+    blank = wb.run(source, ["blank"])
+    assert blank.stdout == "cudaErrorIllegalInstruction"
+    if blank.is_simulated:
+        (finding,) = blank.findings
+        assert finding.kind == "tensor-map" and "Build it with make_tma_copy" in finding.message
