@@ -14,6 +14,7 @@ SECTIONS = [
     ("Waiting", "startup.py", None),
     ("The simulator, on one core", "simulator.py", None),
     ("The simulator's shortcuts", "shortcuts.py", None),
+    ("Whole programs", "whole_programs.py", None if sys.platform == "linux" else "it needs Linux"),
     ("Stepping and why", "stepping.py", None),
     ("A repeated launch on CuPy arrays (target 2x RawKernel)", "launch_overhead.py", why_no_gpu()),
     ("Growth", "growth.py", None if sys.platform == "linux" else "it needs Linux"),

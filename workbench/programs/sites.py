@@ -210,9 +210,12 @@ class Sites:
         if not own:
             return Site("", [], self.files)
         # CUDA's headers wrap some functions in templates and overloads, under the names that users write.
-        wrapper = stack[own[0] - 1][1] if own[0] else None
-        match = _API.fullmatch(wrapper.function if wrapper and wrapper.line else function)
-        callee, (address, place) = match[1] if match else "", stack[own[0]]
+        (address, place), wrapper = stack[own[0]], stack[own[0] - 1][1] if own[0] else None
+        if wrapper and wrapper.line and not (wrapper.file.endswith("cuda_runtime.h") and stack[own[0] - 1][0] == address):
+            function = wrapper.function
+        elif "cudaMallocHost" in self.files[place.file].lines[place.line - 1]:  # an inlined wrapper has no name
+            function = function.replace("cudaHostAlloc", "cudaMallocHost")
+        callee = match[1] if (match := _API.fullmatch(function)) else ""
         seen = self._calls.setdefault((callee, place.file, place.line), [])
         if address not in seen:
             seen.append(address)

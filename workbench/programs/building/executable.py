@@ -20,6 +20,7 @@ from .recipe import NVIDIA_LIBRARIES, Recipe
 from .toolkit import Toolkit, wheel_folders
 
 _NATIVE = Path(__file__).parent.with_name("native")
+# Line tables are in DWARF 4, because addr2line puts templates in the wrong file with 5.
 _FLAGS = (
     "--extended-lambda", "--expt-relaxed-constexpr", "--forward-unknown-to-host-compiler", "--no-compress",
     "-Wno-deprecated-gpu-targets", "-Xcompiler=-gdwarf-4,-g1,-fPIE,-fno-optimize-sibling-calls",
