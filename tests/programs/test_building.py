@@ -75,7 +75,11 @@ def test_device_code_is_linked_across_files(tmp_path, backend):
         ("int main() {\n    return y;\n}", 'line 2: identifier "y" is undefined\n  2 |     return y;'),
         ("\n#error too old\nint main() {}", "line 2: #error too old"),
         ('#include "mine.h"\nint main() { return mine(); }', "Not found, and perhaps needed: mine.h"),
-        pytest.param("int f(int);\nint main() {\n    return f(1);\n}", "line 3: f(int) is used, but never defined", marks=pytest.mark.slow),
+        pytest.param(
+            "int f(int);\nint main() {\n    return f(1);\n}",
+            "line 3: f(int) is used, but never defined",
+            marks=pytest.mark.slow,
+        ),
         pytest.param("__global__ void k() {}", "A program starts at `int main()`", marks=pytest.mark.slow),
     ],
 )
@@ -124,7 +128,9 @@ def test_what_the_gpu_cannot_run_is_simulated(attach, card, driver, options, rea
 def test_the_command_line(tmp_path):
     def command(*words):
         environment = os.environ | {"WORKBENCH_BACKEND": "cpu", "PYTHONPATH": str(Path(wb.__file__).parents[1])}
-        return subprocess.run([sys.executable, "-m", "workbench", "run", *words], env=environment, capture_output=True, text=True)
+        return subprocess.run(
+            [sys.executable, "-m", "workbench", "run", *words], env=environment, capture_output=True, text=True
+        )
 
     mistakes = Path(__file__).with_name("host_mistakes.cu")
     found = command(mistakes, "--", "double_free")

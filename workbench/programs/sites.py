@@ -211,7 +211,11 @@ class Sites:
             return Site("", [], self.files)
         # CUDA's headers wrap some functions in templates and overloads, under the names that users write.
         (address, place), wrapper = stack[own[0]], stack[own[0] - 1][1] if own[0] else None
-        if wrapper and wrapper.line and not (wrapper.file.endswith("cuda_runtime.h") and stack[own[0] - 1][0] == address):
+        if (
+            wrapper
+            and wrapper.line
+            and not (wrapper.file.endswith("cuda_runtime.h") and stack[own[0] - 1][0] == address)
+        ):
             function = wrapper.function
         elif "cudaMallocHost" in self.files[place.file].lines[place.line - 1]:  # an inlined wrapper has no name
             function = function.replace("cudaHostAlloc", "cudaMallocHost")
