@@ -52,9 +52,10 @@ export function clickable(node, name, action) {
 // Scroll a panel to where it was before a redraw, unless that hides its selected line or its first lit cell.
 export function scrollToCurrent(scroller, left, top) {
   const [line, cell] = [".wb-line.wb-selected", ".wb-lit"].map((selector) => scroller.querySelector(selector));
-  const showing = (at, size, from, room) => (at < from + room / 4 - size || at + size > from + room ? at - room / 2 : from);
+  const pinned = scroller.querySelector("th")?.offsetWidth; // a table's first column stays in view
+  const showing = (at, size, from, room) => (at < from || at + size > from + room ? at - room / 2 : from);
   scroller.scrollTop = line ? showing(line.offsetTop, line.offsetHeight, top, scroller.clientHeight) : top;
-  scroller.scrollLeft = cell ? showing(cell.offsetLeft, cell.offsetWidth, left, scroller.clientWidth) : left;
+  scroller.scrollLeft = cell ? showing(cell.offsetLeft - pinned, cell.offsetWidth, left, scroller.clientWidth - pinned) : left;
 }
 
 export const channels = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
