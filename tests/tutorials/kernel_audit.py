@@ -1,11 +1,13 @@
 """Runs inside a notebook's IPython kernel, and notes the kernels that are put to the test.
 
 A kernel is tested when an array that it wrote is compared, directly or after passing through later kernels, or when a
-launch of it has a finding or is refused. After each cell, what is known goes to the JSON file named by KERNEL_AUDIT.
+launch of it has a finding or is refused. So is one that a whole program launches, if that prints something for nbval
+to compare, or has a finding. After each cell, what is known goes to the JSON file named by KERNEL_AUDIT.
 """
 
 import json
 import os
+import re
 from functools import wraps
 from pathlib import Path
 
@@ -67,6 +69,11 @@ class Audit:
     def _compared(self, comparison, _, actual, *__):
         self._note(self._authors(actual), "equal" if comparison else "unequal")
 
+    def ran_cell(self, cell):
+        if isinstance(run := cell.result, wb.Run) and (run.stdout or run.findings):
+            source = cell.info.raw_cell.partition("\n")[2].strip()
+            self._note({(source, name) for name in re.findall(r"(\w+)<<<", source)}, "run")
+
     def _wrote(self, arrays):
         for array in arrays:
             self._written = [each for each in self._written if not np.may_share_memory(each[0], array)]
@@ -89,5 +96,6 @@ def load_ipython_extension(shell):
     audit = Audit(lambda: len(cells))
     audit.install()
     shell.events.register("pre_run_cell", cells.append)
+    shell.events.register("post_run_cell", audit.ran_cell)
     report = Path(os.environ["KERNEL_AUDIT"])
     shell.events.register("post_run_cell", lambda _: report.write_text(json.dumps(audit.verdicts), encoding="utf-8"))

@@ -1,5 +1,8 @@
 // Stands in for NVIDIA's header where cuBLAS is not installed. It declares the calls that the simulator serves.
 #pragma once
+#define CUBLAS_API_H_  // NVIDIA's include guards, which programs test for
+#define CUBLAS_V2_H_
+#include <cuComplex.h>
 #include <cuda_runtime.h>
 #include <library_types.h>
 #ifdef __cplusplus
