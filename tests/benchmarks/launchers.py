@@ -3,6 +3,7 @@
 import ast
 import json
 import math
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,13 +11,19 @@ import numpy as np
 import workbench as wb
 
 
+def is_definition(node):
+    if isinstance(node, ast.Assign):
+        return re.fullmatch("[A-Z_]{4,}", ast.unparse(node.targets[0]))
+    return isinstance(node, ast.FunctionDef)
+
+
 def load(path):
-    """The kernels, from `wb.load`, and the functions that the notebook defines. No other Python in it runs."""
+    """The kernels, from `wb.load`, and the notebook's functions and CONSTANTS. No other Python in it runs."""
     module = wb.load(path)
     names = {"math": math, "np": np, "wb": wb} | {name: module[name] for name in module}
     for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
         lines = cell["source"]
         if cell["cell_type"] == "code" and not any(line.startswith("%") for line in lines):
-            functions = [node for node in ast.parse("".join(lines)).body if isinstance(node, ast.FunctionDef)]
-            exec(compile(ast.Module(functions, []), path.name, "exec"), names)
+            definitions = list(filter(is_definition, ast.parse("".join(lines)).body))
+            exec(compile(ast.Module(definitions, []), path.name, "exec"), names)
     return SimpleNamespace(**names)

@@ -53,6 +53,17 @@ def test_half_matmul(backend, size):
     np.testing.assert_array_equal(C, A @ B.T)
 
 
+@pytest.mark.parametrize(("M", "N", "K"), [(1, 8, 8), (520, 264, 72)])
+@pytest.mark.parametrize("cluster", [1, 2])
+def test_persistent_matmuls_cover_ragged_bands(backend, M, N, K, cluster):
+    C, A, B = (boxes.array for boxes in half_matmul(M, N, K)[1][:3])
+    maps = [wb.tensor_map(matrix, (rows, 64), swizzle=128) for matrix, rows in [(C, 16), (A, 128), (B, 256 // cluster)]]
+    tiles = {"down": -(-M // (128 * cluster)) * cluster, "across": -(-N // 256), "band": 4, "steps": -(-K // 64)}
+    matmul = kernel("matmul_multicast") if cluster == 2 else kernel("matmul_persistent").specialize(1, True)
+    run_clean(matmul[4, 384, 4 * STAGE_BYTES + 2**15], *maps, tiles)
+    np.testing.assert_array_equal(C, A.astype(np.float32) @ B.T.astype(np.float32))
+
+
 @pytest.mark.parametrize("size", [(8, 12, 8), (8, 8, 12)])
 def test_half_matmul_refuses_rows_that_tma_cannot_describe(size):
     with pytest.raises(wb.ArgumentError, match="multiple of 16 bytes"):
