@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from run_programs import problem
 
+from workbench.programs.building import toolkit
+
 HERE = Path(__file__).parent
 QUICK = {
     "vector_add",
@@ -23,6 +25,8 @@ def programs(pattern):
 
 @pytest.mark.parametrize("path", programs("correct/*.cu") + programs("mistakes/*_fixed.cu"))
 def test_a_correct_program_prints_what_a_gpu_does(path, backend):
+    if path.stem in ("error_codes", "handled_errors") and toolkit.find().major < 13:
+        pytest.skip("recorded with CUDA 13, which changed the error of a launch of the wrong shape")
     assert problem(path) is None
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import mmap
+import operator
 import os
 import select
 import socket
@@ -25,7 +26,6 @@ _REQUEST, _COMMAND = struct.Struct("64sQ384s32Q"), struct.Struct("7Q")
 # NVRTC lifts our own limit on the stack. Without one, Linux would map the child's libraries among the simulator's
 # addresses, and endless recursion would fill the machine's memory.
 _LIMITED = ("/bin/sh", "-c", 'ulimit -S -s 8192; ulimit -c 0; exec "$0" "$@"')
-_MOST_IN_FLIGHT = 32  # commands, so that neither end's socket fills
 
 
 class Ended(Exception):
@@ -139,16 +139,16 @@ class Child:
             return
         for start in range(0, target.size, STAGING_BYTES):
             piece = target[start : start + STAGING_BYTES]
-            self._transfer("pwrite", [(address + start, piece.size, 0)])
+            self._transfer("pwrite", address + start, piece.size)
             piece[:] = self.arena[: piece.size]
 
     def gather(self, addresses: Sequence[int], sizes: Sequence[int]) -> list[bytes]:
-        """Several small reads, in one round trip."""
-        if len(sizes) > _MOST_IN_FLIGHT or any(self._shared(address, 1) is not None for address in addresses):
+        """Several small reads. A launch's arguments lie together on the stack, so one round trip serves."""
+        start, end = min(addresses, default=0), max(map(operator.add, addresses, sizes), default=0)
+        if end - start > mmap.PAGESIZE:
             return list(map(self.read, addresses, sizes))
-        pieces = [(address, size, sum(sizes[:index])) for index, (address, size) in enumerate(zip(addresses, sizes))]
-        self._transfer("pwrite", pieces)
-        return [self.mapping[offset : offset + size] for _, size, offset in pieces]
+        data = self.read(start, end - start)
+        return [data[address - start :][:size] for address, size in zip(addresses, sizes)]
 
     def write(self, address: int, data: bytes | np.ndarray) -> None:
         source = np.frombuffer(data, np.uint8)
@@ -158,7 +158,7 @@ class Child:
         for start in range(0, source.size, STAGING_BYTES):
             piece = source[start : start + STAGING_BYTES]
             self.arena[: piece.size] = piece
-            self._transfer("pread", [(address + start, piece.size, 0)])
+            self._transfer("pread", address + start, piece.size)
 
     def has(self, address: int) -> bool:
         with suppress(BadAddress):
@@ -190,11 +190,9 @@ class Child:
         """Our own view of bytes in the arena, whose pages the child may have protected."""
         return self.arena[address - self.base :][:size] if 0 <= address - self.base < ARENA_BYTES - size else None
 
-    def _transfer(self, function: str, pieces: Sequence[tuple[int, int, int]]) -> None:
-        """As a system call, a transfer at a bad address fails where a copy would crash."""
-        for address, size, offset in pieces:
-            self._send(self._functions[function], self._file, address, size, offset)
-        if [self._result() for _ in pieces] != [size for _, size, _ in pieces]:
+    def _transfer(self, function: str, address: int, size: int) -> None:
+        """To or from the staging area. As a system call, it fails at a bad address where a copy would crash."""
+        if self.call(function, self._file, address, size, 0) != size:
             raise BadAddress
 
     def _start(self, first: int, end: int, *functions: int) -> int:

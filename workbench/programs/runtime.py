@@ -2,12 +2,13 @@
 
 import struct
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, TypeVar
 
+from ..arguments.geometry import Geometry
 from ..devices.call import Settings
 from ..errors import Finding
 from ..simulator.memory.address_space import Allocation
@@ -83,6 +84,7 @@ class Runtime:
         self.threads: dict[int, HostThread] = defaultdict(HostThread)
         self.objects: dict[int, Any] = {}  # streams, events and graphs by handle; kernels and variables by address
         self.captures: dict[Stream, Graph] = {}
+        self.geometries: dict[Hashable, Geometry] = {}  # of the launches that have been found to fit
         self.limits: dict[int, int] = {}
         self.fault = 0  # a kernel's error, which the program learns of when it next waits
         self.sticky_error = 0  # the same, once it has: every later call fails with it
@@ -187,6 +189,7 @@ class Runtime:
         for allocation in self.memory.space.live():
             self.memory.space.free(allocation)
         self.objects.clear()
+        self.geometries.clear()
 
     def _positions(self, clock: Clock) -> list[int]:
         return sorted(stream.entries[count - 1] for stream, count in clock.items())

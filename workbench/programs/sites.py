@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from ..analysis.findings.control_structure import enclosing
@@ -44,6 +45,18 @@ class SourceFile:
         while 0 < end < len(self.tokens) and self.tokens[end - 1].text not in ";{}":
             end += 1
         return range(first, end)
+
+    def pointee(self, name: str, line: int) -> str:
+        """The `float` of the last `float *name`, or `float *other, *name`, up to a line."""
+        words = texts(self.tokens[: self.statements(line).stop])
+        for at in (at for at in reversed(range(2, len(words))) if words[at - 1 : at + 1] == ["*", name]):
+            start = next((index + 1 for index in reversed(range(at)) if words[index] in ";{}"), 0)
+            if words[at - 2] == "," and words[start:at].count("(") == words[start:at].count(")"):
+                spelled = list(takewhile(str.isidentifier, words[start:]))
+                return " ".join(spelled if words[start + len(spelled)] == "*" else spelled[:-1])
+            if words[at - 2].isidentifier() and words[at - 2] not in ("sizeof", "return", "else"):
+                return " ".join(reversed([*takewhile(str.isidentifier, reversed(words[start : at - 1]))]))
+        return ""
 
 
 @dataclass(eq=False)
@@ -154,11 +167,8 @@ class Site:
         if self.template_argument:
             return self.template_argument
         word = re.findall(r"\w+", re.sub(r"\[.*?\]", "", f"_ {self.variable}"))[-1]
-        declaration = rf"([\w:]+(?: \w+)*?)\s*(?:\**\s*\w+(?:\[\w*\])*(?:\s*=[^;,]*)?,\s*)*\*\s*{word}\b"
-        for place in self.places[::-1]:
-            if types := re.findall(declaration, "\n".join(self.files[place.file].lines[: place.line])):
-                return types[-1]
-        return ""
+        types = (self.files[place.file].pointee(word, place.line) for place in reversed(self.places))
+        return next(filter(None, types), "")
 
     def counts_bytes(self, expression: str, depth: int = 3) -> bool:
         """Whether a size has `sizeof` in it, or in what defines it."""

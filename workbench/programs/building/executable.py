@@ -22,13 +22,14 @@ from .toolkit import Toolkit, wheel_folders
 _NATIVE = Path(__file__).parent.with_name("native")
 # Line tables are in DWARF 4, because addr2line puts templates in the wrong file with 5.
 _FLAGS = (
-    "--extended-lambda", "--expt-relaxed-constexpr", "--forward-unknown-to-host-compiler", "--no-compress",
+    "--expt-relaxed-constexpr", "--forward-unknown-to-host-compiler", "--no-compress",
     "-Wno-deprecated-gpu-targets", "-Xcompiler=-gdwarf-4,-g1,-fPIE,-fno-optimize-sibling-calls",
 )  # fmt: skip
 _NVIDIA_SYMBOL = re.compile(rf"(__cuda|cuda|cu|nvml|npp[is]?|nvtx|{'|'.join(NVIDIA_LIBRARIES)})[A-Z]\w*")
 _NOT_FOUND = re.compile(r"fatal error: ([\w+-][\w./+-]*): No such file")
 _LIBRARY_HEADER = re.compile(r"^/usr/(include|lib)/|-packages/|/nvidia/cu13/|/include/cut(e|lass)/")
 _CUBLAS_CALL = re.compile(r"\b(?!cublas[SDH](?:gemm|gemv|axpy|dot)\b)(cublas[A-Z]\w*)(?<!_t)\s*\(")
+_LAMBDAS = "--extended-lambda"
 _MOST_MISSING = 12
 
 
@@ -162,6 +163,9 @@ class _Builder:
         folders = [Path(source).parent, working_folder(), *(flag[2:] for flag in command if flag.startswith("-I"))]
         while True:
             succeeded, log = output_of(command, self.deadline, TMPDIR=str(self.folder))
+            if not succeeded and _LAMBDAS in log and _LAMBDAS not in command:  # it makes any build 60% slower
+                command.append(_LAMBDAS)
+                continue
             absent = _NOT_FOUND.search(log)
             if succeeded or not absent or ".." in absent[1] or len(self.built.missing) == _MOST_MISSING:
                 break

@@ -92,7 +92,8 @@ def _geometry(runtime: Runtime, kernel: Kernel, configuration: Configuration) ->
 
 
 def _launch(runtime: Runtime, kernel: Kernel, arguments: int, configuration: Configuration) -> None:
-    geometry = _geometry(runtime, kernel, configuration)
+    key = kernel, configuration, kernel.most_dynamic_shared, kernel.largest_cluster
+    geometry = runtime.geometries[key] = runtime.geometries.get(key) or _geometry(runtime, kernel, configuration)
     sizes = [parameter.size for parameter in kernel.compiled.parameters]
     parameters = runtime.child.gather(runtime.get(arguments, f"{len(sizes)}Q"), sizes)
     work = partial(launching.launch, runtime, kernel.loaded, geometry, configuration.is_cooperative, parameters)

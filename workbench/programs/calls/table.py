@@ -8,6 +8,7 @@ Its annotations are the C parameters, from which its stub is written; any at the
 a NamedTuple is a struct by value, and any other class is a handle, which is looked up. It fails by raising CudaError.
 """
 
+import ctypes
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args, get_type_hints
@@ -20,6 +21,7 @@ from ..runtime import Code, CudaError, Runtime
 Address: TypeAlias = Annotated[int, "unsigned long"]
 Size: TypeAlias = Address
 Unsigned: TypeAlias = Annotated[int, "unsigned"]
+Reader: TypeAlias = Callable[[Runtime, Iterator[int]], Any]  # takes one argument from a request's words
 F = TypeVar("F", bound=Callable[..., int | None])
 
 _VARIANT = re.compile(r"(_v\d)?(_ptsz|_ptds)?$")
@@ -29,6 +31,7 @@ _CUBLAS_STATUSES = {Code.InvalidResourceHandle: 1, Code.InvalidValue: 7}  # any 
 class Row(NamedTuple):
     function: Callable[..., int | None]
     parameters: list[Any]
+    readers: list[Reader]
     needs_context: bool  # it fails once a kernel has
 
 
@@ -38,7 +41,7 @@ ROWS: dict[str, Row] = {}
 def serves(*names: str, needs_context: bool = True) -> Callable[[F], F]:
     def enter(function: F) -> F:
         _, *parameters, _ = get_type_hints(function, include_extras=True).values()
-        ROWS.update(dict.fromkeys(names, Row(function, parameters, needs_context)))
+        ROWS.update(dict.fromkeys(names, Row(function, parameters, [*map(_reader, parameters)], needs_context)))
         return function
 
     return enter
@@ -72,7 +75,7 @@ def answer(runtime: Runtime) -> int:
         if runtime.sticky_error and row.needs_context:
             raise CudaError(Code(runtime.sticky_error))
         words = iter(runtime.request.words)
-        return row.function(runtime, *(_argument(runtime, kind, words) for kind in row.parameters)) or 0
+        return row.function(runtime, *[read(runtime, words) for read in row.readers]) or 0
     except BadAddress:
         return _fail(runtime, CudaError(Code.InvalidValue, "One of its pointers is null, or points to nothing."))
     except CudaError as error:
@@ -111,10 +114,11 @@ def _c_type(kind: Any) -> str:
     return "int" if kind is int else get_args(kind)[1] if get_args(kind) else "Word"
 
 
-def _argument(runtime: Runtime, kind: Any, words: Iterator[int]) -> Any:
-    if fields := _fields(kind):
-        return kind(*(_argument(runtime, field, words) for field in fields.values()))
-    word = next(words)
+def _reader(kind: Any) -> Reader:
+    if fields := [*map(_reader, _fields(kind).values())]:
+        return lambda runtime, words: kind(*[read(runtime, words) for read in fields])
     if kind is int:
-        return word - (word >> 63 << 64)
-    return word if get_args(kind) else runtime.lookup(word, kind)
+        return lambda _, words: ctypes.c_int(next(words)).value
+    return (
+        (lambda _, words: next(words)) if get_args(kind) else lambda runtime, words: runtime.lookup(next(words), kind)
+    )
