@@ -8,6 +8,7 @@ import ctypes
 import itertools
 import math
 import re
+import struct
 import sys
 from collections import defaultdict, deque
 from contextlib import contextmanager
@@ -200,14 +201,14 @@ class FakeGpu:
         if not (self.device.space.find(target) and self.device.space.find(source)):
             self._wait(stream)  # as a copy to or from pageable memory does
 
-    def _launch(self, handle, gx, gy, gz, bx, by, bz, shared_bytes, stream, table, extra=0):
+    def _launch(self, handle, gx, gy, gz, bx, by, bz, shared_bytes, stream, table, extra=0, cluster=None):
         function = self.functions[handle]
         if self.status or shared_bytes > function.attributes[8]:
             raise CUDADriverError(self.status or 1)
         kernel = function.module.program.kernels[function.entry]
         places = (ctypes.c_uint64 * len(kernel.parameters)).from_address(table)
         packed = Packed([bytearray(ctypes.string_at(at, each.size)) for at, each in zip(places, kernel.parameters)])
-        geometry = Geometry((gx, gy, gz), (bx, by, bz), shared_bytes)
+        geometry = Geometry((gx, gy, gz), (bx, by, bz), shared_bytes, cluster)
 
         def run():
             self.launched.append(kernel.name)
@@ -240,6 +241,7 @@ class FakeGpu:
         driver = SimpleNamespace(
             CUDADriverError=CUDADriverError,
             launchKernel=self._launch,
+            launchCooperativeKernel=self._launch,
             funcGetAttribute=lambda key, handle: self.functions[handle].attributes[key],
             funcSetAttribute=lambda handle, key, value: self.functions[handle].attributes.update({key: value}),
         )
@@ -264,7 +266,13 @@ class FakeGpu:
             self.enqueue(stream.value or 0, lambda: ctypes.memmove(slot.value, ctypes.byref(ticket), 4))
             return 0
 
+        def launch_in_clusters(configuration, function, table, extra):
+            *sizes, stream, attributes = struct.unpack_from("<7I4xQQ", configuration)
+            cluster = struct.unpack("<8x3I", ctypes.string_at(attributes, 20))
+            self._launch(function.value or 0, *sizes, stream, table.value, cluster=cluster)
+
         return SimpleNamespace(
+            cuLaunchKernelEx=launch_in_clusters,
             cuInit=lambda flags: 0,
             cuDriverGetVersion=lambda result: answer(result, 1000 * self.version[0] + 10 * self.version[1]),
             cuDeviceGetName=lambda result, size, index: setattr(result, "value", self.name.encode()),

@@ -239,3 +239,31 @@ def test_a_card_newer_than_nvrtc_is_timed(attach):
 @pytest.mark.parametrize("arch, blocks", [("sm_52", 4), ("sm_60", 2), ("sm_61", 4), ("sm_70", 4), ("sm_75", 2)])
 def test_older_cards_have_their_own_shared_memory(arch, blocks):
     assert occupancy(arch, 256, 32, 24 << 10).blocks == blocks
+
+
+GROUPS = """#include <cooperative_groups.h>
+__global__ void ranks(int* y) { y[blockIdx.x] = cooperative_groups::this_cluster().block_rank(); }
+__global__ void some_wait(int* y, int n) { if (blockIdx.x < n) cooperative_groups::this_grid().sync(); *y = 1; }
+"""
+
+
+def test_a_clustered_launch_keeps_its_shape_on_the_fast_path(attach):
+    gpu = attach("H100")
+    kernel, y = wb.compile(GROUPS).ranks, gpu.array(np.zeros(4, np.int32))
+    for _ in range(12):
+        kernel[4, 1].clustered(2)(y)
+    assert kernel[4, 1].clustered(2)._plan.repeat and y.tolist() == [0, 1, 0, 1]
+
+
+def test_clusters_are_simulated_on_an_older_gpu(gpu, module, capsys):
+    module.both[2, 1].clustered(2)(ints(0), ints(0))
+    assert not gpu.launched and "clusters need sm_90" in "".join(capsys.readouterr())
+
+
+def test_a_rehearsal_refuses_a_grid_barrier_that_would_hang(attach):
+    gpu = attach("H100")
+    launch, y = wb.compile(GROUPS).some_wait[4, 1], gpu.array(ints(0))
+    with pytest.raises(wb.KernelError, match="Some block never comes"):
+        launch(y, 3)
+    launch(y, 4)
+    assert y.tolist() == [1] and gpu.launched == ["some_wait"]

@@ -1,8 +1,10 @@
 """Clusters and grid.sync(): results match a GPU's, correct kernels are silent, and each mistake is found."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
-from cluster_cases import KERNELS, SOURCE, X, module, prepared
+from cluster_cases import CASES, KERNELS, SOURCE, X, module, prepared
 
 import workbench as wb
 
@@ -88,3 +90,24 @@ def test_a_bad_shape_is_refused(backend, launch, words):
 
 def test_a_clustered_launch_spells_itself():
     assert repr(module().rotate[8, 64].clustered((2, 1)).only(3)) == "rotate[8, 64].clustered(2).only([3])"
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_results_match_the_recording(backend, case):
+    np.testing.assert_array_equal(CASES[case](), np.load(Path(__file__).with_name("recorded_clusters.npz"))[case])
+
+
+def test_one_thread_may_raise_a_flag_for_a_cluster_that_has_fenced():
+    source = """#include <cooperative_groups.h>
+    __global__ void __cluster_dims__(2) hand_over(int* y, int* flag, bool fences) {
+        int i = blockIdx.x * 32 + threadIdx.x;
+        if (i >= 64) y[i] = 1;
+        if (i == 0) while (!atomicAdd(flag, 0));
+        if (fences) __threadfence();
+        cooperative_groups::this_cluster().sync();
+        if (i == 64) atomicExch(flag, 1);
+        if (i < 64) y[i] = y[i + 64];
+    }"""
+    launch, arrays = wb.compile(source, arch="sm_90").hand_over[4, 32], (np.zeros(128, "i4"), np.zeros(1, "i4"))
+    assert not launch.trace(*arrays, True).findings
+    assert [finding.kind for finding in launch.trace(*arrays, False).findings] == ["race"]

@@ -32,9 +32,9 @@ def _rows(log: ArrayLog, number: int) -> np.ndarray:
 
 
 def has_lanes(log: ArrayLog, number: int) -> bool:
-    """False for copies, constants and the tiles that tensor cores read: no lanes put those on sectors or banks."""
+    """False for copies, constants, other blocks' memory and the tiles that tensor cores read: they show no banks."""
     rows = _rows(log, number)
-    if not len(rows) or log.space == "const" or log["copy"][rows[0]]:
+    if not len(rows) or log.space == "const" or log["copy"][rows[0]] or (log["owner"] != log["block"])[rows].any():
         return False
     return np.bincount(log["thread"][rows] % WARP, log["size"][rows]).max() <= WIDEST_ACCESS
 

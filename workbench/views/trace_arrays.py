@@ -47,7 +47,7 @@ def _touches(log: ArrayLog, rows: np.ndarray, first: int, size: int) -> Touches:
 
 def array_grid(log: ArrayLog, chosen: Filter, shared_block: int, outlined: int | None) -> Grid:
     """Accesses that `chosen` keeps are drawn in full colour, and the others faded."""
-    context = Filter(block=shared_block if log.space == "shared" else None)
+    context = Filter(owner=shared_block if log.space == "shared" else None)
     in_context = context.keeps(log)
     kept = np.flatnonzero(in_context & chosen.keeps(log))
     focus = outlined if outlined is not None else int(log["index"][kept].min()) if len(kept) else 0

@@ -19,7 +19,7 @@ WARP = 32
 MAX_CELLS = 2**22  # of a larger array, one slice is drawn
 SLICE_CELLS = 2**19  # the log holds no more than that, and each cell drawn takes about 45 bytes
 CHUNK = 2**13  # rows split into columns at a time, while they are in the CPU's cache
-COLUMNS = ("index", "block", "thread", "line", "write", "phase", "request", "address", "size", "copy")
+COLUMNS = ("index", "block", "thread", "line", "write", "phase", "request", "address", "size", "copy", "owner")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Filter:
     thread: int | None = None
     write: bool | None = None
     copy: bool | None = None
+    owner: int | None = None  # of shared memory
 
     def keeps(self, log: ArrayLog) -> np.ndarray:
         kept = np.ones(len(log), bool)
@@ -110,6 +111,11 @@ class TraceLog:
     @cached_property
     def blocks(self) -> list[int]:
         return self.distinct("block", Filter())
+
+    @cached_property
+    def has_visits(self) -> bool:
+        """Whether some block touched the shared memory of another."""
+        return any((log["owner"] != log["block"]).any() for log in self.arrays.values())
 
     def distinct(self, column: str, chosen: Filter) -> list[int]:
         found: set[int] = set()

@@ -19,6 +19,7 @@ class Selection:
     reveal: bool = False  # bring the element into view
     why: Why | None = None  # of the element
     problem: str = ""  # that kept it from being asked
+    owner: int | None = None  # the block whose shared memory is drawn, if not the chosen one
 
 
 def shown_block(log: TraceLog, chosen: Filter) -> int:
@@ -26,11 +27,11 @@ def shown_block(log: TraceLog, chosen: Filter) -> int:
     return chosen.block if chosen.block is not None else next(iter(log.blocks), 0)
 
 
-def select_element(log: TraceLog, chosen: Filter, name: str, index: int) -> Selection:
+def select_element(log: TraceLog, chosen: Filter, name: str, index: int, owner: int | None) -> Selection:
     """Follow the thread that gives an element its colour. Of an argument that the kernel wrote, ask why too."""
     trace = log.trace
     if name not in trace.arrays or not trace._replayer.wrote(name):
-        return _follow(log, chosen, name, index)
+        return _follow(log, chosen, name, index, owner)
     try:
         why = trace.why(name, index)
     except WorkbenchError as error:
@@ -40,19 +41,23 @@ def select_element(log: TraceLog, chosen: Filter, name: str, index: int) -> Sele
     return replace(_follow(log, chosen, name, index), why=why)
 
 
-def _follow(log: TraceLog, chosen: Filter, name: str, index: int) -> Selection:
+def _follow(log: TraceLog, chosen: Filter, name: str, index: int, owner: int | None = None) -> Selection:
     array = log.of_block(chosen.block).arrays[name]
-    block = shown_block(log, chosen) if array.space == "shared" else None
+    if array.space != "shared":
+        owner = None
+    elif owner is None:
+        owner = shown_block(log, chosen)
     for attempt in (chosen, replace(chosen, thread=None), Filter(write=chosen.write)):
-        rows = np.flatnonzero((array["index"] == index) & attempt.keeps(array) & Filter(block).keeps(array))
+        rows = np.flatnonzero((array["index"] == index) & attempt.keeps(array) & Filter(owner=owner).keeps(array))
         if len(rows):
             writes = rows[array["write"][rows].astype(bool)]
             row = writes[-1] if len(writes) else rows[0]
             attempt = replace(attempt, block=int(array["block"][row]), thread=int(array["thread"][row]))
             if log.of_block(attempt.block).arrays[name] is not array:  # a replay numbers its requests afresh
-                return _follow(log, attempt, name, index)
-            return Selection(attempt, (name, index), int(array["request"][row]))
-    return Selection(chosen, (name, index))
+                return _follow(log, attempt, name, index, owner)
+            elsewhere = None if owner == attempt.block else owner
+            return Selection(attempt, (name, index), int(array["request"][row]), owner=elsewhere)
+    return Selection(chosen, (name, index), owner=owner)
 
 
 def select_finding(log: TraceLog, number: int) -> Selection:

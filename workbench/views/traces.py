@@ -27,7 +27,7 @@ from .why import answer, steps_from
 if TYPE_CHECKING:
     from ..analysis.trace import Trace
 
-ALL = "all"
+ALL, OWN = "all", "the block shown"
 DIRECTIONS = {ALL: None, "reads": False, "writes": True}
 WHO, VALUES = "who", "values"
 MAX_STEPS = 4096  # on a slider
@@ -77,6 +77,7 @@ def _rebuild(
     phase: int | str = ALL,
     direction: str = ALL,
     labels: str = WHO,
+    owner: int | str = OWN,
     line: int | None = None,
     followed: int | None = None,
     starts: dict[str, int] | None = None,
@@ -93,13 +94,14 @@ def _rebuild(
         chosen = replace(chosen, thread=followed)
     selection = earlier if earlier and earlier.filter == chosen else Selection(chosen)
     selection = replace(selection, request=selection.request if request is None else request, reveal=False)
+    selection = replace(selection, owner=None if owner == OWN else int(owner))
     if thread:
         again = thread[1] == chosen.thread
         selection = Selection(replace(chosen, block=shown_block(log, chosen), thread=None if again else thread[1]))
     elif element:
         arrays = log.of_block(chosen.block).arrays
         name = next(name for name, array in arrays.items() if element[0].startswith(array.title))
-        selection = select_element(log, chosen, name, (starts or {}).get(name, 0) + element[1])
+        selection = select_element(log, chosen, name, (starts or {}).get(name, 0) + element[1], selection.owner)
     elif finding is not None:
         selection = select_finding(log, finding)
     drawn = _draw(log, selection, labels)
@@ -117,14 +119,15 @@ def _number(option: int | str) -> int | None:
 def _draw(whole: TraceLog, selection: Selection, labels: str) -> Picture:
     trace, chosen, why = whole.trace, selection.filter, selection.why
     log, block = whole.of_block(chosen.block), shown_block(whole, chosen)
+    owner = block if selection.owner is None else selection.owner
     request, notes = _request(log, selection), _notes(log)
     notes += [Note(selection.problem, "warning")] * bool(selection.problem)
     grids = {}
     for name, array in log.arrays.items():
         index = selection.element[1] if selection.element and selection.element[0] == name else None
-        grid = replace(array_grid(array, chosen, block, index), reveal=selection.reveal and index is not None)
+        grid = replace(array_grid(array, chosen, owner, index), reveal=selection.reveal and index is not None)
         if labels == VALUES or (array.space == "shared" and chosen.phase is not None):
-            grid = with_values(grid, array, whole, block, chosen.phase, coloured=labels == VALUES)
+            grid = with_values(grid, array, whole, owner, chosen.phase, coloured=labels == VALUES)
         grids[name] = with_inputs(grid, array, why) if why and why.links and array.space != "shared" else grid
     _share_counts(grids)
     if request and not grids[request.log.name].origin[0]:
@@ -143,7 +146,7 @@ def _draw(whole: TraceLog, selection: Selection, labels: str) -> Picture:
         notes,
         side=[] if log.only else [*asked, source, threads, *warp],
         fill="value" if has_values else _first_fill(whole),
-        controls=_controls(whole, chosen, labels, request),
+        controls=_controls(whole, selection, labels, request),
         state={
             "line": chosen.line,
             "followed": chosen.thread,
@@ -182,7 +185,7 @@ def _pair_up(grids: list[Grid]) -> list[list[Grid]]:
 def _first_fill(log: TraceLog) -> str:
     if any(array["copy"].any() for array in log.arrays.values()):
         return "use"
-    if len(log.blocks) > 1 and all(array.space != "shared" for array in log.arrays.values()):
+    if log.has_visits or len(log.blocks) > 1 and all(array.space != "shared" for array in log.arrays.values()):
         return "block"
     return "warp" if math.prod(log.trace.block) > WARP else "lane"
 
@@ -261,7 +264,10 @@ def _notes(log: TraceLog) -> list[Note]:
     return notes
 
 
-def _controls(whole: TraceLog, chosen: Filter, labels: str, request: Request | None) -> list[Slider | Choice | Button]:
+def _controls(
+    whole: TraceLog, selection: Selection, labels: str, request: Request | None
+) -> list[Slider | Choice | Button]:
+    chosen = selection.filter
     log, trace = whole.of_block(chosen.block), whole.trace
     direction = next(name for name, write in DIRECTIONS.items() if write == chosen.write)
     controls: list[Slider | Choice | Button] = [
@@ -277,6 +283,11 @@ def _controls(whole: TraceLog, chosen: Filter, labels: str, request: Request | N
         options = sorted({*known[:MAX_STEPS], *([] if value is None else [value])})
         if len(options) > 1:
             controls.append(Slider(name, label, [ALL, *options], ALL if value is None else value, play=name == "phase"))
+    if whole.has_visits:
+        owners = [OWN, *log.distinct("owner", Filter())[:MAX_STEPS]]
+        controls.append(
+            Slider("owner", "shared memory of", owners, selection.owner if selection.owner in owners else OWN)
+        )
     if request:
         block = replace(chosen, block=request.block)
         numbers = np.unique(np.concatenate([_request_numbers(array, block) for array in log.arrays.values()]))

@@ -148,12 +148,12 @@ def misaligned(names: Names, events: Sequence[ev.Misaligned]) -> Explanation:
 
 def uninitialized(names: Names, events: Sequence[ev.UnsetRead]) -> Explanation:
     event = events[0]
-    fix = "Shared memory does not start at zero: give each element a value, then __syncthreads(), before using it."
-    group = "cluster" if names.outcome.job.cluster_size > 1 else "block"
+    group, barrier = ("cluster", "cluster.sync()") if event.rank is not None else ("block", "__syncthreads()")
+    fix = f"Shared memory does not start at zero: give each element a value, then {barrier}, before using it."
     problem = f"{who(names, event)} {VERBS[event.access]} it, but no thread of that {group} has written it."
     if names.outcome.program.origins[event.pc].instruction.name == "mbarrier":
-        problem = f"{who(names, event)} uses this mbarrier, but no thread of that block has initialised it."
-        fix = "Have one thread call mbarrier.init, then __syncthreads()."
+        problem = f"{who(names, event)} uses this mbarrier, but no thread of that {group} has initialised it."
+        fix = f"Have one thread call mbarrier.init, then {barrier}."
     elif names.outcome.memory.places[event.tag].space == Space.GLOBAL:
         problem = f"{who(names, event)} {VERBS[event.access]} it, but nothing has written it."
         fix = "Device memory does not start at zero: copy to it or set it first."

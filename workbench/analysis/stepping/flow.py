@@ -10,10 +10,12 @@ import numpy as np
 from ...ptx.syntax import TYPE_BITS, Address, Function, Instruction, Operand, Register, Symbol
 from ...simulator import arithmetic
 from ...simulator.core.codes import Access, Keep, Space
+from ...simulator.core.recording import VISITOR_PC
 from ...simulator.decode.idioms import registers_in
 from ...simulator.memory.addresses import symbols_in
 from ...simulator.operands import flattened, planes_for
 from ..findings.naming import NamedArray
+from ..phrases import position
 from .probes import Probe, Probed, Role, Site, results_of, taped_registers
 from .recording import NEVER, Recording, lanes_of
 from .replay import Replayer
@@ -284,6 +286,9 @@ class Flow:
             access, start = recording.rows[row], recording.position(row, lane)
             part = _overlap(node.part, number, int(access["width"]))  # a short cp.async goes a byte at a time
             place = recording.outcome.memory.places[access["tag"]]
+            if stop := _crosses_blocks(recording, row, lane, _shifted(part, start)):
+                found.append(stop)
+                continue
             stores = list(self._stores(recording, place.space, _shifted(part, start), int(access["time"])))
             found += (store for store, _ in stores)
             if sum(len(stored) for _, stored in stores) < len(part):
@@ -316,6 +321,21 @@ class Flow:
         return [
             Read(array, offsets, data, dtype, given is None or data == given[offsets.start : offsets.stop].tobytes())
         ]
+
+
+def _crosses_blocks(recording: Recording, row: int, lane: int, positions: range) -> Stop | None:
+    """Where a load ends the search, if another block of the cluster holds or wrote its bytes."""
+    job, access = recording.outcome.job, recording.rows[row]
+    if job.cluster_size == 1 or recording.outcome.memory.places[access["tag"]].space != Space.SHARED:
+        return None
+    array, address = recording.accessed(row, lane)
+    if access["peer"]:
+        owner = position(int(access["peer"]) - 1, job.grid)
+        return Stop(f"{array.element(address)}, in the shared memory of block {owner}, which is not followed")
+    writers = recording.stores(Space.SHARED).writers(positions.start, len(positions), int(access["time"]))
+    if any(recording.rows["pc"][store] == VISITOR_PC for store, _ in writers):
+        return Stop(f"{array.element(address)}, where another block of the cluster had written")
+    return None
 
 
 def _results(sites: Iterable[Site]) -> frozenset[tuple[Role, Site]]:

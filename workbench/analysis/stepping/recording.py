@@ -194,7 +194,8 @@ class Recording:
     def stores(self, space: Space) -> "Stores":
         if space not in self._stores:
             tags = [tag for tag, place in self.outcome.memory.places.items() if place.space == space]
-            rows = np.flatnonzero((self.rows["access"] != Access.READ) & np.isin(self.rows["tag"], tags))
+            is_store = (self.rows["access"] != Access.READ) & (self.rows["peer"] == 0)
+            rows = np.flatnonzero(is_store & np.isin(self.rows["tag"], tags))
             self._stores[space] = Stores(self, rows)
         return self._stores[space]
 
@@ -251,6 +252,9 @@ class Recording:
         place = self.outcome.memory.place_of(address)
         if not place:
             return hex(address) if address else "nullptr"
+        rank, own = place.unmapped(address)
+        if rank is not None and rank < self.outcome.job.cluster_size:
+            return f"{self.pointer_text(own, target)} in rank {rank}"
         array = self.array(place.tag)
         name, byte = "&" * (not array.shape and not array.is_argument) + array.name, array.byte(address)
         steps, rest = divmod(abs(byte), target.size or 1)

@@ -34,6 +34,8 @@ class Replayer:
         self.listing, self.inputs, self.notes = listing, Snapshot(outcome), list[str]()
         self.job, self.threads, self._results = self.inputs.job, math.prod(outcome.job.block), results
         self._interaction, self._budget = outcome.blocks_interact, SLOWDOWN * (outcome.warp_instructions + 100_000)
+        if self._interaction and (outcome.job.cluster_size > 1 or outcome.program.syncs_grid):
+            self._interaction |= Interaction.BACKWARD  # no block can be run before all the later ones
         places = {buffer.name: place for buffer, place in zip(outcome.job.buffers, outcome.memory.buffer_places)}
         self.addresses = {name: place.address for name, place in places.items()}
         self._stamps = {name: outcome.writers[place.tag] for name, place in places.items()}

@@ -130,7 +130,7 @@ def block_index(m: Machine, cluster: int, rank: int) -> int:
 @inline
 def start_cluster(m: Machine, cluster: Cluster, number: int) -> None:
     cluster.number, cluster.pending = number, m.grid.cluster_size * m.grid.threads
-    cluster.phase = cluster.gathered = cluster.attended = cluster.laps = cluster.polled_global = 0
+    cluster.phase = cluster.gathered = cluster.attended = cluster.fenced = cluster.laps = cluster.polled_global = 0
     block = cluster.first
     while block:
         start_block(m, block, block_index(m, number, block.rank) if m.grid.cluster_size > 1 else number)

@@ -97,6 +97,7 @@ def arrive_at_cluster(m: Machine, block: Block, warp: Warp, mask: int, releases:
     if m.watching:
         is_all_released, done = cluster.gathered == cluster.attended, snapshot(m, block, warp, mask)
         cluster.attended = join(m, cluster.attended, done)
+        cluster.fenced = join_lanes(m, warp.device_release, mask, cluster.fenced)
         if releases:
             cluster.gathered = cluster.attended if is_all_released else join(m, cluster.gathered, done)
         else:
@@ -114,6 +115,9 @@ def wait_for_cluster(m: Machine, block: Block, warp: Warp, op: Op, mask: int) ->
         block.outlives = block.cluster.finished
         if m.watching:
             hear(m, block, warp, op, passing, block.cluster.released)
+            for lane in lanes(passing if block.cluster.fenced else 0):
+                warp.block_release[lane] = join_lanes(m, warp.block_release, 1 << lane, block.cluster.fenced)
+                warp.device_release[lane] = join_lanes(m, warp.device_release, 1 << lane, block.cluster.fenced)
 
 
 @inline

@@ -10,6 +10,8 @@ from .codes import FRAME_PLANE, PLANE_BYTES, WRITER_BLOCK_SHIFT, WRITER_PC_SHIFT
 from .machine_state import Machine
 from .state import Op, Region, Storage, TapeRecord, TapeRow, Warp
 
+VISITOR_PC = 0  # no op has it: on a tape, it marks a store by another block of the cluster
+
 
 class Interaction(IntFlag):
     """A block touched an element that another had written."""
@@ -66,8 +68,13 @@ def tape_registers(m: Machine, warp: Warp, op: Op, mask: int) -> None:
 @outline
 def tape_access(m: Machine, op: Op, region: Region, storage: Storage, mask: int, access: int, depth: int) -> None:
     """After an access: a plane of offsets from the region's origin, then planes of the bytes that are there now."""
-    tape, is_local = m.tape, region.space == Space.LOCAL
-    if m.block.index != tape.block:
+    tape, is_local, owner = m.tape, region.space == Space.LOCAL, m.block
+    if region.space == Space.SHARED:
+        owner = m.block.cluster.first
+        while owner.shared != storage:
+            owner = owner.peer
+    is_visitor = m.block.index != tape.block
+    if is_visitor and (owner.index != tape.block or access == Access.READ):
         return
     tape.time += 1
     wanted = Keep.LOADS if access == Access.READ else Keep.STORES
@@ -78,6 +85,10 @@ def tape_access(m: Machine, op: Op, region: Region, storage: Storage, mask: int,
     item, words = min(op.width, 4), (op.width + 3) >> 2
     row = append(m, tape, op, mask, 1 + words)
     row.depth, row.tag, row.width, row.access = depth, region.tag, op.width, access
+    if is_visitor:
+        row.pc, row.warp, row.phase = VISITOR_PC, 0, owner.phase
+    elif owner != m.block:
+        row.peer = 1 + owner.index
     for lane in lanes(mask):
         offsets = tape_plane(tape, row, 0)
         offsets[lane] = m.request.addresses[lane] - region.origin

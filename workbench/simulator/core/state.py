@@ -72,6 +72,7 @@ class TapeRow(Struct):
     tag: int  # this and the rest are 0 unless it is an access
     width: int
     access: int
+    peer: int  # 1 + the block whose shared memory it touched, if that is another
 
 
 class TapeRecord(Struct):
@@ -331,6 +332,7 @@ class Cluster(Struct):
     attended: int  # and one for all that they had done, released or not
     released: int  # the same two, when the last phase ended
     finished: int
+    fenced: int  # a node for what the arrivals had fenced: past the barrier, one may raise the flag for all
     # For `scheduler`, which gives each block a turn in a lap:
     laps: int
     polled_global: int  # in this lap

@@ -51,6 +51,13 @@ class Place:
     def address(self) -> int:
         return self.origin + self.offset
 
+    def unmapped(self, address: int) -> tuple[int | None, int]:
+        """The rank that `mapa` has put in an address, if any, and the address that it was made from."""
+        mapping = (address - self.origin) >> codes.PEER_SHIFT if self.space == Space.SHARED else 0
+        if 0 < mapping < 2**codes.PEER_BITS:
+            return mapping - 1, address - (mapping << codes.PEER_SHIFT)
+        return None, address
+
     def holds(self, address: int) -> bool:
         return self.state is State.LIVE and 0 <= address - self.address < self.size
 
