@@ -35,6 +35,10 @@ class Look:
     notes: list[str] = field(default_factory=list)
     spent: int = _COST_OF_STARTING
 
+    @classmethod
+    def not_taken(cls, reason: str) -> "Look":
+        return cls(notes=[f"{_SUBJECT} were not looked for: {reason}."])
+
     def added_to(self, trace: Trace) -> Trace:
         trace.findings, trace.notes = merged(trace.findings, self.findings), trace.notes + self.notes
         return trace
@@ -63,7 +67,7 @@ class SecondLook:
             if self._compiled.program.may_erase_mistakes:
                 self._look_unoptimised(run, blocks, look)
         except (WorkbenchError, MemoryError) as error:
-            look.notes.append(f"{_SUBJECT} were not looked for: {str(error).rstrip('.') or 'memory ran out'}.")
+            look.notes += Look.not_taken(str(error).rstrip(".") or "memory ran out").notes
         if shape and not look.findings:
             self._remaining -= look.spent
             self._cleared.add((shape, aliased))

@@ -3,18 +3,27 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
+from math import prod
+from pathlib import Path
 
 import numpy as np
 
 from ..analysis.findings.diagnosis import advise, explain
+from ..analysis.findings.erased import merged
 from ..analysis.findings.listing import Declared, Listing
 from ..analysis.findings.naming import Names
 from ..analysis.trace import Trace
 from ..arguments.geometry import Geometry
 from ..c_types import Pointer, Scalar
-from ..compiler import Variable, compile_cuda
+from ..compiler import Unit, Variable
+from ..compiler.build import build
+from ..compiler.cell import Cell
 from ..compiler.diagnostics import CELL
+from ..compiler.options import parse_options
+from ..compiler.source.declarations import may_erase_mistakes
+from ..compiler.source.files import clean
+from ..devices.second_look import Look, SecondLook
 from ..errors import FATAL_KINDS, Finding, WorkbenchError
 from ..simulator.image import Image
 from ..simulator.job import Job
@@ -43,15 +52,22 @@ class LoadedKernel:
     source: str  # the name of its file
     dtypes: dict[int, np.dtype] | None = None  # of what each parameter points to, once `learn_types` has run
     places: dict[int, list[Place]] = field(default_factory=dict)  # of the ops that touch global memory
+    second_look: SecondLook | None = None
+
+    @cached_property
+    def _cell(self) -> Cell:
+        recipe, path = self.recipe, None if self.source == CELL else Path(self.source)
+        return Cell(
+            clean(self.listing.source_text), parse_options(recipe.flags, None, recipe.arch), recipe.headers, path
+        )
 
     def learn_types(self) -> None:
         """nvcc's PTX has no types. Findings and traces get them from NVRTC, if it compiles this kernel too."""
         if self.dtypes is not None:
             return
-        self.dtypes, recipe, path = {}, self.recipe, None if self.source == CELL else self.source
+        self.dtypes = {}
         with suppress(WorkbenchError):
-            text = self.listing.source_text
-            unit = compile_cuda(text, options=recipe.flags, arch=recipe.arch, headers=recipe.headers, path=path)
+            unit = Unit(self.listing.source_text, build(self._cell, "sm_90")[0], self._cell)
             typed = unit.program.kernels.get(self.entry) or unit.resolve(self.listing.kernel_name)
             variables = {symbol: _declared(each) for symbol, each in typed.program.variables.items()}
             local_arrays = [*map(_declared, typed.local_arrays)]
@@ -59,6 +75,31 @@ class LoadedKernel:
             for index, parameter in enumerate(typed.parameters):
                 if isinstance(parameter.type, Pointer) and (target := parameter.type.target).size:
                     self.dtypes[index] = target.dtype if isinstance(target, Scalar) else np.dtype(f"V{target.size}")
+            kept = {symbol for symbol, each in typed.program.variables.items() if each.space != "shared"}
+            if typed.entry == self.entry and kept <= self.image.places.keys():  # both compilers chose the same names
+                self.second_look = SecondLook(self.image, self.listing, typed)
+
+    @cached_property
+    def may_erase_mistakes(self) -> bool:
+        """Whether it is worth asking NVRTC. A library's kernel is not."""
+        with suppress(WorkbenchError):
+            is_own = any(item.name in self.listing.kernel_name for _, item, _ in self._cell.kernels)
+            return is_own and not self._cell.uses_cute and may_erase_mistakes(self._cell.device_words())
+        return False
+
+    def look_again(self, job: Job) -> Look:
+        """For what the optimiser erases, before the launch changes memory."""
+        from ..simulator.machine import run
+
+        if job.trace or self.may_erase_mistakes:
+            self.learn_types()
+        if self.second_look is None:
+            return Look.not_taken("NVRTC does not compile this kernel as nvcc does") if job.trace else Look()
+        quiet = replace(job, trace=False, direct=False, footprints=False, on_output=None)
+        return self.second_look.look(
+            lambda image, **options: run(image, replace(quiet, **options)),
+            range(prod(job.grid)), frozenset(), None if job.trace else (job.grid, job.block, job.shared_bytes),
+        )  # fmt: skip
 
 
 def _declared(variable: Variable) -> Declared:
@@ -89,14 +130,15 @@ def launch(
         direct=not chosen.collectors, footprints=bool((chosen.check and has_room) or memory.registered),
         progress=(pace := Pace(runtime, operation)), on_output=lambda text: runtime.printed.append((operation, text)),
     )  # fmt: skip
+    look = kernel.look_again(job) if chosen.check else Look()
     outcome = run(kernel.image, job)
     pace.finish()
     if outcome.events:
         _arrays(runtime, kernel, parameters)
     names = Names(outcome, kernel.listing)
-    findings = _trace(runtime, names, operation) if job.trace else _explained(runtime, names)
+    findings = _trace(runtime, names, operation, look) if job.trace else _explained(runtime, names)
     outcome.commit()
-    for finding in findings:
+    for finding in merged(findings, look.findings):
         runtime.report.add(finding, operation.entry)
     for note in advise(outcome, kernel.listing) if chosen.check else ():
         runtime.report.note(in_cuda_spelling(note))
@@ -117,12 +159,13 @@ def _explained(runtime: Runtime, names: Names, findings: Sequence[Finding] = ())
     return [each for each in explained if each and (runtime.settings.check or each.kind in _FATAL)]
 
 
-def _trace(runtime: Runtime, names: Names, operation: Operation) -> list[Finding]:
+def _trace(runtime: Runtime, names: Names, operation: Operation, look: Look) -> list[Finding]:
     trace = operation.entry.trace = Trace(names.outcome, names.listing)
-    trace.findings = _explained(runtime, names, trace.findings)
+    findings = trace.findings = _explained(runtime, names, trace.findings)
+    look.added_to(trace)
     for traces in runtime.settings.collectors:
         traces.append(trace)
-    return trace.findings
+    return findings
 
 
 def _arrays(runtime: Runtime, kernel: LoadedKernel, parameters: Sequence[bytes]) -> list[Buffer]:

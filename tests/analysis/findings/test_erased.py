@@ -145,3 +145,16 @@ def test_aliasing_needs_a_promise_a_write_and_a_shared_element(backend):
     assert (finding.kind, finding.lines) == ("aliasing", (3,)) and "writes b[8] on line 3" in finding.message
     with pytest.warns(wb.KernelWarning, match="b and a point to the same memory, but both are __restrict__"):
         compiled.both[1, 32](x[:40], x[:40], 0)
+
+
+def test_a_program_is_looked_at_too_and_runs_on(on_cpu):
+    run = wb.run("""#include <cstdio>
+    __constant__ int count = 3;
+    __global__ void k(int* y) {
+        int sum, a[2] = {};
+        for (int j = 0; j < count; j++) sum += 1;
+        for (int j = 0; j < 3; j++) a[j] = sum;
+        *y = a[0];
+    }
+    int main() { int* y; cudaMalloc(&y, 4); k<<<1, 1>>>(y); printf("%d", cudaDeviceSynchronize()); }""")
+    assert ([(each.kind, each.lines) for each in run.findings], run.stdout) == ([("out-of-bounds", (6,))], "0")
