@@ -32,7 +32,10 @@ class Code(IntEnum):
     InvalidConfiguration = 9
     InvalidPitchValue = 12
     InvalidSymbol = 13
+    InvalidChannelDescriptor = 20
     InvalidMemcpyDirection = 21
+    InvalidFilterSetting = 26
+    InvalidNormSetting = 27
     DevicesUnavailable = 46
     InvalidDevice = 101
     InvalidResourceHandle = 400

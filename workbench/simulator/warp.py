@@ -84,6 +84,11 @@ class WarpView:
     def origin(self) -> Origin:
         return self._program.origins[self._pc]
 
+    @property
+    def where(self) -> str:
+        instruction, lines, _ = self.origin
+        return f"line {lines[0]}" if lines else f"PTX line {instruction.ptx_line}"
+
     def read(self, operand: Operand) -> np.ndarray:
         """uint32, uint64 or bool for each lane; a vector gives a row for each of its registers."""
         if isinstance(operand, tuple):

@@ -1,11 +1,12 @@
 """The CUDA functions that a simulated program may call. Importing a module enters its functions in the table."""
 
-from . import allocations, copies, cublas, device, kernels, launches, streams, tensor_maps
+from . import allocations, arrays, copies, cublas, device, kernels, launches, streams, tensor_maps, textures
 from .table import answer, stubs
 
 __all__ = [
     "allocations",
     "answer",
+    "arrays",
     "copies",
     "cublas",
     "device",
@@ -14,4 +15,5 @@ __all__ = [
     "streams",
     "stubs",
     "tensor_maps",
+    "textures",
 ]

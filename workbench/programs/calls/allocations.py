@@ -24,7 +24,7 @@ class Extent(NamedTuple):
     depth: Size
 
 
-def allocate(runtime: Runtime, result: Address, size: int, kind: str, address: int | None = None) -> None:
+def allocate(runtime: Runtime, result: Address, size: int, kind: str, address: int | None = None) -> Allocation | None:
     memory, site = runtime.memory, runtime.site
     if not memory.has_room(size):
         room = f"the simulated device has {memory.capacity - memory.used:,} free"
@@ -36,12 +36,14 @@ def allocate(runtime: Runtime, result: Address, size: int, kind: str, address: i
         runtime.put(result, "Q", 0)
     elif address is None:
         raise CudaError(Code.InvalidValue, "Its first argument is null. Pass the pointer's address, as in &pointer.")
-    if size:
-        origin = Origin(kind, site, dtype_named(site.pointee), site.argument(1))
-        allocation = memory.allocate(size, site.variable, origin, address)
-        runtime.report.enter(Entry("allocate", allocation.name, "host", site.line, size))
-        if result:
-            runtime.put(result, "Q", allocation.address)
+    if not size:
+        return None
+    origin = Origin(kind, site, dtype_named(site.pointee), site.argument(1))
+    allocation = memory.allocate(size, site.variable, origin, address)
+    runtime.report.enter(Entry("allocate", allocation.name, "host", site.line, size))
+    if result:
+        runtime.put(result, "Q", allocation.address)
+    return allocation
 
 
 @serves("cudaMalloc")
@@ -121,7 +123,7 @@ def _release(runtime: Runtime, address: int, function: str) -> Allocation:
 @serves("cudaFree", "cudaFreeHost", "cudaHostUnregister")
 def free(runtime: Runtime, address: Address) -> None:
     if address:
-        allocation = _release(runtime, address, runtime.request.name)
+        allocation = _release(runtime, address, runtime.request.name.removesuffix("Array"))
         if not runtime.captures:
             runtime.wait_for(None, runtime.request.name)
         runtime.report.enter(Entry("free", allocation.name, "host", runtime.site.line, allocation.size))

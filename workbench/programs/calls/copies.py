@@ -12,7 +12,7 @@ from ..ordering import READ, WRITE, Operation, Stream, Touch
 from ..runtime import Code, CudaError, Runtime
 from .allocations import Extent
 from .kernels import Symbol
-from .table import Address, Size, serves, unsupported
+from .table import Address, Size, serves
 
 HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, DEFAULT = range(5)
 _DIRECTIONS = ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice")
@@ -96,7 +96,11 @@ def copy(runtime: Runtime, to: Pitched, source: Pitched, extent: Extent, directi
         raise CudaError(Code.InvalidMemcpyDirection, f"{direction} is not a direction. Use cudaMemcpyDefault.")
     if 0 in extent:
         return
-    texts = runtime.site.argument(0), runtime.site.argument(2 if "2D" in runtime.site.callee else 1)
+    callee, name = runtime.site.callee, runtime.request.name
+    if direction in (HOST_TO_HOST, DEVICE_TO_HOST if "ToArray" in name else HOST_TO_DEVICE) and "Array" in name:
+        problem = f"It says cudaMemcpy{_DIRECTIONS[direction]}, but a CUDA array is on the device."
+        raise CudaError(Code.InvalidMemcpyDirection, problem)
+    texts = runtime.site.argument(0), runtime.site.argument(3 if "ToArray" in callee else 2 if "2D" in callee else 1)
     target = span_at(runtime, to, extent, texts[0], "writes")
     origin = span_at(runtime, source, extent, texts[1], "reads")
     for side, is_said_to_be_device in ((target, direction in (1, 3)), (origin, direction in (2, 3))):
@@ -147,7 +151,7 @@ def fill(runtime: Runtime, at: Pitched, value: int, extent: Extent, stream: Stre
         runtime.wait_for(queue, "the memset")
 
 
-def _stream(runtime: Runtime, handle: int) -> Stream | None:
+def stream_if_async(runtime: Runtime, handle: int) -> Stream | None:
     """Each function here has an Async twin, which takes a stream as well."""
     return runtime.lookup(handle, Stream) if "Async" in runtime.request.name else None
 
@@ -168,18 +172,7 @@ def copy_2d(
     direction: int, stream: Address,
 ) -> None:  # fmt: skip
     sides = Pitched(to, to_pitch, width, height), Pitched(source, pitch, width, height)
-    copy(runtime, *sides, Extent(width, height, 1), direction, _stream(runtime, stream))
-
-
-@serves("cudaMemcpy3D", "cudaMemcpy3DAsync")
-def copy_3d(runtime: Runtime, parameters: Address, stream: Address) -> None:
-    *words, width, height, depth, direction = runtime.get(parameters, "19Qi")
-    sides = []
-    for array, x, y, z, address, pitch, columns, rows in (words[8:], words[:8]):
-        if array:
-            raise unsupported(runtime, "a copy of a CUDA array")
-        sides.append(Pitched(address + (z * rows + y) * pitch + x, pitch, columns, rows))
-    copy(runtime, sides[0], sides[1], Extent(width, height, depth), direction, _stream(runtime, stream))
+    copy(runtime, *sides, Extent(width, height, 1), direction, stream_if_async(runtime, stream))
 
 
 @serves("cudaMemset", "cudaMemsetAsync")
@@ -194,7 +187,7 @@ def set_2d(runtime: Runtime, at: Address, pitch: Size, value: int, width: Size, 
 
 @serves("cudaMemset3D", "cudaMemset3DAsync")
 def set_3d(runtime: Runtime, at: Pitched, value: int, extent: Extent, stream: Address) -> None:
-    fill(runtime, at, value, extent, _stream(runtime, stream))
+    fill(runtime, at, value, extent, stream_if_async(runtime, stream))
 
 
 def _variable(runtime: Runtime, address: int, direction: int = DEFAULT, allowed: int = DEFAULT) -> Allocation:

@@ -44,6 +44,8 @@ def _properties(runtime: Runtime) -> dict[str, Any]:
         sharedMemPerMultiprocessor=1024 * limits.shared_kb, reservedSharedMemPerBlock=limits.reserved_bytes,
         totalGlobalMem=runtime.memory.capacity, totalConstMem=65536, l2CacheSize=SIMULATED.l2_bytes,
         clockRate=SIMULATED.clock_khz, memoryClockRate=2_619_000, memoryBusWidth=5120, asyncEngineCount=3,
+        maxTexture1D=131072, maxTexture2D=(131072, 65536), maxTexture3D=(16384, 16384, 16384),
+        maxTexture1DLayered=(32768, 2048), maxTexture2DLayered=(32768, 32768, 2048),
         memPitch=2**31 - 1, textureAlignment=512, texturePitchAlignment=32, singleToDoublePrecisionPerfRatio=2,
     )  # fmt: skip
 

@@ -157,6 +157,9 @@ extern "C" int __cudaPopCallConfiguration(Dim3 *grid, Dim3 *block, Word *shared_
     return 0;
 }
 
+struct Channels { int x, y, z, w, kind; };
+extern "C" Channels cudaCreateChannelDesc(int x, int y, int z, int w, int kind) { return {x, y, z, w, kind}; }
+
 // Every other CUDA function is a generated stub that calls this.
 extern "C" Word workbench_forward(const char *name, const Word *words, int count) {
     Frames frames = launch_frames ? *launch_frames : callers();

@@ -1,9 +1,10 @@
-"""Instructions that move or multiply whole tiles. They are rare and wide, so they run in NumPy, a warp at a time."""
+"""Instructions that move or multiply whole tiles, or filter textures. They run in NumPy, a warp at a time."""
 
 from collections.abc import Callable
+from functools import partial
 
 from ...ptx.syntax import Instruction
-from . import bulk_copies, matrix_moves, mma, tensor_copies, wgmma, wmma
+from . import bulk_copies, matrix_moves, mma, tensor_copies, texture_fetches, wgmma, wmma
 from .forms import Operation, Remainder, UnknownForm
 
 # The first prefix that matches an opcode wins.
@@ -20,6 +21,10 @@ _FAMILIES: dict[str, Callable[[Remainder], Operation]] = {
     "cp.async.bulk.": bulk_copies.copy,
     "cp.reduce.async.bulk.tensor.": tensor_copies.reduce,
     "cp.reduce.async.bulk.": bulk_copies.reduce,
+    "tex.": texture_fetches.fetch,
+    "tld4.": texture_fetches.gather,
+    "suld.b.": partial(texture_fetches.surface, stores=False),
+    "sust.b.": partial(texture_fetches.surface, stores=True),
 }
 
 

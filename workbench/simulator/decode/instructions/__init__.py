@@ -23,6 +23,8 @@ def assemble(out: Assembler, instruction: Instruction) -> None:
         channel = next((_CHANNELS[word] for word in words if word in _CHANNELS), Channel.PLAIN)
         if instruction.name == "cp":
             out.python(operation, channel=channel, flags=Flag.ATOMIC if "reduce" in words else 0)
+        elif instruction.name in ("tex", "tld4", "suld", "sust"):
+            out.python(operation)
         else:
             out.python(operation, OpKind.COLLECTIVE, out.constant(ALL_LANES), mode=Collective.PYTHON, channel=channel)
     else:

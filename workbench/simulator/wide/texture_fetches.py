@@ -1,0 +1,115 @@
+"""tex, tld4, suld and sust. Texels are loaded and stored like any other global memory, so they are checked alike."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ...errors import Unsupported
+from ...ptx.syntax import Register
+from ..operands import literal_bits
+from ..textures import Texture
+from ..warp import WarpView
+from .forms import Operation, Remainder, require
+
+_GEOMETRIES = {"1d": 1, "2d": 2, "3d": 3, "a1d": 1, "a2d": 2}  # their axes; an "a" puts a layer before them
+_TYPES = {"f32": np.float32, "s32": np.int32, "u32": np.uint32}
+_WIDTHS, _COUNTS = {"b8": 1, "b16": 2, "b32": 4, "b64": 8}, {"v2": 2, "v4": 4}
+_CHANNELS = ("r", "g", "b", "a")
+Layers = np.ndarray | None
+# Given the lanes that name one object, their layers, and their coordinates [axis, lane]. It may return [item, lane].
+Action = Callable[[WarpView, Texture, np.ndarray, Layers, np.ndarray], np.ndarray | None]
+_WRONG_FETCH = "This fetch gives 0, as on a GPU. Read linear memory with tex1Dfetch, and a CUDA array with tex1D."
+
+
+def fetch(form: Remainder) -> Operation:
+    has_level = form.optional("level", "base") == "level"  # with no mipmaps, every level is the first
+    require(len(form.operands) == 2 + has_level)
+    return _read_texture(form, Texture.sample)
+
+
+def gather(form: Remainder) -> Operation:
+    require(len(form.operands) == 2 and "2d" in form.modifiers)
+    return _read_texture(form, partial(Texture.gather, channel=_CHANNELS.index(form.one_of(_CHANNELS))))
+
+
+def _read_texture(form: Remainder, read: Callable[..., np.ndarray]) -> Operation:
+    form.one_of(["v4"])
+    form.one_of(_TYPES)  # the result's type changes none of its bits
+    coordinate_type = form.one_of(["f32", "s32"] if "1d" in form.modifiers else ["f32"])
+
+    def act(warp: WarpView, texture: Texture, lanes: np.ndarray, layers: Layers, at: np.ndarray) -> np.ndarray | None:
+        if texture.is_linear_memory != (coordinate_type == "s32"):
+            warp.note(_WRONG_FETCH, texture.address)
+            return None
+
+        def load(addresses: np.ndarray, whose: np.ndarray) -> np.ndarray:
+            return warp.load(addresses, texture.texel_bytes, lanes[whose])
+
+        return read(texture, load, layers, at)
+
+    return _for_each_object(form, "texture", coordinate_type, form.vector(4), act)
+
+
+def surface(form: Remainder, stores: bool) -> Operation:
+    width, count = _WIDTHS[form.one_of(_WIDTHS)], _COUNTS.get(form.optional(*_COUNTS) or "", 1)
+    boundary, size, dtype = form.one_of(["trap", "clamp", "zero"]), width * count, f"u{width}"
+    form.optional("ca", "cg", "cs", "cv", "wb", "wt")
+    if stores:
+        form.operands.reverse()
+    values = form.vector(count)
+
+    def act(warp: WarpView, array: Texture, lanes: np.ndarray, layers: Layers, at: np.ndarray) -> np.ndarray | None:
+        asked = np.zeros((3, len(lanes)), np.int64)
+        asked[: len(at)] = at
+        if layers is not None:
+            asked[2] = layers
+        last = np.array(array.shape)[:, None] - 1
+        last[0] = array.shape[0] * array.texel_bytes // size * size - size
+        place = np.clip(asked, 0, last)
+        inside, odd = (place == asked).all(0) | (boundary == "clamp"), asked[0] % size != 0
+        for index in np.flatnonzero(odd | (~inside & (boundary == "trap"))):
+            kind, problem = "out-of-bounds", f"but its last element is at {tuple(last[: len(at), 0].tolist())}"
+            if odd[index]:
+                kind, problem = "misaligned", f"and x is no multiple of the element's {size} bytes"
+            text = f"It {'writes' if stores else 'reads'} a surface at {tuple(at[:, index].tolist())}, {problem}."
+            warp.fault(kind, int(lanes[index]), f"{text} A surface counts x in bytes, as in x * sizeof(float).")
+        inside &= ~odd
+        addresses = array.address_of(*place[:, inside])
+        if stores:
+            data = np.ascontiguousarray(warp.read(values).T[lanes[inside]], dtype)
+            warp.store(addresses, data.view(np.uint8), lanes[inside])
+            return None
+        data = np.zeros((len(lanes), count), dtype)
+        data[inside] = warp.load(addresses, size, lanes[inside]).view(dtype)
+        return data.T
+
+    return _for_each_object(form, "surface", "s32", () if stores else values, act)
+
+
+def _for_each_object(form: Remainder, kind: str, coordinate_type: str, results: tuple, act: Action) -> Operation:
+    geometry, address = form.one_of(_GEOMETRIES), form.address()
+    is_layered = geometry[0] == "a"
+    types = ["s32"] * is_layered + [coordinate_type] * _GEOMETRIES[geometry]
+    require(isinstance(address.base, Register) and len(address.coordinates) >= len(types))
+    operands = [bits if (bits := literal_bits(*pair)) else pair[0] for pair in zip(address.coordinates, types)]
+
+    def run(warp: WarpView) -> None:
+        objects, handles = warp.memory.job.textures, warp.read(address.base or 0)[warp.lanes]
+        if objects is None:
+            what = f"`{warp.origin.instruction.opcode}`, on {warp.where},"
+            raise Unsupported(f"The simulator runs {what} only in a whole program, which creates the {kind} object.")
+        words = np.array([warp.read(each) for each in operands]).astype(np.uint32)
+        at, values = words[is_layered:].view(_TYPES[coordinate_type]), np.zeros((len(results), 32), np.uint64)
+        for handle in dict.fromkeys(handles.tolist()):
+            lanes, found = warp.lanes[handles == handle], objects.get(handle)
+            layers = words[0, lanes] if is_layered else None
+            if found is None or found.kind != kind:
+                text = f"Its {kind} object was never created, or was destroyed. Check what creating it returned."
+                warp.fault("out-of-bounds", int(lanes[0]), text)
+            elif (result := act(warp, found, lanes, layers, at[:, lanes])) is not None:
+                values[:, lanes] = result
+        for register, row in zip(results, values):
+            warp.write(register, row)
+
+    return run
