@@ -12,7 +12,7 @@ MISTAKES = {
     "freed": ("out-of-bounds", "after it was freed"),
     "unfilled": ("uninitialized", "pixels[8]"),
     "elements": ("misaligned", "counts x in bytes"),
-    "outside": ("out-of-bounds", "at (32, 0), but its last element is at (28, 0)"),
+    "outside": ("out-of-bounds", "at (32, 0), but its last element is at (28, 1)"),
     "contended": ("race", "pixels[0]"),
     "tall": ("api", "32 x 2 bytes at (0, 1), but pixels has 32 x 2"),
 }

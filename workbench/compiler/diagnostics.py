@@ -13,6 +13,7 @@ _LONGEST_MESSAGE = 300
 _LONGEST_LINE = 140
 _FRONT_END = re.compile(r"(?:(.+?)\((\d+)\)|At end of source): (?:[a-z-]+ )?(error|warning|note)(?: #[\w-]+)?: (.*)")
 _BACK_END = re.compile(r"(?:ptxas|nvrtc:?|Command-line) (?:.*?line (\d+); )?(error|fatal|warning)\s*(?:#[\w-]+)?: (.*)")
+_SERIALIZED = re.compile(r"ptxas .*?(wgmma\S* instructions are serialized.*?)(?: in| for)(?: the)? function '(.*)'")
 _OTHER = re.compile(r"(?:\S+: )?(error|Error|warning): (.*)")
 _NOISE = re.compile(
     r"Ptx assembly aborted|Error in parsing name expression|parsing restarts here|position-independent"
@@ -44,6 +45,9 @@ def parse_log(log: str, main: str) -> list[Diagnostic]:
             elif current:
                 current.details.append(f"note: {match[4]}")
                 current.column = current.column or 0
+        elif match := _SERIALIZED.match(text):  # to ptxas, this is only a remark
+            reason = " ".join(match[1].split())
+            found.append(Diagnostic(False, f"{match[2]} will be slow on a GPU. ptxas says: {reason}."))
         elif match := _BACK_END.match(text):
             found.append(Diagnostic(match[2] != "warning", match[3].strip(), ptx_line=int(match[1] or 0)))
             current = None

@@ -13,6 +13,7 @@ import numpy as np
 from ..analysis.phrases import counted
 from ..devices.facts import SIMULATED
 from ..simulator.memory.address_space import AddressSpace, Allocation, round_up
+from ..simulator.textures import Texture
 from .child import ARENA_BYTES, STAGING_BYTES, Child
 from .ordering import READ, Touch
 from .sites import Site
@@ -86,6 +87,7 @@ def capacity() -> int:
 class Memory:
     def __init__(self, child: Child) -> None:
         self.space = AddressSpace()
+        self.textures = self.space.textures = dict[int, Texture]()
         self.capacity, self.used = capacity(), 0
         self.live: dict[Allocation, None] = {}  # those that the program has to free
         self.registered: list[Allocation] = []  # ordinary host memory, of which we keep a copy

@@ -123,10 +123,11 @@ class Runtime:
     def get(self, address: int, layout: str) -> tuple[Any, ...]:
         return struct.unpack(layout, self.child.read(address, struct.calcsize(layout)))
 
-    def hand_out(self, address: int, thing: object) -> None:
+    def hand_out(self, address: int, thing: object) -> int:
         self._handles += 16
         self.put(address, "Q", self._handles)
         self.objects[self._handles] = thing
+        return self._handles
 
     def lookup(self, handle: int, kind: type[T]) -> T:
         found = self.objects.get(handle)

@@ -53,6 +53,7 @@ class DecodedKernel:
     local: list[Place]
     constant: list[Place]
     find_sources: Callable[[], dict[int, set[int]]]  # few launches need `address_sources`
+    line_of: Callable[[str, Instruction], str]  # in words, given its function's name
     last_presets: tuple[object, np.ndarray] = (None, np.zeros(0))  # a launch's shape and parameters, and its planes
 
     def function_at(self, pc: int) -> range:

@@ -14,12 +14,15 @@ from . import jit
 from .core.basics import release_all, report
 from .core.mbarriers import complete_copy
 from .core.memory import transfer
+from .core.proxies import has_waited, last_write
 from .core.scheduler import end_lanes, resume, synchronise_warp
 
 _EXPORTED: list[Callable[..., Any]] = [
     resume,
     transfer,
     complete_copy,
+    last_write,
+    has_waited,
     report,
     end_lanes,
     synchronise_warp,

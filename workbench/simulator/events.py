@@ -199,6 +199,33 @@ class WrongByteCount(Event):
     bytes_delivered: int
 
 
+@dataclass(eq=False)
+class Unfenced(Event):
+    """TMA or wgmma read shared memory that a thread had stored to, with no proxy fence between."""
+
+    other_pc: int  # of the store
+    other_block: int
+    other_thread: int
+
+
+@dataclass(eq=False)
+class EarlyRead(Event):
+    """An op read the accumulators of a wgmma that its thread had not waited for. See `decode.accumulators`."""
+
+    other_pc: int  # of the wgmma
+    commits: int
+    wait_line: int
+
+
+@dataclass(eq=False)
+class WrongSwizzle(Event):
+    """A wgmma's descriptor has another swizzle than the tensor map that its tile came through."""
+
+    other_pc: int  # of the copy
+    written: int  # in bytes, or 0
+    read: int
+
+
 _TYPES: dict[int, type[Event]] = {
     EventKind.OUT_OF_BOUNDS: OutOfBounds,
     EventKind.MISALIGNED: Misaligned,
@@ -223,6 +250,9 @@ _TYPES: dict[int, type[Event]] = {
     EventKind.BEFORE_START: BeforeStart,
     EventKind.AFTER_EXIT: AfterExit,
     EventKind.MISSES_GRID_BARRIER: MissesGridBarrier,
+    EventKind.UNFENCED: Unfenced,
+    EventKind.EARLY_READ: EarlyRead,
+    EventKind.WRONG_SWIZZLE: WrongSwizzle,
 }
 _FIELD_TYPES = {each: get_type_hints(each) for each in _TYPES.values()}
 

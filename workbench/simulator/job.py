@@ -1,6 +1,6 @@
 """What the simulator is asked to run."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
@@ -10,7 +10,6 @@ import numpy as np
 from .core.codes import EVERY_SHORTCUT, Shortcut
 from .memory.backing import Buffer, Journal
 from .tape import Tape
-from .textures import Texture
 
 Dim3 = tuple[int, int, int]
 
@@ -36,7 +35,6 @@ class Job:
     buffers: Sequence[Buffer]
     cluster: Dim3 | None = None  # `run` fills in the kernel's own, if it has one
     cooperative: bool = True  # if not, grid.sync() traps
-    textures: Mapping[int, Texture] | None = None  # and surfaces, by handle; None if the host's are not known
     check: bool = True  # look for races, uninitialised reads and divergent barriers
     trace: bool = False  # also count traffic, log accesses, and carry on past a bad access
     blocks: Sequence[int] | None = None  # linear indices of the only blocks to run, with all that those need

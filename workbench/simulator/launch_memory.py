@@ -44,6 +44,7 @@ class LaunchMemory:
         self._made: dict[int, Allocation] = {}  # pieces of the heap, by address
         self._freed: list[Allocation] = []
         self._heap_used, self.heap_ran_out = self._space.heap_used, False
+        self.textures = space.textures
         self._starts, self._searched = array("q"), array("q")
         self._nowhere = tagged.ctypes.data  # tag 0 has an empty region
         self.record = as_ctype(RegionTable)(tagged=self._nowhere, answer=self._nowhere)

@@ -55,7 +55,7 @@ class Texture:
         if not self.filters:
             return self._words(self._texels(load, places, np.ones(places.shape[1:], bool))[0])
         corners = places.shape[1]
-        texels = self._texels(load, places, (fractions[:, None] >= _CORNERS[:, :corners]).all(0))
+        texels = self._texels(load, places, np.all(fractions[:, None] >= _CORNERS[:, :corners], axis=0))
         blend = _blend_integers if self.as_float else _blend_floats
         return self._words(blend(texels, _weights(*fractions)[:corners, :, None]))
 

@@ -2,6 +2,7 @@
 
 import codecs
 import ctypes
+from bisect import bisect_right
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from ..errors import CompileError
 from ..ptx.syntax import TYPE_BITS, Address, Operand, Register, Symbol
 from .core import codes, state
 from .core.codes import ALL_LANES, BIAS, LOW_WORD, SHARED_TAGS, TAG_SHIFT, Collective, EventKind, OpKind, Space
+from .core.shadow import ASYNC, PC_SHIFT, TIME_SHIFT
 from .decoded import DecodedKernel, Origin
 from .launch_memory import LaunchMemory
 from .memory.backing import bytes_at
@@ -34,6 +36,8 @@ class LaunchLog:
     lost_lines: int = 0
     event_fields: dict[int, dict[str, Any]] = field(default_factory=dict)  # by each event's order
     notes: dict[tuple[int, str], int] = field(default_factory=dict)
+    swizzles: dict[int, list[tuple[int, int]]] = field(default_factory=dict)  # by op: each, and from when
+    wgmmas: dict[tuple[int, int, int], tuple[int, int]] = field(default_factory=dict)  # see `begin_wgmma`
 
     @property
     def is_full(self) -> bool:
@@ -86,8 +90,8 @@ class WarpView:
 
     @property
     def where(self) -> str:
-        instruction, lines, _ = self.origin
-        return f"line {lines[0]}" if lines else f"PTX line {instruction.ptx_line}"
+        function = next(name for name, ops in self._program.functions.items() if self._pc in ops)
+        return self._program.line_of(function, self.origin.instruction)
 
     def read(self, operand: Operand) -> np.ndarray:
         """uint32, uint64 or bool for each lane; a vector gives a row for each of its registers."""
@@ -221,6 +225,34 @@ class WarpView:
     def complete_copy(self, lane: int, barrier: int, size: int, read_at: int) -> None:
         self._engine.complete_copy(self._at, barrier, size, lane, read_at)
 
+    def begin_wgmma(self) -> None:
+        """Keep the op and the time of this warp's latest run of this instruction."""
+        self.log.wgmmas[self._block_index, self.index, id(self.origin.instruction)] = self._pc, self.now
+
+    def unfinished_wgmma(self, instruction_id: int) -> int:
+        """The instruction's op, if this warp has run it and not waited for it since; and otherwise 0."""
+        pc, time = self.log.wgmmas.get((self._block_index, self.index, instruction_id), (0, 0))
+        return 0 if not self._machine.watching or self._engine.has_waited(self._at, int(self.lanes[0]), time) else pc
+
+    @property
+    def _block_index(self) -> int:
+        return as_ctype(state.Block).from_address(self._machine.block).index
+
+    def write_swizzled(self, swizzle: int) -> None:
+        """Say how the running copy lays out what it is about to store."""
+        history = self.log.swizzles.setdefault(self._pc, [])
+        if not history or history[-1][0] != swizzle:
+            history.append((swizzle, self.now))
+
+    def read_swizzled(self, address: int, swizzle: int) -> None:
+        """Warn if the last write to a shared address was by a copy with another swizzle."""
+        stamp = self._engine.last_write(self._at, address) if self.log.swizzles and self._machine.watching else 0
+        pc, time = stamp % 2**TIME_SHIFT >> PC_SHIFT, stamp % ASYNC >> TIME_SHIFT
+        if history := self.log.swizzles.get(pc):
+            written, _ = history[bisect_right(history, time, key=lambda use: use[1]) - 1]
+            if written != swizzle:
+                self.warn(EventKind.WRONG_SWIZZLE, pc, address, written=written, read=swizzle)
+
     def require_alignment(self, lane: int, address: int, alignment: int, what: str) -> bool:
         place = self.memory.place_of(address)
         shared = place if place and place.space == Space.SHARED else None
@@ -248,10 +280,14 @@ class WarpView:
         self.log.notes.setdefault((place.tag if place else 0, text), self._pc)
 
     def fault(self, kind: str, lane: int, text: str, address: int | None = None) -> None:
-        thread = 32 * self.index + lane
-        at = self._engine.report(self._at, EventKind.DESCRIBED, self._pc, 0, address or 0, thread)
-        order = as_ctype(state.EventRecord).from_address(at).order
-        self.log.event_fields.setdefault(order, {"kind": kind, "text": text})
+        self._report(EventKind.DESCRIBED, lane, 0, address or 0, {"kind": kind, "text": text})
+
+    def warn(self, kind: EventKind, other_pc: int, address: int = 0, **fields: int) -> None:
+        self._report(kind, int(self.lanes[0]), other_pc, address, fields)
+
+    def _report(self, kind: EventKind, lane: int, other_pc: int, address: int, fields: dict[str, Any]) -> None:
+        at = self._engine.report(self._at, kind, self._pc, other_pc, address, 32 * self.index + lane)
+        self.log.event_fields.setdefault(as_ctype(state.EventRecord).from_address(at).order, fields)
 
     def end_lanes(self) -> None:
         self._engine.end_lanes(self._at, self._mask)

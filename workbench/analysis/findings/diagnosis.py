@@ -10,7 +10,7 @@ from ...simulator.core.codes import Access, Apart, Space
 from ...simulator.decode.idioms import is_tested
 from ...simulator.memory.addresses import RESERVED_SHARED_BYTES
 from ...simulator.outcome import Outcome
-from . import aliasing, explanations, group_explanations, race_explanations, undefined_values
+from . import aliasing, explanations, group_explanations, hopper_explanations, race_explanations, undefined_values
 from .explanations import Explanation
 from .listing import Listing
 from .naming import Names
@@ -36,6 +36,9 @@ _EXPLAINERS: dict[type[ev.Event], Callable[[Names, Sequence[Any]], Explanation]]
     ev.MissesGridBarrier: group_explanations.misses_grid_barrier,
     ev.Divergence: explanations.split_barrier,
     ev.WrongByteCount: explanations.wrong_byte_count,
+    ev.Unfenced: hopper_explanations.unfenced,
+    ev.EarlyRead: hopper_explanations.early_read,
+    ev.WrongSwizzle: hopper_explanations.wrong_swizzle,
 }
 CHECKER_WAS_FULL = (
     "The race checker's memory filled up, so some later accesses were not checked for races. "
@@ -94,7 +97,7 @@ def _memory(names: Names, event: ev.Event) -> Hashable:
 
 def _is_a_mistake(names: Names, event: ev.Event) -> bool:
     place = names.outcome.memory.places.get(event.tag)
-    if isinstance(event, ev.Race) and race_explanations.is_accepted(names, event):
+    if isinstance(event, ev.Race | ev.Unfenced | ev.EarlyRead) and race_explanations.is_accepted(names, event):
         return False
     if isinstance(event, ev.Race | ev.UnsetRead) and place and place.space == Space.SHARED:
         # The first kilobyte is CUDA's own affair. CUB reads ahead in its storage, and drops what it finds.
@@ -142,6 +145,8 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
     if isinstance(other, ev.Race):
         if isinstance(event, _BROKEN_BARRIERS):
             return _steers(names, other, event)
+        if isinstance(event, ev.Unfenced):  # with no barrier, it cannot be told where a fence belongs
+            return {event.pc, event.other_pc} == {other.pc, other.other_pc}
         return (is_unset or isinstance(event, ev.BeforeStart)) and _memory(names, other) == _memory(names, event)
     if not isinstance(other, ev.BadAccess):
         return False
@@ -203,6 +208,8 @@ def _clues(names: Names, event: ev.Event, updating_lines: set[Line]) -> Iterable
         yield frozenset((event.pointer, event.other_pointer))
     elif isinstance(event, ev.UntimelyVisit):
         yield kind
+    elif isinstance(event, ev.Unfenced | ev.EarlyRead | ev.WrongSwizzle):
+        yield from ((kind, each) for each in (line, names.at(event.other_pc)))
     elif isinstance(event, ev.Described):
         yield event.kind, line
     else:

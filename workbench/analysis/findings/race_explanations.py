@@ -9,7 +9,7 @@ from ...errors import ACCEPTING_COMMENT
 from ...ptx.syntax import Instruction
 from ...simulator.core.codes import Access, Apart, Channel, Flag, OpKind, Signal, Space
 from ...simulator.decode.idioms import is_tested, update_between
-from ...simulator.events import Race, WrongByteCount
+from ...simulator.events import EarlyRead, Race, Unfenced, WrongByteCount
 from ..phrases import counted
 from .explanations import VERBS, Explanation, byte_count, on, who
 from .naming import Names
@@ -30,7 +30,7 @@ LONGEST_UPDATE = 256  # ops from its load to its store
 _ACCEPTS = re.compile(r"/[/*].*deliberate race", re.IGNORECASE)
 
 
-def is_accepted(names: Names, event: Race) -> bool:
+def is_accepted(names: Names, event: Race | Unfenced | EarlyRead) -> bool:
     lines = (*names.source.chain(event.pc, event.calls), *names.source.chain(event.other_pc))
     return any(_ACCEPTS.search(line.text) for line in lines)
 

@@ -34,8 +34,12 @@ def failure(log: str, own_files: Mapping[str, str], missing: Sequence[str]) -> C
 
 
 def warnings(log: str, own_files: Mapping[str, str]) -> str:
-    own = [each for each in _diagnostics(log, own_files) if each.file in own_files and not each.origin]
+    own = [each for each in _diagnostics(log, own_files) if _is_users(each, own_files)]
     return render(own, own_files, lambda _: None)
+
+
+def _is_users(diagnostic: Diagnostic, own_files: Mapping[str, str]) -> bool:
+    return "wgmma" in diagnostic.message or (diagnostic.file in own_files and not diagnostic.origin)
 
 
 def _diagnostics(log: str, own_files: Mapping[str, str]) -> list[Diagnostic]:

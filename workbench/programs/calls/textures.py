@@ -58,7 +58,7 @@ def create_texture(runtime: Runtime, result: Address, resource: Address, descrip
     if not texture.is_linear_memory:
         texture = replace(texture, modes=tuple(map(AddressMode, modes)), border=tuple(border))
         texture = replace(texture, filters=bool(filters), is_normalised=bool(is_normalised))
-    runtime.hand_out(result, texture)
+    runtime.memory.textures[runtime.hand_out(result, texture)] = texture
 
 
 @serves("cudaCreateSurfaceObject")
@@ -66,11 +66,12 @@ def create_surface(runtime: Runtime, result: Address, resource: Address) -> None
     kind, handle = runtime.get(resource, "iQ")
     if kind != _ARRAY:
         raise CudaError(Code.InvalidValue, "A surface needs a CUDA array. Make one with cudaMallocArray.")
-    runtime.hand_out(result, replace(_over_array(runtime, runtime.lookup(handle, Array)), kind="surface"))
+    surface = replace(_over_array(runtime, runtime.lookup(handle, Array)), kind="surface")
+    runtime.memory.textures[runtime.hand_out(result, surface)] = surface
 
 
 @serves("cudaDestroyTextureObject", "cudaDestroySurfaceObject")
 def destroy(runtime: Runtime, handle: Address) -> None:
     if handle:
         runtime.lookup(handle, Texture)
-        del runtime.objects[handle]
+        del runtime.objects[handle], runtime.memory.textures[handle]

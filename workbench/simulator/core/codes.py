@@ -57,6 +57,7 @@ class OpKind(IntEnum):
     COLLECTIVE = auto()
     ACTIVE_MASK = auto()
     FENCE = auto()
+    PROXY_FENCE = auto()
     MBARRIER = auto()
     COMMIT = auto()
     WAIT = auto()
@@ -241,6 +242,9 @@ class EventKind(IntEnum):
     BEFORE_START = auto()
     AFTER_EXIT = auto()
     MISSES_GRID_BARRIER = auto()
+    UNFENCED = auto()
+    EARLY_READ = auto()
+    WRONG_SWIZZLE = auto()
 
 
 class Waits(IntEnum):

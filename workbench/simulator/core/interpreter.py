@@ -14,6 +14,7 @@ from .machine_state import Machine
 from .mbarriers import signal
 from .memory import access_memory, copy_async
 from .ordering import commit_group, fence, wait_group
+from .proxies import proxy_fence
 from .recording import tape_registers
 from .state import Block, Op, Warp
 from .undefined import check_values
@@ -96,6 +97,8 @@ def control(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
     elif m.watching:
         if kind == OpKind.FENCE:
             fence(m, block, warp, op, mask)
+        elif kind == OpKind.PROXY_FENCE:
+            proxy_fence(m, block, warp, mask)
         elif kind == OpKind.COMMIT:
             commit_group(m, warp, op, mask)
         elif kind == OpKind.WAIT:

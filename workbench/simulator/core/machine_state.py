@@ -98,6 +98,7 @@ class Facts(Struct):
     release_count: int
     release_capacity: int
     published: int  # some node can be reached from global memory
+    proxied: int  # a node for all that came before a proxy fence (see `proxies`)
 
 
 class Search(Struct):

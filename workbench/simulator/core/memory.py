@@ -35,6 +35,7 @@ from .codes import (
 )
 from .machine_state import Machine
 from .ordering import read_flag, write_flag
+from .proxies import require_fence
 from .races import STRONG
 from .recording import note_writers, tape_access
 from .regions import region_of
@@ -325,5 +326,7 @@ def transfer(
             serve_load(m, piece, m.scratch, mask)
             for lane in lanes(mask):
                 move_lane(m, piece, m.scratch, lane, data + (first + lane) * width, DATA, 1)
+                if piece.channel and m.watching:
+                    require_fence(m, addresses[first + lane], width, owners[first + lane] & 31)
     for lane in range(32):
         m.request.owners[lane] = lane

@@ -74,7 +74,7 @@ def finish(m: Machine, cluster: Cluster, has_ended: int) -> None:
     if m.grid.residents:
         switch_to(m, m.grid.residents.first)
     elif not m.facts.published:
-        m.facts.node_count, m.facts.last_join, m.search.root = 1, 0, 0
+        m.facts.node_count, m.facts.last_join, m.facts.proxied, m.search.root = 1, 0, 0, 0
 
 
 @inline

@@ -1,6 +1,6 @@
 """Decode a kernel, and every function that it may call, into one array of ops."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from itertools import chain
 from typing import NoReturn
@@ -16,6 +16,7 @@ from ..decoded import DecodedKernel
 from ..memory.addresses import Place, as_one_array, pack, round_up, shared_places, symbols_in
 from ..native.language import as_dtype
 from ..warp import WarpView
+from .accumulators import early_reads
 from .assembler import Assembler, NotImplementedHere
 from .flow import BasicBlock, lay_out
 from .frames import Frame, frame_of, passed_offsets, with_own_bounds
@@ -145,6 +146,7 @@ class _Decoder:
             shared=shared_regions, local=self.local,
             constant=[place for place in variables.values() if place.space == Space.CONST],
             find_sources=partial(address_sources, out.origins, callees[self.kernel.name][0], parameters),
+            line_of=lambda name, instruction: self.line_of(instruction, module.functions[name]),
         )  # fmt: skip
 
     def link(self, operands: np.ndarray) -> np.ndarray:
@@ -175,6 +177,7 @@ class _Decoder:
         out.unread = set(frame.registers).difference(*map(read_by, function.instructions))
         flags, checks = recognise(blocks), deferred_checks(blocks)
         flags |= {id(check.load): Flag.UNWATCHED for each in checks.values() for check in each}
+        suspects = early_reads(blocks)
         starts: dict[BasicBlock, int] = {}
         jumps: list[tuple[int, BasicBlock]] = []
         switches: list[tuple[int, list[BasicBlock]]] = []
@@ -184,6 +187,9 @@ class _Decoder:
                 for check in checks.get(id(instruction), ()):
                     out.begin(check.instruction, Flag.QUIET, False)
                     self.instruction(check.instruction, function)
+                for pending in suspects.get(id(instruction), ()):
+                    out.begin(instruction, 0, False)
+                    out.python(pending.check)
                 out.begin(instruction, flags.get(id(instruction), 0), id(instruction) in written)
                 if instruction.name == "bra":
                     jumps.append((out.emit(OpKind.JUMP), block.targets[0]))
@@ -217,7 +223,7 @@ class _Decoder:
             else:
                 assemble(out, instruction)
         except NotImplementedHere:
-            out.python(partial(_refuse, partial(self.line_of, instruction, function)))
+            out.python(_refuse)
 
     def call(self, instruction: Instruction) -> None:
         out, operands = self.out, list(instruction.operands)
@@ -251,8 +257,8 @@ def _check_size(count: int) -> None:
         raise Unsupported(f"This kernel has {count:,} instructions; the simulator holds {MOST_OPS:,}.")
 
 
-def _refuse(where: Callable[[], str], warp: WarpView) -> NoReturn:
+def _refuse(warp: WarpView) -> NoReturn:
     instruction = warp.origin.instruction
     special = [name for name in symbols_in(instruction.operands) if name[0] == "%" or instruction.name == "call"]
     what = f"the instruction `{' '.join([instruction.opcode, *special[:1]])}`"
-    raise Unsupported(f"The simulator does not have {what}, on {where()}. It needs a GPU.")
+    raise Unsupported(f"The simulator does not have {what}, on {warp.where}. It needs a GPU.")

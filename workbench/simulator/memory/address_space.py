@@ -8,6 +8,7 @@ import threading
 import weakref
 from bisect import bisect_right, insort
 from collections import defaultdict, deque
+from copy import copy
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from operator import attrgetter
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import LaunchError
+from ..textures import Texture
 
 WINDOW_SHIFT, WINDOW_COUNT = 38, 256
 FIRST_ADDRESS = 0x0800_0000_0000  # from here to the heap, a process on Linux has nothing mapped
@@ -74,6 +76,7 @@ class AddressSpace:
     def __init__(self, heap_bytes: int = HEAP_BYTES) -> None:
         self.lock = threading.RLock()  # launches take turns
         self.heap_bytes, self.heap_used = heap_bytes, 0
+        self.textures: dict[int, Texture] | None = None  # and surfaces, by handle. Only a whole program has them
         self._windows: dict[int, list[Allocation]] = defaultdict(list)  # each in order of address
         self._used = [GAP * (window + 1) for window in range(WINDOW_COUNT)]  # staggered, so no round index spans two
         self._turn = 0
@@ -85,6 +88,7 @@ class AddressSpace:
         """An empty space that will give out no address which this one has, so that copies can keep theirs."""
         other = AddressSpace(self.heap_bytes)
         other._used, other._heap_address, other.heap_used = list(self._used), self._heap_address, self.heap_used
+        other.textures = copy(self.textures)
         return other
 
     def allocate(

@@ -63,6 +63,7 @@ def copy(form: Remainder, operation: str | None = None) -> Operation:
         start = tile & 0x3FFFF
         chunks = (tile - start + _shared_offsets(descriptor, start)).astype(np.uint64)
         if route.to_shared:
+            warp.write_swizzled(descriptor.swizzle)
             data = np.zeros(len(chunks) * CHUNK, np.uint8)
             for size, pieces, offsets in _pieces_inside(descriptor, corner):
                 data.reshape(-1, size)[pieces] = warp.load(np.uint64(array) + offsets, size, lane)

@@ -95,7 +95,7 @@ def _for_each_object(form: Remainder, kind: str, coordinate_type: str, results: 
     operands = [bits if (bits := literal_bits(*pair)) else pair[0] for pair in zip(address.coordinates, types)]
 
     def run(warp: WarpView) -> None:
-        objects, handles = warp.memory.job.textures, warp.read(address.base or 0)[warp.lanes]
+        objects, handles = warp.memory.textures, warp.read(address.base or 0)[warp.lanes]
         if objects is None:
             what = f"`{warp.origin.instruction.opcode}`, on {warp.where},"
             raise Unsupported(f"The simulator runs {what} only in a whole program, which creates the {kind} object.")

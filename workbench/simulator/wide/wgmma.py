@@ -37,6 +37,7 @@ def multiply(form: Remainder) -> Operation:
     b_transposed = a.bits == 16 and bool(form.operand())
 
     def run(warp: WarpView) -> None:
+        warp.begin_wgmma()
         if a_in_registers:
             left = a_fragment.read(warp, a_registers)
         else:
@@ -52,6 +53,7 @@ def multiply(form: Remainder) -> Operation:
 def _shared_matrix(warp: WarpView, descriptor: int, element: Element, rows: range, transposed: bool) -> np.ndarray:
     """Some rows of A, or of B's transpose, with k along each."""
     addresses = warp.shared_address(_chunk_offsets(descriptor, rows, transposed))
+    warp.read_swizzled(int(addresses[0]), _SWIZZLES[descriptor >> 62])
     values = element.unpack(warp.load(addresses, CHUNK, 0))
     if transposed:
         return values.reshape(len(rows) // 8, -1, 8).swapaxes(1, 2).reshape(len(rows), -1)

@@ -37,6 +37,13 @@ def fence(out: Assembler, words: Words) -> None:
     out.emit(OpKind.FENCE, flags=words.choose(ORDERS, ORDERS["acq_rel"]) | SCOPES[words.one_of(SCOPES)])
 
 
+@instruction("fence.proxy.async", "fence.proxy.async::generic")
+def proxy_fence(out: Assembler, words: Words) -> None:
+    is_for_shared = not words.has("global")
+    words.modifiers.clear()
+    out.emit(OpKind.PROXY_FENCE if is_for_shared else OpKind.NOTHING)
+
+
 @instruction("fence.proxy", "membar.proxy", "wgmma.fence", "griddepcontrol")
 def ordering_already_kept(out: Assembler, words: Words) -> None:
     """The simulator has one view of memory and runs one launch at a time."""
