@@ -1,4 +1,4 @@
-"""What a kernel tells of itself: `.signature`, `.ptx` and `.resources`."""
+"""What a kernel tells of itself: `.signature`, `.ptx`, `.sass` and `.resources`."""
 
 import re
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ..arguments import geometry
 from ..c_types import Array, CType, Struct, leaves
 from ..compiler import CompiledKernel, Declaration, Parameter
+from ..compiler.sass import disassemble
 from ..devices.choice import device_that_runs
 from ..devices.occupancy import Occupancy, occupancy
 from ..display import Displayable
@@ -119,6 +120,33 @@ def annotated_ptx(compiled: CompiledKernel, source: str) -> Ptx:
         lines[start:stop] = [""] * (stop - start)
     text = re.sub(r"(?m)^\s*// \.globl.*\n", "", "\n".join(lines))
     return Ptx(re.sub(r"\n{3,}", "\n\n", text))
+
+
+class Sass(str):
+    """Machine code with its source lines as comments. It displays without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def annotated_sass(compiled: CompiledKernel, source: str) -> Sass:
+    program, source_lines, previous = compiled.program, source.split("\n"), None
+    numbers = {
+        each.ptx_line: next((at.line for at in each.locations if at.file == program.source_name), None)
+        if program.source_name
+        else each.ptx_line
+        for function in program.syntax.functions.values()
+        for each in function.instructions
+    }
+    rows = [f"// {compiled.name} for {program.arch}"]
+    for instruction in disassemble(compiled):
+        rows += [f"{label}:" for label in instruction.labels]
+        number = numbers.get(instruction.ptx_line) or previous
+        if number and number != previous and number <= len(source_lines):
+            rows.append(f"// {number} | {source_lines[number - 1].strip()}")
+        rows.append(f"    {instruction.address:04x}  {instruction.text}")
+        previous = number
+    return Sass("\n".join(rows))
 
 
 @dataclass(frozen=True, repr=False)

@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from importlib import import_module
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from ..arguments import binding, geometry
@@ -18,7 +20,7 @@ from ..errors import ArgumentError, CompileError, LaunchError, WorkbenchError
 from ..simulator.job import Dim3
 from . import settings
 from .build import Build
-from .inspection import Ptx, Resources, Signature, annotated_ptx, heading, resources_of
+from .inspection import Ptx, Resources, Sass, Signature, annotated_ptx, annotated_sass, heading, resources_of
 from .progress import Progress
 
 if TYPE_CHECKING:
@@ -104,6 +106,11 @@ class Kernel:
     def ptx(self) -> Ptx:
         """The PTX, beside the source lines that it comes from."""
         return annotated_ptx(self._the_one("ptx"), self._build.unit.source)
+
+    @property
+    def sass(self) -> Sass:
+        """The machine code, beside the source lines that it comes from."""
+        return annotated_sass(self._the_one("sass"), self._build.unit.source)
 
     @property
     def resources(self) -> Resources:
@@ -248,6 +255,14 @@ class Launch:
             call = self._kernel._bind(self._plan, args, by_name)
             with Progress(call.name) as call.progress:
                 return SIMULATOR.trace(call)
+
+    def profile(self, /, *args: Any, gpu: str | PathLike[str] | None = None, **by_name: Any) -> Any:
+        """A `Profile`: the estimated time on a GPU, and its causes. It simulates a sample of the blocks, on copies.
+
+        `gpu` is "H200", "H100", or a file from `python -m workbench calibrate`. With a GPU it is also timed there.
+        """
+        # `measure` is built on launches, so it is found when it is first needed, as pictures are.
+        return import_module("workbench.measure.profiling.profile").profile(self, args, by_name, gpu)
 
     def only(self, blocks: Any) -> "Launch":
         """Limit a trace to some blocks: a linear index (negative from the end), an (x, y, z), or a list of these."""

@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 
 INSTALL_NVCC = "python -m workbench install-nvcc"
-INSTALL_TOOL = {"nvcc": INSTALL_NVCC, "nvdisasm": INSTALL_NVCC, "g++": "sudo apt install g++"}
+INSTALL_TOOL = {**dict.fromkeys(["nvcc", "ptxas", "nvdisasm"], INSTALL_NVCC), "g++": "sudo apt install g++"}
 
 # Not in site-packages: there, CuPy for CUDA 12 would take these wheels' headers and cuRAND in place of its own.
 _FOLDER = Path(sys.prefix, "nvcc")
+_TOOL_FOLDERS = ("nvidia/cu13/bin", "nvidia/cuda_nvcc/bin")  # the second is CUDA 12's, with only ptxas
 _WHEELS = (
     *(f"nvidia-{part}==13.0.*" for part in ("cuda-nvcc", "nvvm", "cuda-crt", "cuda-runtime", "cuda-cccl")),
     "nvidia-curand==10.4.0.*",

@@ -70,14 +70,14 @@ class Timing(Displayable):
 
     def _figures(self) -> list[str]:
         """The cells of this timing's row in a table."""
-        cells = [f"{_rounded(self.median_ms)} ms ± {self.spread_ms / self.median_ms:.1%}"]
+        cells = [f"{rounded(self.median_ms)} ms ± {self.spread_ms / self.median_ms:.1%}"]
         rates = (
             (self.gbps, "GB/s", self.peak_gbps, "copy bandwidth"),
             (self.tflops, "TFLOP/s", self.peak_tflops, f"{self.peak_name} peak"),
         )
         for rate, unit, peak, peak_name in rates:
             if rate:
-                cells.append(f"{_rounded(rate)} {unit}")
+                cells.append(f"{rounded(rate)} {unit}")
             if rate and peak:
                 cells.append(f"{rate / peak:.0%} of {peak_name}")
         return cells
@@ -119,7 +119,7 @@ class Timings(Displayable):
         rows = [[each.label, *each._figures()] for each in self]
         if len(self) > 1:
             for row, each in zip(rows, self):
-                row.insert(2, f"{_rounded(self[0].median_ms / each.median_ms)}x")
+                row.insert(2, f"{rounded(self[0].median_ms / each.median_ms)}x")
         return rows
 
 
@@ -320,6 +320,6 @@ def _arithmetic_of(arrays: Sequence[Any]) -> str:
     return "float64" if floats == {"float64"} else "float32"
 
 
-def _rounded(value: float) -> str:
+def rounded(value: float) -> str:
     """Three significant digits, with no exponent."""
     return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}"

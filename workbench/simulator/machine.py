@@ -126,6 +126,8 @@ class _Simulation:
             if self.engine.resume(self.address) == Status.NEEDS_PYTHON:
                 machine.status = Status.RUNNING
                 warp.run_op()
+            if job.tape:
+                job.tape.ration(self.tallies)
             if self.failures:
                 raise self.failures[0]
             if machine.status == Status.FAULTED:

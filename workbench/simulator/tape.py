@@ -15,6 +15,7 @@ from .native.language import as_ctype, as_dtype
 
 RECORD = "$record"
 ROOM = 2_500_000  # rows, and planes: 500 MB if both are used up
+_SELDOM = 64
 _MARGIN = 256  # planes: more than any one row has
 
 
@@ -26,12 +27,16 @@ def record(beside: Instruction, registers: Iterable[Register] = (), ends: bool =
 class Tape:
     """The launch ends as soon as the block has, or the tape is full."""
 
-    def __init__(self, block: int, threads: int, keeps: np.ndarray, spaces: Iterable[Space], warp: int | None) -> None:
+    def __init__(
+        self, block: int, threads: int, keeps: np.ndarray, spaces: Iterable[Space], warp: int | None, enough: int = 0
+    ) -> None:
         """`keeps` has `Keep` flags for each op, and `spaces` are those whose accesses count.
 
         With a `warp`, the others leave only their stores to shared and global memory.
-        Times do not depend on what is kept.
+        Times do not depend on what is kept. Past `enough` rows, if given, only ops that have seldom run get more.
         """
+        self._enough = enough
+        self.cut_at = np.zeros(len(keeps), np.int64)  # how often each op had run when the tape stopped keeping it
         self._keeps = np.ascontiguousarray(keeps, np.uint8)
         self._rows = np.zeros(ROOM + 1, as_dtype(state.TapeRow))
         self._planes = np.zeros((ROOM + _MARGIN, 32), np.uint32)
@@ -41,6 +46,13 @@ class Tape:
             rows=self._rows.ctypes.data, planes=self._planes.ctypes.data,
         )  # fmt: skip
         self.address = ctypes.addressof(self._tape)
+
+    def ration(self, tallies: np.ndarray) -> None:
+        """Called between slices of the launch, with what each op has done so far."""
+        if self._enough and self._tape.row_count > self._enough:
+            runs = tallies["runs"]
+            ended = (self._keeps > 0) & (runs >= _SELDOM)
+            self._keeps[ended], self.cut_at[ended] = 0, runs[ended]
 
     @property
     def rows(self) -> np.ndarray:
