@@ -26,7 +26,7 @@ _PACKAGES = {
     "ipywidgets": (["ipywidgets"], "live pictures"),
     "JupyterLab": (["jupyterlab"], "the tutorials, unless you have another Jupyter"),
 }
-_TOOLS = {"nvcc": "whole programs", "g++": "whole programs", "nvdisasm": "machine code"}
+_TOOLS = {"nvcc": "whole programs", "g++": "whole programs", "nvdisasm": "machine code and profiles"}
 _SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _CUPY = ["cupy-cuda13x", "cupy-cuda12x", "cupy", "cupy-core"]
 
@@ -101,10 +101,24 @@ def run_program(files: list[str], options: list[str], args: list[str], timeout: 
     return 128 - result.returncode if result.returncode < 0 else result.returncode or int(bool(result.findings))
 
 
+def calibrate_gpu(file: str | None) -> int:
+    from .measure.profiling.calibration import calibrate
+
+    try:
+        written = calibrate(file)
+    except (OSError, WorkbenchError) as error:
+        print(error, file=sys.stderr)
+        return 1
+    print(f'Wrote {written}. Use it on any machine with launch.profile(..., gpu="{written}").')
+    return 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("python -m workbench", description="With no command, report what is installed.")
     commands = parser.add_subparsers(dest="command")
     commands.add_parser("install-nvcc", help="install nvcc and nvdisasm where they disturb no other package")
+    calibrate = commands.add_parser("calibrate", help="measure this GPU, so that launch.profile can estimate for it")
+    calibrate.add_argument("file", nargs="?", help="where to write its figures")
     run = commands.add_parser(
         "run",
         usage="python -m workbench run [--timeout SECONDS] [NVCC FLAGS] FILE... [-- ARGS]",
@@ -123,6 +137,8 @@ def main() -> int:
         options = [word for word in others if word not in files]
         return run_program(files, options, words[end + 1 :], chosen.timeout, chosen.trace)
     parser.parse_args()
+    if chosen.command == "calibrate":
+        return calibrate_gpu(chosen.file)
     return install_nvcc() if chosen.command == "install-nvcc" else print_report()
 
 

@@ -98,11 +98,11 @@ class _Bench:
 
     def throughput(self, op: str, steps: int = 8192) -> float:
         launch = self.kernels.compute.specialize(op, 4)[self.full]
-        return self.cycles(launch, *self.memory.view("float32").reshape(2, -1), steps) / (self.warps * steps)
+        return self.cycles(launch, self.memory, steps) / (self.warps * steps)
 
     def latency(self, op: str, threads: int = 32, steps: int = 8192) -> float:
         launch = self.kernels.compute.specialize(op, 1)[1, threads]
-        return self.cycles(launch, *self.memory.view("float32").reshape(2, -1), steps) / steps
+        return self.cycles(launch, self.memory, steps) / steps
 
     def chase(self, access: str, size: int, hop: int, steps: int = 20000, shared: bool = False) -> float:
         launch = self.kernels.chase.specialize(access, str(shared).lower())[1, 32]

@@ -39,13 +39,14 @@ struct Tensor {  // 2,048 half-precision multiply-adds
 };
 
 // Many warps with several chains show an instruction's rate, and one warp with one chain shows its latency.
-template <class Op, int CHAINS> __global__ void compute(const float* in, float* out, int steps) {
+template <class Op, int CHAINS> __global__ void compute(void* memory, int steps) {
     Op chains[CHAINS];
-    memcpy(chains, in + threadIdx.x, sizeof chains);
+    for (int c = 0; c < CHAINS; c++) chains[c] = ((Op*)memory)[threadIdx.x % 2 + c];
     for (int done = 0; done < steps; done += 128)
 #pragma unroll
         for (int k = 0; k < 128; k++) chains[k % CHAINS].step();
-    memcpy(out, chains, sizeof chains);
+    for (int c = 0; c < CHAINS; c++)
+        if (chains[c].x == 12345) *(Op*)memory = chains[c];
 }
 
 #define ACCESS(name, ...) \

@@ -173,10 +173,9 @@ def estimate_call(call: Call, rates: Rates) -> Profile:
         name: rates.milliseconds(found.limits[name])
         for name in sorted(found.limits, key=lambda name: -found.limits[name])
     }
-    basis = (
-        f"From {len(sample.blocks):,} of {counted(blocks, 'block')}, simulated. "
-        f"They run in {counted(found.waves, 'wave')}, with {counted(found.resident * work.warps, 'warp')} on a multiprocessor."
-    )
+    waves, warps = counted(found.waves, "wave"), counted(found.resident * work.warps, "warp")
+    basis = f"From {len(sample.blocks):,} of {counted(blocks, 'block')}. "
+    basis += f"They run in {waves}, with {warps} on a multiprocessor."
     return Profile(
         label, rates.name, rates.milliseconds(found.cycles), causes_of(work, rates, source), limits,
         {line: rates.milliseconds(cycles) for line, cycles in enumerate(found.by_line) if line and cycles > 0},

@@ -1,0 +1,75 @@
+"""How near `launch.profile` comes to measured times, for each set of kernel families.
+
+    python tests/benchmarks/estimates.py [SET...] [--gpu H100] [-v]    # needs no GPU
+    python tests/benchmarks/estimates.py [SET...] --record             # times them on this GPU, into times.json
+
+A family's LAUNCHES gives each kernel's grid, block and shared bytes, and the one reason that it was written to be slow.
+"""
+
+import argparse
+import itertools
+import json
+import runpy
+import time
+from pathlib import Path
+
+import numpy as np
+
+import workbench as wb
+
+FOLDER = Path(__file__).with_name("families")
+TIMES = FOLDER / "times.json"
+
+
+def launches(name):
+    for path in sorted((FOLDER / name).glob("*.py")):
+        family, module = runpy.run_path(str(path)), wb.load(path.with_suffix(".cu"))
+        args = list(family["args"](np.random.default_rng(0)).values())
+        for kernel, (*shape, cause) in family["LAUNCHES"].items():
+            yield f"{path.stem}.{kernel}", module[kernel][tuple(shape)], args, cause
+
+
+def record(name):
+    times = json.loads(TIMES.read_text())
+    own = times.setdefault(wb.active_gpu().name.split()[1], {})
+    with wb.use(check=False):
+        for label, launch, args, _ in launches(name):
+            own[label] = float(f"{wb.time(launch, *args).median_ms:.4g}")
+    TIMES.write_text(json.dumps(times, indent=1) + "\n")
+
+
+def judge(name, gpu, verbose):
+    measured = json.loads(TIMES.read_text())[gpu]
+    estimated, named, blamed, seconds = {}, [], [], []
+    for label, launch, args, cause in launches(name):
+        start = time.process_time()
+        profile = launch.profile(*args, gpu=gpu)
+        seconds.append(time.process_time() - start)
+        estimated[label], first = profile.estimated_ms, profile.causes[0].kind if profile.causes else None
+        named += [first == cause] if cause else []
+        blamed += [] if cause else [bool(first)]
+        if verbose:
+            print(f"  {label}: {estimated[label]:.3g} ms for {measured[label]:.3g}; {first} for {cause}", flush=True)
+    errors = np.exp(np.abs(np.log([estimated[label] / measured[label] for label in estimated])))
+    pairs = [(a, b) for a, b in itertools.combinations(estimated, 2) if a.split(".")[0] == b.split(".")[0]]
+    ordered = [(estimated[a] - estimated[b]) * (measured[a] - measured[b]) > 0 for a, b in pairs]
+    print(
+        f"{name}, {len(errors)} kernels, {gpu}: median error {np.median(errors):.2f}x, worst {errors.max():.1f}x, "
+        f"within 2x {np.mean(errors <= 2):.0%}, cause first {sum(named)}/{len(named)}, pairs in order "
+        f"{sum(ordered)}/{len(ordered)}, good kernels blamed {sum(blamed)}/{len(blamed)}, slowest {max(seconds):.1f} s"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("sets", nargs="*", default=sorted(each.name for each in FOLDER.iterdir() if each.is_dir()))
+    parser.add_argument("--gpu", default="H200")
+    parser.add_argument("--record", action="store_true")
+    parser.add_argument("-v", "--verbose", action="store_true")
+    options = parser.parse_args()
+    for each in options.sets:
+        if options.record:
+            record(each)
+        else:
+            with wb.use("cpu"):
+                judge(each, options.gpu, options.verbose)
