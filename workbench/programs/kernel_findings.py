@@ -53,7 +53,9 @@ def in_context(runtime: Runtime, names: Names, finding: Finding) -> Finding | No
     if finding.kind == "uninitialized" and allocation:
         reads = [event for event, touched in events if isinstance(event, UnsetRead) and touched is allocation]
         failed = any(each.kind == "api" and each.array == allocation.name for each in runtime.report.findings())
-        if failed or not any(names.source.chain(each.pc, each.calls) for each in reads):  # libraries read ahead
+        files = {at.file for each in reads for at in names.outcome.program.origins[each.pc].instruction.locations}
+        is_users = not files.isdisjoint([names.listing.source_name, *names.listing.headers])
+        if failed or not is_users:  # a library's kernels read ahead, and drop what they find
             return None
     sentences = [f"{names.listing.kernel_name} was launched on {runtime.site}."]
     if allocation and origin_of(allocation).site:

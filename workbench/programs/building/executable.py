@@ -114,6 +114,7 @@ class _Builder:
             f"-Xcompiler=-iquote,'{working_folder()}'",
             *(f"-I{each}" for each in cute if each),
             *(f"-Xcompiler=-idirafter,'{each}'" for each in last_resorts),
+            *(f"-D__NV_SILENCE_DEPRECATION_{end}=" for end in ("BEGIN", "END") if toolkit.major < 13),  # in 13's cuRAND
         ]
         virtual = target.arch.replace("sm", "compute")
         self.flags = [
