@@ -151,6 +151,14 @@ int main(int, char **argv)
         cudaMalloc((void **)&d_pairs, 3 * sizeof(Pair));
         clear<<<1, 4>>>(d_pairs);
     }
+    CASE(freed_in_another_stream) {
+        fill<<<1, 64, 0, a>>>(d_x);
+        cudaFreeAsync(d_x, b);  // <- freed_in_another_stream
+    }
+    CASE(allocated_in_another_stream) {
+        cudaMallocAsync(&d_x, sizeof host, a);  // <- allocated_in_another_stream
+        fill<<<1, 64, 0, b>>>(d_x);
+    }
     CASE(null_pointer) printf("before"), *(volatile int *)argv[2] = 1;  // <- null_pointer
     CASE(stack_overflow) deep(0);
     CASE(aborts) abort();  // <- aborts

@@ -56,6 +56,8 @@ def line_with(text):
         ("large_host_array", "host-pointer", "large is a host pointer"),
         ("counter_never_zeroed", "uninitialized", "d_x[0]"),
         ("structs", "out-of-bounds", "d_pairs has 3 elements"),
+        ("freed_in_another_stream", "race", "frees it in stream `b`"),
+        ("allocated_in_another_stream", "race", "allocates it in stream `a`"),
         ("null_pointer", "crash", "pointer that is null"),
         ("stack_overflow", "crash", "stack overflowed"),
         ("aborts", "crash", "SIGABRT"),

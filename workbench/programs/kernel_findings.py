@@ -6,8 +6,8 @@ from math import prod
 
 from ..analysis.findings.naming import Names
 from ..analysis.phrases import counted
-from ..errors import Finding
-from ..simulator.events import OutOfBounds, UnsetRead
+from ..errors import FATAL_KINDS, Finding
+from ..simulator.events import Event, OutOfBounds
 from ..simulator.memory.address_space import Allocation
 from .memory import PAGE, history, origin_of
 from .runtime import Runtime
@@ -50,12 +50,10 @@ def in_context(runtime: Runtime, names: Names, finding: Finding) -> Finding | No
         for event, touched in events:
             if isinstance(event, OutOfBounds) and touched is allocation and _is_host_memory(runtime, event, touched):
                 return _host_pointer(runtime, names, event)
+    if finding.kind not in FATAL_KINDS and not any(_is_users(names, event) for event, _ in events):
+        return None  # Thrust's and CUB's kernels read ahead, and overwrite their input, by rules of their own
     if finding.kind == "uninitialized" and allocation:
-        reads = [event for event, touched in events if isinstance(event, UnsetRead) and touched is allocation]
-        failed = any(each.kind == "api" and each.array == allocation.name for each in runtime.report.findings())
-        files = {at.file for each in reads for at in names.outcome.program.origins[each.pc].instruction.locations}
-        is_users = not files.isdisjoint([names.listing.source_name, *names.listing.headers])
-        if failed or not is_users:  # a library's kernels read ahead, and drop what they find
+        if any(each.kind == "api" and each.array == allocation.name for each in runtime.report.findings()):
             return None
     sentences = [f"{names.listing.kernel_name} was launched on {runtime.site}."]
     if allocation and origin_of(allocation).site:
@@ -63,6 +61,13 @@ def in_context(runtime: Runtime, names: Names, finding: Finding) -> Finding | No
     if "__trap" in finding.message and names.outcome.program.syncs_grid and not names.outcome.job.cooperative:
         sentences.append("grid.sync() traps unless its kernel is launched with cudaLaunchCooperativeKernel.")
     return replace(finding, message="\n  ".join([in_cuda_spelling(finding.message), *filter(None, sentences)]))
+
+
+def _is_users(names: Names, event: Event) -> bool:
+    """Whether it happened in the user's code, or in what that calls."""
+    instructions = (names.outcome.program.origins[pc].instruction for pc in (event.pc, *event.calls))
+    files = {at.file for instruction in instructions for at in instruction.locations}
+    return not files.isdisjoint([names.listing.source_name, *names.listing.headers])
 
 
 def _is_host_memory(runtime: Runtime, event: OutOfBounds, nearest: Allocation | None) -> bool:
@@ -101,6 +106,8 @@ def _size_hint(names: Names, finding: Finding, allocation: Allocation) -> str:
         return f"The last copy or set, on {site}, covered {counted(size, 'byte')}." + f" That {mistake}" * is_a_count
     if finding.kind == "out-of-bounds" and origin.site and origin.size_text and not allocation.is_freed:
         numbers = [int.from_bytes(each, "little") for each in job.parameters]
-        is_a_count = prod(job.grid) * prod(job.block) >= allocation.size or allocation.size in numbers
+        is_a_count = (
+            0 <= prod(job.grid) * prod(job.block) - allocation.size < prod(job.block) or allocation.size in numbers
+        )
         return f"`{origin.size_text}` {mistake}" * (is_a_count and not origin.site.counts_bytes(origin.size_text))
     return ""

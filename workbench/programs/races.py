@@ -37,5 +37,7 @@ def with_host(report: Report, site: Site, allocation: Allocation, offset: int, t
 
 def _action(touch: Touch, offset: int) -> str:
     bits = touch.bits_at(offset)
+    if touch.operation.entry.kind in ("allocate", "free"):
+        return f"{touch.operation.subject} ({touch.operation.site}) {touch.operation.entry.kind}s it"
     verb = "writes" if bits & WRITE else "atomically updates" if bits & ATOMIC else "reads"
     return f"{touch.operation.subject} ({touch.operation.site}) {verb} it"

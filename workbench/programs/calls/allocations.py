@@ -40,7 +40,8 @@ def allocate(runtime: Runtime, result: Address, size: int, kind: str, address: i
         return None
     origin = Origin(kind, site, dtype_named(site.pointee), site.argument(1))
     allocation = memory.allocate(size, site.variable, origin, address)
-    runtime.report.enter(Entry("allocate", allocation.name, "host", site.line, size))
+    if "Async" not in runtime.request.name:
+        runtime.report.enter(Entry("allocate", allocation.name, "host", site.line, size))
     if result:
         runtime.put(result, "Q", allocation.address)
     return allocation
@@ -65,7 +66,14 @@ def pinned(runtime: Runtime, result: Address, size: Size) -> None:
 def in_stream(runtime: Runtime, result: Address, size: Size, stream: Stream) -> None:
     if stream in runtime.captures:
         raise unsupported(runtime, "cudaMallocAsync during a stream capture")
-    allocate(runtime, result, size, "device")
+    if allocation := allocate(runtime, result, size, "device"):
+        _claim(runtime, stream, "allocate", allocation)
+
+
+def _claim(runtime: Runtime, stream: Stream, kind: str, allocation: Allocation) -> None:
+    """In a stream, allocating and freeing race with any use that is not ordered with them."""
+    operation = runtime.begin(stream, kind, allocation.name, runtime.site.callee or "a library", allocation.size)
+    runtime.touch(allocation, Touch(operation, np.array([0, allocation.size]), np.array([WRITE])))
 
 
 @serves("cudaMallocFromPoolAsync")
@@ -136,8 +144,7 @@ def free_in_stream(runtime: Runtime, address: Address, stream: Stream) -> None:
         raise unsupported(runtime, "cudaFreeAsync during a stream capture")
     if address:
         allocation = _release(runtime, address, "cudaFree")
-        operation = runtime.begin(stream, "free", allocation.name, "cudaFreeAsync", allocation.size)
-        runtime.touch(allocation, Touch(operation, np.array([0, allocation.size]), np.array([WRITE])))
+        _claim(runtime, stream, "free", allocation)
         runtime.memory.free(allocation, runtime.site)
 
 

@@ -106,12 +106,11 @@ def copy(runtime: Runtime, to: Pitched, source: Pitched, extent: Extent, directi
     for side, is_said_to_be_device in ((target, direction in (1, 3)), (origin, direction in (2, 3))):
         if is_said_to_be_device and side.allocation is None:
             actual = _DIRECTIONS[2 * bool(origin.allocation) + bool(target.allocation)]
-            raise CudaError(
-                Code.InvalidValue,
-                f"It says cudaMemcpy{_DIRECTIONS[direction]}, but {side.name} is host memory.",
-                f"The destination comes first. From {origin.name} to {target.name} is cudaMemcpy{actual}.",
-                array=target.name,
-            )
+            fix = f"The destination comes first. From {origin.name} to {target.name} is cudaMemcpy{actual}."
+            if not (origin.allocation or target.allocation):
+                fix = "Pass the pointer that cudaMalloc gave, with no &. For a variable, use cudaMemcpyToSymbol."
+            problem = f"It says cudaMemcpy{_DIRECTIONS[direction]}, but {side.name} is host memory."
+            raise CudaError(Code.InvalidValue, problem, fix, array=target.name)
 
     def work(stream: Stream) -> None:
         size = extent.width * len(target.starts)

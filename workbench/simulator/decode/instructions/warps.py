@@ -20,15 +20,17 @@ def synchronise(out: Assembler, words: Words) -> None:
     _emit(out, words, Collective.SYNC, (SINK, SINK))
 
 
-@instruction("shfl.sync")
+@instruction("shfl")
 def shuffle(out: Assembler, words: Words) -> None:
+    words.one_of(["sync"])
     words.one_of(["b32"])
     mode = Collective[f"SHUFFLE_{words.one_of(['up', 'down', 'bfly', 'idx']).upper()}"]
     _emit(out, words, mode, words.take_pair(), *(out.source(words.take(), "b32") for _ in range(3)))
 
 
-@instruction("vote.sync")
+@instruction("vote")
 def vote(out: Assembler, words: Words) -> None:
+    words.one_of(["sync"])  # CUB writes it after the mode
     mode = Collective[f"VOTE_{words.one_of(['all', 'any', 'uni', 'ballot']).upper()}"]
     results = (words.take(), SINK) if words.one_of(["b32", "pred"]) == "b32" else (SINK, words.take())
     _emit(out, words, mode, results, out.source(words.take(), "pred"))
