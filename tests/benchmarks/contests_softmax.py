@@ -32,8 +32,9 @@ def contests():
     wide = {"online, 16-byte loads": notebook.wide}
     rows = {"a thread per row": notebook.by_thread, "a block per row": notebook.by_block, "online": notebook.online}
     columns = {"a thread per column": notebook.by_thread, "32 threads per column": notebook.strided}
+    columns["held by a cluster"] = notebook.strip_by_cluster
     yield contest(notebook, (8192, 8192), 1, rows | wide, share_of_copy=0.8)
-    yield contest(notebook, (512, 131072), 1, wide)
+    yield contest(notebook, (512, 131072), 1, wide | {"held by a cluster": notebook.row_by_cluster}, share_of_copy=0.8)
     yield contest(notebook, (524288, 128), 1, wide | {"in registers": notebook.in_registers})
-    yield contest(notebook, (8192, 8192), 0, columns, share_of_copy=0.45)
-    yield contest(notebook, (64, 1024, 1024), 1, columns, share_of_copy=0.45)
+    yield contest(notebook, (8192, 8192), 0, columns, share_of_copy=0.75)
+    yield contest(notebook, (64, 1024, 1024), 1, columns, share_of_copy=0.75)

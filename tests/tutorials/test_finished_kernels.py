@@ -42,14 +42,21 @@ def test_softmax_on_every_axis_of_ragged_shapes(softmax, backend, shape, dtype):
         wb.assert_close(run_softmax(softmax, x, axis), softmax.reference(x, axis) if x.size else x)
 
 
-@pytest.mark.parametrize(("n", "axis"), [(8, 1), (701, 1), (8196, 1), (75, 0)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize(("shape", "axis"), [((2, 33_000), 1), ((2, 1030, 72), 1), ((513, 8), 0)])
+def test_softmax_in_clusters_on_ragged_shapes(softmax, backend, shape, axis, dtype):
+    x = (30 * np.random.default_rng(1).standard_normal(shape)).astype(dtype)
+    wb.assert_close(run_softmax(softmax, x, axis), softmax.reference(x, axis))
+
+
+@pytest.mark.parametrize(("n", "axis"), [(8, 1), (701, 1), (8196, 1), (16_388, 1), (75, 0), (1025, 0)])
 def test_softmax_treats_special_values_as_pytorch_does(softmax, backend, n, axis):
-    x = np.zeros((7, n), np.float32)
+    x = np.zeros((8, n), np.float32)
     x[0], x[1, :-2], x[2, 1], x[3, 1] = -np.inf, -np.inf, np.inf, np.nan
     x[4], x[5, :2], x[6, 1::2] = np.finfo(np.float32).min, (3e38, -3e38), -np.inf
     expected = np.zeros_like(x)
     expected[[0, 2, 3]], expected[1, -2:], expected[4], expected[5, 0] = np.nan, 0.5, 1 / n, 1
-    expected[6, ::2] = 1 / ((n + 1) // 2)
+    expected[6, ::2], expected[7] = 1 / ((n + 1) // 2), 1 / n
     if axis == 0:
         x, expected = x.T.copy(), expected.T
     wb.assert_close(run_softmax(softmax, x, axis), expected)
