@@ -46,6 +46,7 @@ class Job:
     shortcuts: Shortcut = EVERY_SHORTCUT
     on_output: Callable[[str], None] | None = None  # given the text of printf as it comes, however the launch ends
     # Called about ten times a second, on the calling thread, with the blocks finished and the blocks in all.
+    # The second is 0 if they all finish together, so that the first says nothing of the time left.
     progress: Callable[[int, int], None] | None = None
 
     @property

@@ -137,9 +137,8 @@ class _Simulation:
             if time.monotonic() > reported + PROGRESS_SECONDS:
                 self.pass_on_output(is_last=False)
                 if job.progress:
-                    job.progress(
-                        machine.grid.finished * job.cluster_size, machine.grid.cluster_count * job.cluster_size
-                    )
+                    total = 0 if self.program.syncs_grid else machine.grid.cluster_count * job.cluster_size
+                    job.progress(machine.grid.finished * job.cluster_size, total)
                 reported = time.monotonic()
         return "finished"
 

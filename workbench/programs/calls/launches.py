@@ -23,6 +23,7 @@ from .table import Address, Size, Unsigned, serves
 
 _COOPERATIVE, _CLUSTER_DIMENSION = 2, 4  # of cudaLaunchAttributeID
 _ATTRIBUTE_BYTES = 72
+_MOST_CLUSTERED_BLOCKS = 8  # on one multiprocessor
 
 
 class Dim3(NamedTuple):
@@ -127,4 +128,4 @@ def resident_clusters(runtime: Runtime, result: Address, kernel: Kernel, configu
         cluster or kernel.directives.get("reqnctapercluster", ()),
     )
     blocks = occupancy(device_arch(runtime), prod(block), registers, kernel.static_shared + shared_bytes).blocks
-    runtime.put(result, "i", blocks * SIMULATED.multiprocessors // prod(size))
+    runtime.put(result, "i", min(blocks, _MOST_CLUSTERED_BLOCKS) * SIMULATED.multiprocessors // prod(size))
