@@ -3,8 +3,10 @@
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import workbench as wb
 from workbench import CompileError
 from workbench.compiler import compile_cuda
 
@@ -55,6 +57,36 @@ def test_what_nvcc_allows_in_device_code():
         V::~V() {}
         __global__ void k(float* y) { register float x = c; V v; *y = x; }""")
     assert str(0x40900000) in unit.program.ptx or "0f40900000" in unit.program.ptx  # 4.5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_only_the_users_files_see_the_platform_of_nvcc():
+    unit = compile_cuda("""#include <cuda/std/limits>
+        #if defined(__GNUC__) && (defined(__x86_64__) || defined(__aarch64__))
+        #define ALIGNED(n) __attribute__((aligned(n)))
+        #endif
+        struct ALIGNED(16) P { int x; };
+        #ifdef __NVCC__
+        __global__ void k(P* p) { p->x = cuda::std::numeric_limits<int>::max(); }
+        #endif""")
+    assert unit.resolve("k").parameters[0].type.target.size == 16
+
+
+def test_a_macro_may_touch_a_string():
+    source = '#define END "\\n"\nextern "C"__global__ void k() { printf("a"END); }'
+    assert list(compile_cuda(source).program.kernels) == ["k"]
+
+
+def test_only_the_kernels_that_need_the_device_runtime_are_lost(on_cpu, capsys):
+    module = wb.compile(f"""{KERNEL}__device__ void wait();
+        __global__ void parent(int* y) {{ k<<<1, 1>>>(y); }}
+        template <int N> __global__ void waits() {{ wait(); }}
+        __device__ void wait() {{ cudaDeviceSynchronize(); }}""")
+    module.k[1, 1](y := np.zeros(1, np.int32))
+    assert y == 1 and list(module) == ["k"] and "waits was left out" in capsys.readouterr().err
+    for name, line in (("parent", 3), ("waits", 5)):
+        with pytest.raises(CompileError, match=f"line {line}.*dynamic parallelism"):
+            module[name]
 
 
 def test_a_broken_specialisation_never_gives_way_to_its_template():

@@ -179,6 +179,13 @@ def test_a_cell_that_the_front_end_identifies_takes_its_old_names_with_it(shell)
         result_of(shell, "second")
 
 
+def test_a_kernel_that_is_left_out_takes_its_old_code_with_it(shell):
+    cell(shell, "root", 1)
+    shell.run_cell("%%cuda\n__global__ void leaf(int* x) { *x = 2; }\n__global__ void root() { leaf<<<1, 1>>>(0); }")
+    assert shell.run_cell("leaf[1, 1](x)").success and shell.ev("x") == 2
+    assert "dynamic parallelism" in str(shell.run_cell("root[1, 1](x)").error_in_exec)
+
+
 def test_a_replaced_kernel_is_freed(shell):
     cell(shell, "k", 1, cell_id="a")
     result_of(shell, "k")

@@ -72,7 +72,7 @@ class Module:
 
     def _add(self, build: Build) -> None:
         self._builds.append(build)
-        self._homes |= dict.fromkeys(build.unit.declarations, build)
+        self._homes |= dict.fromkeys(build.unit.declarations, build) | build.unit.left_out
 
     def _add_failure(self, names: Sequence[str], message: str) -> None:
         self._homes |= dict.fromkeys(names, message)

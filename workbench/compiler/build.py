@@ -11,7 +11,7 @@ from .architectures import NeedsNewerArch, choose_arch, dead_ends, needed_arch
 from .cell import Cell, Instantiation
 from .debug_build import DebugBuild, own_files, read_debug_build
 from .diagnostics import Diagnostic, fold, locate_in_ptx, parse_log, render
-from .hints import Hints
+from .hints import NO_DEVICE_RUNTIME, Hints
 from .lost_variables import lost_variables
 from .options import arch_number
 from .program import Program, untyped_program
@@ -103,7 +103,7 @@ def _compile(cell: Cell, arch: str, instantiation: Instantiation | None) -> nvrt
 
 def _compile_device_code(cell: Cell, arch: str) -> nvrtc.Result:
     result = _compile_with_copies(cell, arch)
-    while not result.ok and cell.adapt(_diagnostics(cell, result, errors=True)):
+    while not result.ok and _adapt(cell, _diagnostics(cell, result, errors=True)):
         result = _compile_with_copies(cell, arch)
     trial, before = result, set(cell.host.on_trial)
     while not trial.ok and cell.host.is_program:
@@ -112,6 +112,13 @@ def _compile_device_code(cell: Cell, arch: str) -> nvrtc.Result:
             return result
         trial = _compile_with_copies(cell, arch)
     return trial
+
+
+def _adapt(cell: Cell, errors: Sequence[Diagnostic]) -> bool:
+    """Remove a cause of these errors that is no mistake of the user's. Says whether there was one."""
+    hints = Hints(cell.sources, cell.host)
+    unsupported = (error for error in errors if hints(error) == NO_DEVICE_RUNTIME)
+    return cell.adapt(errors) or any(cell.leave_out(error, NO_DEVICE_RUNTIME) for error in unsupported)
 
 
 def _compile_with_copies(cell: Cell, arch: str) -> nvrtc.Result:

@@ -13,7 +13,7 @@ from .source.host_code import HostCode
 from .source.includes import SourceFile, Sources
 from .source.outline import Item
 from .source.tokens import Edit, apply, blank, texts, words_of
-from .supplied import headers_for, platform_macros, prelude
+from .supplied import as_for_nvcc, headers_for, platform_macros, prelude
 from .toolchain import header_folders
 
 _PRELUDE = "workbench_prelude.h"
@@ -40,7 +40,7 @@ class Cell:
         self.kernels = [(file, *found) for file in self.sources.files for found in self.host.kernels(file)]
         self.texts = {file.name: file.outline.text for file in self.sources.files}
         self.uses_cute = any(name.startswith(("cute/", "cutlass/")) for name in self.sources.included)
-        self._as_nvcc = False
+        self.left_out: dict[str, str] = {}  # kernels that cannot be compiled here, and why
         self._constexpr: set[Item] = set()  # constants that are declared `const`
 
     @property
@@ -60,16 +60,15 @@ class Cell:
         for file in self.sources.files:
             removals = [*blank(self.host.removed(file)), *(file.missing.values() if self.missing else ())]
             additions = [*extra.insertions.get(file, ()), *(edits or {}).get(file, ())]
-            prepared[file.name] = apply(
-                file.outline.text, [*file.edits, *removals, *self._promotions(file), *additions]
-            )
+            changes = [*file.edits, *removals, *self._promotions(file), *additions]
+            prepared[file.name] = as_for_nvcc(apply(file.outline.text, changes))
         text = f"{prepared.pop(self.name)}\n\n{extra.ending}\n"
         words = [*self.device_words(), *words_of(f"{extra.expression} {extra.ending}")]
         early = {name: text for name, text in self.options.macros.items() if _LIBRARY_MACRO.match(name)}
         late = "".join(f"#define {name} {text}\n" for name, text in self.options.macros.items() if name not in early)
         declared = self._declared_names()
         prepared[_PRELUDE] = (
-            platform_macros(self.texts.values(), self._as_nvcc) + prelude(words, declared, self.sources.included) + late
+            platform_macros("".join(self.texts.values())) + prelude(words, declared, self.sources.included) + late
         )
         has_standard = any(flag.startswith("-std=") for flag in self.options.flags)
         options = (
@@ -120,10 +119,21 @@ class Cell:
 
     def adapt(self, errors: Sequence[Diagnostic]) -> bool:
         """Remove a cause of these errors that nvcc would not have met. Says whether there was one."""
-        if not self._as_nvcc and any(e.file in self.texts and e.message.startswith("#error") for e in errors):
-            self._as_nvcc = True
-            return True
         return self._give_up_host_code(errors) or self._fold_constants(errors)
+
+    def leave_out(self, error: Diagnostic, reason: str) -> bool:
+        """Do without the function that has this error, and all that use it, if that leaves a kernel to compile."""
+        item = self.item_at(error)
+        items = self.host.users_of(item) if item and item.kind == "function" else set()
+        remaining = [found for found in self.kernels if found[2] not in items]
+        if not remaining or items <= self.host.left_out:
+            return False
+        where = f"line {error.line}" + f" of {error.file}" * (error.file != self.name)
+        for name in (kernel.qualified_name for _, kernel, holder in self.kernels if holder in items):
+            self.left_out[name] = f"{name} was left out, because of {where}. {reason}"
+        self.kernels = remaining
+        self.host.left_out |= items
+        return True
 
     def _give_up_host_code(self, errors: Sequence[Diagnostic]) -> bool:
         if not self.host.is_program and not any(name.isidentifier() for name in self.sources.included):  # <vector>

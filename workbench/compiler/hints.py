@@ -25,7 +25,7 @@ _INSTALL = {
     r"cupy/.*": 'This header comes with CuPy: pip install "kernel-workbench[cuda12]"',
 }
 _CUDA_HEADER = re.compile(r"cuda_(fp16|bf16|fp8)\.h|mma\.h|cooperative_groups\.h|(crt|nv|cub|cuda|thrust)/.*")
-_NO_DEVICE_RUNTIME = (
+NO_DEVICE_RUNTIME = (
     "Launches and runtime calls from inside a kernel (dynamic parallelism) are not supported here. "
     "Launch kernels from Python, as kernel[grid, block](...). To call a function from a kernel, mark it __device__."
 )
@@ -39,7 +39,7 @@ _FIXED = {
         "A kernel returns nothing: write its result through a pointer parameter."
     ),
     r"__global__ function call (must|cannot) be configured|kernel launch from|device-side kernel launch": (
-        _NO_DEVICE_RUNTIME
+        NO_DEVICE_RUNTIME
     ),
     r"unrecognized option|Unknown option": "NVRTC, the compiler here, takes fewer flags than nvcc. Leave it out.",
 }
@@ -127,7 +127,7 @@ class Hints:
                     "Pass it as an argument, or make it constexpr, __constant__ or __device__."
                 )
         if re.fullmatch(r"cuda[A-Z]\w+", name) and re.search(rf"{name}\s*\(", self._line(diagnostic)):
-            return _NO_DEVICE_RUNTIME
+            return NO_DEVICE_RUNTIME
         if re.fullmatch(r"__(shfl(_up|_down|_xor)?|ballot|any|all)", name):
             return f"Since sm_70, this takes the mask of the lanes that take part: {name}_sync(0xffffffff, ...)."
         if _HOST_LIBRARY.fullmatch(name):

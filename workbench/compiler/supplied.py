@@ -3,7 +3,7 @@
 import platform
 import re
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +17,13 @@ _ALIASES = {
     "math.h": "cmath",
     "stdlib.h": "cstdlib stddef.h cstddef sys/types.h",
 }
-_LINUX_MACROS = ("__linux__", "__linux", "__gnu_linux__", "__unix__", "__unix")
+_PLATFORM_MACROS = {"__NVCC__": 1} | (
+    dict.fromkeys(["__linux__", "__linux", "__gnu_linux__", "__unix__", "__unix", f"__{platform.machine()}__"], 1)
+    | {"__GNUC__": 11}
+    if sys.platform == "linux"
+    else {}
+)
+_PLATFORM_MACRO = re.compile(rf"\b__(?=(?:{'|'.join(name[2:] for name in _PLATFORM_MACROS)})\b)")
 _BUILT_IN = "stdio.h cstdio assert.h cassert string.h cstring stdbool.h time.h ctime"
 
 # Includes that are passed over: host libraries, and headers whose device parts NVRTC or `prelude` supplies.
@@ -101,13 +107,14 @@ def headers_for(words: Collection[str]) -> dict[str, str]:
     return headers
 
 
-def platform_macros(sources: Iterable[str], as_nvcc: bool) -> str:
-    """Those of nvcc's that the sources ask about. NVRTC passes for nvcc only if it must, since libraries ask too."""
-    macros = dict.fromkeys(_LINUX_MACROS if sys.platform == "linux" else (), 1)
-    if as_nvcc:
-        macros |= {"__NVCC__": 1, "__GNUC__": 11, f"__{platform.machine()}__": 1}
-    text = "".join(sources)
-    return "".join(f"#define {name} {value}\n" for name, value in macros.items() if name in text)
+def as_for_nvcc(text: str) -> str:
+    """Rename the macros that tell the platform, so that the user's files see nvcc's and libraries see NVRTC's."""
+    return _PLATFORM_MACRO.sub("_W", text)
+
+
+def platform_macros(text: str) -> str:
+    """The definitions that a text needs after `as_for_nvcc`."""
+    return "".join(f"#define {as_for_nvcc(name)} {value}\n" for name, value in _PLATFORM_MACROS.items() if name in text)
 
 
 def is_passed_over(header: str) -> bool:

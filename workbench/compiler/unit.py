@@ -53,6 +53,7 @@ class Unit:
     def __init__(self, source: str, program: Program, cell: Cell | None = None) -> None:
         self.source, self.program, self._cell = source, program, cell
         self.arch, self.warnings = program.arch, program.warnings
+        self.left_out = cell.left_out if cell else {}
         self._templates: dict[str, list[tuple[SourceFile, Item, Item]]] = {}
         for file, kernel, holder in cell.kernels if cell else ():
             if kernel.template:
@@ -82,7 +83,7 @@ class Unit:
     @cached_property
     def notice(self) -> str:
         """What a user should know about the parts of the source that did not become kernels."""
-        lines = []
+        lines = list(self.left_out.values())
         if self._cell:
             host, main = self._cell.host, self._cell.sources.files[0]
             functions = [item for item in host.items[main] if item.kind == "function" and item.body]

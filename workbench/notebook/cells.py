@@ -24,8 +24,8 @@ class StaleError(CompileError, AttributeError):
 class Stale:
     """Takes the place of a kernel or module whose cell no longer compiles, so that the old code cannot run."""
 
-    def __init__(self, name: str) -> None:
-        self._message = f"The cell that defines {name} did not compile. Fix it and run it again."
+    def __init__(self, name: str, message: str = "") -> None:
+        self._message = message or f"The cell that defines {name} did not compile. Fix it and run it again."
 
     def __getattr__(self, attribute: str) -> NoReturn:
         raise StaleError(self._message)
@@ -77,6 +77,9 @@ class Cells:
             remarks.append(self._bind(bound, chosen.name, module))
         for qualified, name in _python_names(list(module)).items():
             remarks.append(self._bind(bound, name, module[qualified]))
+        for qualified, name in _python_names(list(unit.left_out)).items():
+            if not self._obstacle(name, Kernel):
+                bound[name] = self._namespace[name] = Stale(name, unit.left_out[qualified])
         if chosen.header is not None:
             remarks.append(f'Kept for later cells to #include "{chosen.header}".')
         if not is_program and (chosen.header is None or unit.declarations):

@@ -39,6 +39,7 @@ class HostCode:
         self.is_program = any(part.kind == "function" and part.body and self._is_host(part, False) for part in parts)
         self.items: dict[SourceFile, list[Item]] = {file: list(self._host_items(file)) for file in files}
         self.on_trial: set[Item] = set()  # left out, to see whether device code compiles without them
+        self.left_out: set[Item] = set()  # device code that NVRTC cannot compile
 
     @property
     def plain_constants(self) -> set[str]:
@@ -74,17 +75,28 @@ class HostCode:
         self.on_trial |= found
         return bool(found)
 
+    def users_of(self, function: Item) -> set[Item]:
+        """The function, and those that name it, directly or not."""
+        functions = {item for file in self._files for item in file.outline.items if item.kind == "function"}
+        found, more = set[Item](), {function}
+        while more:
+            found |= more
+            names = {item.name for item in more}
+            more = {item for item in functions - found if names.intersection(texts(item.tokens))}
+        return found
+
     def device_templates(self, file: SourceFile) -> list[Item]:
         """Its function templates that are kernels; and the rest, unless they may be there for host code."""
         templates = [item for item in file.outline.items if item.kind == "function" and item.template and item.body]
+        templates = [item for item in templates if item not in self.left_out]
         marks = self._kernel_marks if self.is_program else self._device_marks
         return [
             item for item in templates if marks.intersection(texts(item.head)) and "::" not in item.before_name[-1:]
         ]
 
     def removed(self, file: SourceFile) -> set[Token]:
-        on_trial = self.on_trial.intersection(file.outline.items)
-        return {token for item in (*self.items[file], *on_trial) for token in item.tokens}
+        others = (self.on_trial | self.left_out).intersection(file.outline.items)
+        return {token for item in (*self.items[file], *others) for token in item.tokens}
 
     def _spellings(self, marks: set[str]) -> set[str]:
         """These marks, and the macros that lead to one."""

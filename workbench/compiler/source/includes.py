@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from ..options import Options
@@ -17,6 +18,9 @@ from .tokens import Directive, Edit, tokenize
 # More files than this are a library, which NVRTC reads as it is. Fewer are treated like the cell.
 _MOST_OWN_FILES = 32
 _INCLUDE_LINE = re.compile(rb'^[ \t]*#[ \t]*include(?:[ \t]*[<"]([^>"\n]+)[>"])?', re.M)
+_MACRO_NAME = re.compile(
+    r"__|[A-Z]"
+)  # NVRTC takes one for the suffix of a string that it touches: extern "C"__global__
 _DEVICE_LIBRARY = re.compile(r"(cute|cutlass|cuda|cub|cupy)/|curand_kernel|cuda_[fb][pf]|mma\.h|cooperative_groups")
 
 
@@ -24,7 +28,7 @@ _DEVICE_LIBRARY = re.compile(r"(cute|cutlass|cuda|cub|cupy)/|curand_kernel|cuda_
 class SourceFile:
     name: str  # as NVRTC knows it
     outline: Outline
-    edits: list[Edit] = field(default_factory=list)  # of its #include lines
+    edits: list[Edit] = field(default_factory=list)  # such as those of its #include lines
     missing: dict[str, Edit] = field(default_factory=dict)  # includes that are nowhere, and how to remove each
     libraries: dict[str, Edit] = field(default_factory=dict)  # includes that NVRTC reads by itself, likewise
 
@@ -54,6 +58,9 @@ class Sources:
                 self._include(file, directive, folder)
         if len(self.macros) > known:
             file.outline = outline(text, self.macros)
+        for before, after in pairwise(file.outline.tokens):
+            if before.end == after.start and before.text.endswith('"') and _MACRO_NAME.match(after.text):
+                file.edits.append(Edit(after.start, after.start, " "))
         self.macros |= file.outline.macros
         self.files.append(file)
 
