@@ -106,6 +106,19 @@ def test_a_list_of_arrays_is_a_table_of_pointers(module):
     assert target.tolist() == [0, 4]
 
 
+@pytest.mark.parametrize("rows", ["T**", "const T**", "const T* const*"])
+def test_a_list_of_arrays_decides_a_template(backend, rows):
+    kernel = wb.compile(f"template <class T> __global__ void k({rows} rows, T* y) {{ *y = rows[1][0]; }}").k
+    kernel[1, 1]([None, np.int16([7])], y := np.int16([0]))
+    assert y == 7
+
+
+def test_a_list_of_arrays_chooses_an_overload(backend):
+    kernel = wb.compile("__global__ void k(int** p) { **p = 1; } __global__ void k(float** p) { **p = 2; }").k
+    kernel[1, 1](rows := [floats(0)])
+    assert rows[0] == 2
+
+
 def test_each_array_of_a_list_is_checked_by_name(module):
     rows = [floats(1, 2), floats(3)]
     with pytest.raises(wb.KernelError, match=r"in\[1\]\[1\]"):

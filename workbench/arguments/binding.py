@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,9 @@ def for_deduction(name: str, value: Any) -> Argument:
         return Argument.unknown() if isinstance(value, np.void) else Argument.scalar(value.dtype)
     if isinstance(value, bool | int | float):
         return Argument.python(value)
+    if isinstance(value, list):
+        first = next((each for item in value if (each := for_deduction(name, item)).is_array), None)
+        return replace(first, lists=first.lists + 1) if first else Argument.unknown()
     view = view_of(value, name)
     return Argument.unknown() if view is None else Argument.array(view.dtype, const=view.read_only)
 

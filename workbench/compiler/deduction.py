@@ -1,7 +1,7 @@
 """Chooses among overloads, and has the compiler deduce template arguments, from the types of a call's arguments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ class Argument:
     is_array: bool = False
     const: bool = False
     is_weak: bool = False  # a Python number, which takes whatever type the kernel has for it
+    lists: int = 0  # how many lists deep the arrays lie: 1 for a `T**`
 
     @classmethod
     def array(cls, dtype: Any, const: bool = False) -> "Argument":
@@ -42,7 +43,9 @@ class Argument:
 
     @property
     def spelling(self) -> str | None:
-        return self.dtype_name and "const " * self.const + SPELLINGS[self.dtype_name] + "*" * self.is_array
+        return self.dtype_name and "const " * self.const + SPELLINGS[self.dtype_name] + "*" * (
+            self.is_array + self.lists
+        )
 
 
 def _dtype_name(dtype: Any) -> str | None:
@@ -80,6 +83,8 @@ EXACT, ADJUSTED, CONVERTED, REINTERPRETED, NO_MATCH = range(5)
 
 
 def _cost(ctype: CType, argument: Argument) -> int:
+    if argument.lists and isinstance(ctype, Pointer):
+        return _cost(ctype.target, replace(argument, lists=argument.lists - 1))
     if argument.is_array:
         return _array_cost(ctype, argument) if isinstance(ctype, Pointer) else NO_MATCH
     if argument.dtype_name is None:
@@ -138,7 +143,10 @@ def deducing_types(templates: Sequence[Item], given: int, arguments: Sequence[Ar
         for index in order:
             is_pack = "..." in texts(declared[index])
             if fixes[index] - fixed or (fixes[index] and (is_pack or not arguments[index].is_weak)):
-                types[index] = arguments[index].spelling
+                argument = arguments[index]
+                if argument.lists and declared[index][0].text == "const":  # C++ makes no `const T**` of a `T**`
+                    argument = replace(argument, const=True)
+                types[index] = argument.spelling
                 fixed |= fixes[index] if types[index] else set()
     for index, argument in enumerate(arguments):
         forms = {_form(template.parameters[index]) for template in templates if index < len(template.parameters)}
