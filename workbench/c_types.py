@@ -118,6 +118,16 @@ def leaves(ctype: CType, path: str = "", offset: int = 0) -> Iterator[Field]:
             yield from leaves(field.type, name, offset + field.offset)
 
 
+def pointer_offsets(ctype: CType) -> list[int]:
+    """Where in a value of this type the pointers lie."""
+    match ctype:
+        case Array(element=element) if inner := pointer_offsets(element):
+            return [index * element.size + offset for index in range(ctype.length or 0) for offset in inner]
+        case Struct():
+            return [field.offset + offset for field in ctype.fields for offset in pointer_offsets(field.type)]
+    return [0] if isinstance(ctype, Pointer) else []
+
+
 def sole_scalar(ctype: CType) -> Scalar | None:
     """The one scalar type that this is made of, if there is just one: float for `float4` and `float[3]`."""
     element = shape_of(ctype)[1]

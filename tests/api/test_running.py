@@ -153,7 +153,8 @@ def test_rounds_of_edit_and_launch_leave_no_objects_behind(backend):
     assert objects_after(range(4, 14)) - before < 30
 
 
-def test_the_report_names_the_back_end_and_the_compiler(capsys):
+def test_the_report_names_the_back_end_and_the_compiler(capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["workbench"])
     main()
     report = capsys.readouterr().out
     assert all(label in report for label in ("Back end", "because", "NVRTC", "headers", "CuPy", np.__version__))

@@ -107,6 +107,14 @@ def test_a_copy_runs_and_has_its_own_variables(backend, duplicate):
     assert a.tolist() == [3] * 32
 
 
+def test_a_copy_keeps_no_pointer_of_its_original(on_cpu):
+    module = wb.compile("""__device__ struct { int n; int* at[2]; } kept;
+        __global__ void keep(int* a) { kept = {5, {a, a}}; }""")
+    module.keep[1, 1](np.zeros(1, np.int32))
+    kept = pickle.loads(pickle.dumps(module)).globals["kept"]
+    assert kept["n"] == 5 and not kept["at"].any() and module.globals["kept"]["at"].all()
+
+
 def test_a_pickled_kernel_runs_in_another_process(module):
     module.count[1, 32](np.zeros(32, np.int32))
     child = (

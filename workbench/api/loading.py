@@ -89,11 +89,11 @@ def _load_notebook(file: Path, text: str) -> Module:
         if chosen.header is None or names_in(magic, source):
             (own if match[1] == magic else written).append((where, magic, source, chosen, dict(headers)))
     # A written file may be an export of the notebook's own kernels, so it never replaces one of them.
-    for where, magic, source, chosen, headers_above in written + own:
+    for where, magic, source, parsed, headers_above in written + own:
         try:
-            if isinstance(chosen, CompileError):
-                raise chosen
-            module._add(build := Build(recipe_for(magic, source, chosen, headers | headers_above, file.parent)))
+            if isinstance(parsed, CompileError):
+                raise parsed
+            module._add(build := Build(recipe_for(magic, source, parsed, headers | headers_above, file.parent)))
         except CompileError as error:
             module._add_failure(names_in(magic, source), f"{where} does not compile.\n{error}")
         else:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..c_types import Array, CType, Field, Pointer, Struct, dtype_of, shape_of
+from ..c_types import Array, CType, Field, Pointer, Struct, dtype_of, pointer_offsets
 from ..errors import ArgumentError
 from .scalars import describe
 
@@ -32,16 +32,9 @@ def hand_back(ctype: CType, value: Any, before: bytes, after: bytes) -> Any:
                 value[key] = part(field.type, value[key], field.offset)
     elif isinstance(ctype, Array) and isinstance(value, list):
         value[:] = [part(ctype.element, item, index * ctype.element.size) for index, item in enumerate(value)]
-    elif not _holds_pointer(ctype):
+    elif not pointer_offsets(ctype):
         return np.frombuffer(after, dtype_of(ctype))[0].tolist()
     return value
-
-
-def _holds_pointer(ctype: CType) -> bool:
-    element = shape_of(ctype)[1]
-    if isinstance(element, Struct):
-        return any(_holds_pointer(field.type) for field in element.fields)
-    return isinstance(element, Pointer)
 
 
 def match_fields(name: str, ctype: Struct, value: Any) -> list[tuple[Field, Any]]:

@@ -47,7 +47,7 @@ class ModuleState:
 
     def __reduce__(self) -> tuple[Any, ...]:
         with ONE_AT_A_TIME:
-            return ModuleState, (self.source, self.variables.copy())
+            return ModuleState, (self.source, self.variables.detached())
 
     def loaded(self, program: Program, device: _Loader[_Loaded]) -> _Loaded:
         with ONE_AT_A_TIME:

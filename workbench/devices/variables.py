@@ -7,6 +7,7 @@ used last hold the truth, and the values move when a launch needs other copies.
 from collections.abc import Collection
 from functools import cached_property
 
+from ..c_types import pointer_offsets
 from ..compiler import Program
 from ..compiler.program import Resources
 from ..ptx.syntax import Symbol
@@ -68,6 +69,17 @@ class Variables:
         self._collect()
         other = Variables()
         other._values = dict(self._values)
+        return other
+
+    def detached(self) -> "Variables":
+        """A copy whose pointers are null. In another process, their addresses would be those of other arrays."""
+        other = self.copy()
+        for symbol, variable in self.holder.program.variables.items() if self.holder else ():
+            if symbol in other._values:
+                data = bytearray(other._values[symbol])
+                for offset in pointer_offsets(variable.type):
+                    data[offset : offset + 8] = bytes(8)
+                other._values[symbol] = bytes(data)
         return other
 
     def read(self, symbol: str, stream: int | None = None) -> bytes | None:
