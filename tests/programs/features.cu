@@ -183,6 +183,19 @@ CASE(the_host_works_beside_a_kernel)
     assert(x[0] == 2 && x[95] == 2);
 }
 
+__global__ void count_with_the_host(int *total) { atomicAdd_system(total, 1); }
+
+CASE(system_atomics)
+{
+    int *total;
+    OK(cudaMallocManaged(&total, sizeof(int)));
+    *total = 0;
+    count_with_the_host<<<1, 32>>>(total);
+    __sync_fetch_and_add(total, 100);
+    OK(cudaDeviceSynchronize());
+    assert(*total == 132);
+}
+
 CASE(errors_that_are_read)
 {
     int *x = on_device<int>({0}), host[2];

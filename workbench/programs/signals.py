@@ -8,7 +8,7 @@ from ..errors import Finding
 from ..simulator.memory.address_space import Allocation
 from . import races
 from .memory import OPEN, PAGE, READ_ONLY, element, history, origin_of
-from .ordering import READ
+from .ordering import ATOMIC, READ
 from .report import Entry, Report
 from .runtime import Runtime
 from .sites import Site
@@ -78,10 +78,15 @@ def _judge_access(runtime: Runtime, allocation: Allocation, received: Signal) ->
     writes = received.is_store == 1 or memory.protection(allocation, received.address) == READ_ONLY
     touches = runtime.ordering.touches(allocation)
     racing = next((each for each in touches if each.bits_at(offset) & ~(0 if writes else READ)), None)
-    if racing:
+    if racing and not (racing.bits_at(offset) == ATOMIC and _has_system_atomics(runtime)):
         races.with_host(runtime.report, runtime.site, allocation, offset, racing, "writes" if writes else received.verb)
     if racing or runtime.steps > _MOST_STEPS:
         memory.protect(allocation, (), afresh=True)
     runtime.child.call("mprotect", received.address // PAGE * PAGE, PAGE, OPEN)
     protection = memory.protection(allocation, received.address)
     return RETRY if protection == OPEN else STEP + protection
+
+
+def _has_system_atomics(runtime: Runtime) -> bool:
+    """Those such as atomicAdd_system, which are meant to be shared with a running host. Its PTX is in the file."""
+    return re.search(rb"\s(atom|red)\.[\w.]*\bsys\b", runtime.built.path.read_bytes()) is not None
