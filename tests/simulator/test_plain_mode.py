@@ -3,6 +3,7 @@
 python tests/simulator/test_plain_mode.py 2000     # as many kernels as you like
 """
 
+import itertools
 import random
 import sys
 from contextlib import suppress
@@ -28,6 +29,16 @@ INDICES = ["#", "#", "#", "# ^ 1", "# ^ 32", "# + 32", "# / 8", "# % 8", "# * 2 
 STRAY_INDICES = ["# - 1", "# + 1000"]
 ORDERINGS = ["__syncthreads();", "__syncthreads();", "__syncwarp();", "__syncwarp();", "__threadfence();"]
 GUARDS = ["", "", "", "", "if (t < 32)", "if (t % 3)", '_Pragma("unroll 1") for (int j = 0; j < 3; ++j)']
+ATOMICS = [
+    "v += atomicAdd(#, 1)", "atomicAdd(#, v)", "atomicMax(#, v)", "atomicAdd_block(#, 1)",
+    "v += __float_as_int(atomicAdd((float*)#, __int_as_float(v * 0x9E3779B9)))",
+]  # fmt: skip
+STEPS = [  # of reductions, and of scans that lack a barrier
+    "if (t < #) ((@*)s)[t] += ((@*)s)[t + #];",
+    "if (t % (2 * #) == 0) ((@*)s)[t] += ((@*)s)[t + #];",
+    "if (t * # < 64) ((@*)s)[2 * # * t] += ((@*)s)[2 * # * t + #];",
+    "((@*)s)[t] += ((@*)s)[t + #];",
+]
 
 
 def statement(rng, arrays):
@@ -40,8 +51,11 @@ def statement(rng, arrays):
     if type_name in ("int2", "int4"):
         load = f"{guard} {{ auto w = {place}; v = 3 * v + w.x + w.y; }}"
         store = f"{guard} {place} = {{int(v), t}};"
-    atomic = f"{guard} v += atomicAdd({array} + ({index}), 1);"
-    return rng.choices([load, store, atomic, rng.choice(ORDERINGS)], [10, 4, 1, 6])[0]
+    atomic = f"{guard} {rng.choice(ATOMICS)};".replace("#", f"{array} + ({index})")
+    step = (
+        rng.choice(STEPS).replace("#", str(rng.choice([1, 4, 16, 32]))).replace("@", rng.choice(["int", "int", "long"]))
+    )
+    return rng.choices([load, store, atomic, step, rng.choice(ORDERINGS)], [10, 4, 2, 4 * (array == "s"), 6])[0]
 
 
 def source_of(seed):
@@ -51,10 +65,10 @@ def source_of(seed):
     return f"__global__ void k{seed}{HEAD}{body}\nout[i] = v; }}\n"
 
 
-def behaviour(launch, start, **options):
+def behaviour(launch, start, values=range(1024), **options):
     """The bytes that a launch leaves, its length, and its events."""
     data, run, seen = np.zeros((3, 2048), np.int32)[:, start : start + 1024], machine.run, []
-    data[:] = np.arange(1024)
+    data[:] = values
 
     def run_with_options(image, job):
         seen.append(run(image, replace(job, check=True, **options)))
@@ -97,6 +111,47 @@ def compare(seeds):
 def test_shortcuts_change_nothing():
     kinds = list(compare(range(KERNELS)))
     assert set() in kinds and {"race"} in kinds and any("OutOfBounds" in each for each in kinds)
+
+
+TILES = """
+#include <cuda_bf16.h>
+#include <mma.h>
+using namespace nvcuda::wmma;
+template <int M, int N, int K, class Factor, class Stored, class Sum>
+__device__ void product(int* a, int* b, int* out) {
+    __shared__ __align__(32) int tile[512];
+    for (int j = threadIdx.x; j < 512; j += blockDim.x) tile[j] = b[j];
+    if (blockDim.x == 64) __syncthreads();
+    fragment<matrix_a, M, N, K, Factor, row_major> left;
+    fragment<matrix_b, M, N, K, Factor, row_major> right;
+    fragment<accumulator, M, N, K, Sum> sum;
+    load_matrix_sync(sum, (Sum*)out, N, mem_row_major);
+    _Pragma("unroll 1") for (int j = 0; j < 2; ++j) {
+        load_matrix_sync(left, (Stored*)a + 256 * j + 1024 * blockIdx.x, K);
+        load_matrix_sync(right, (Stored*)tile + 256 * j, N);
+        mma_sync(sum, left, right, sum);
+    }
+    store_matrix_sync((Sum*)out + 256 * (1 + threadIdx.x / 32), sum, M, mem_col_major);
+}
+__global__ void halves(int* a, int* b, int* out) { product<16, 16, 16, half, half, float>(a, b, out); }
+__global__ void half_sums(int* a, int* b, int* out) { product<32, 8, 16, half, half, half>(a, b, out); }
+__global__ void brains(int* a, int* b, int* out) { product<8, 32, 16, nv_bfloat16, nv_bfloat16, float>(a, b, out); }
+__global__ void floats(int* a, int* b, int* out) { product<16, 16, 8, precision::tf32, float, float>(a, b, out); }
+"""
+# Of each 16 random bits, these are kept: all, which has NaNs; huge numbers; moderate ones; tiny ones; and mostly zeros.
+KEPT_BITS = [0xFFFF, 0xFBFF, 0xBFFF, 0xDBFF, 0x9FFF, 0x87FF, 0x80FF, 0x9000]
+
+
+def test_tile_plans_change_nothing():
+    module, rng, kinds = wb.compile(TILES, arch="sm_90"), np.random.default_rng(0), set()
+    for name, kept in itertools.product(["halves", "half_sums", "brains", "floats"], KEPT_BITS):
+        values = (rng.integers(0, 2**16, (3, 2048), np.uint16) & kept).view(np.int32)
+        for grid, block in (1, 64), (1, 96), (2, 32):  # right; racing; and beyond the end of `a`
+            launch = module[name][grid, block]
+            plain = behaviour(launch, 0, values, shortcuts=PLAIN)
+            assert behaviour(launch, 0, values, shortcuts=EXACT) == plain, (name, kept, grid, block)
+            kinds |= {each[0] for each in plain[2]}
+    assert {"race", "OutOfBounds"} <= kinds
 
 
 if __name__ == "__main__":

@@ -13,7 +13,18 @@ import numpy as np
 from ..errors import CompileError
 from ..ptx.syntax import TYPE_BITS, Address, Operand, Register, Symbol
 from .core import codes, state
-from .core.codes import ALL_LANES, BIAS, LOW_WORD, SHARED_TAGS, TAG_SHIFT, Collective, EventKind, OpKind, Space
+from .core.codes import (
+    ALL_LANES,
+    BIAS,
+    LOW_WORD,
+    PYTHON_OP_COST,
+    SHARED_TAGS,
+    TAG_SHIFT,
+    Collective,
+    EventKind,
+    OpKind,
+    Space,
+)
 from .core.shadow import ASYNC, PC_SHIFT, TIME_SHIFT
 from .decoded import DecodedKernel, Origin
 from .launch_memory import LaunchMemory
@@ -22,7 +33,6 @@ from .native.language import as_ctype, size_of
 from .operands import literal_bits, planes_for
 
 MOST_OUTPUT_BYTES = 2**20  # the size of a GPU's printf buffer
-PYTHON_OP_COST = 4000  # against an instruction budget: about as long as that many ops of the core take
 _ROUNDING_MASKS = {2**32 - 2**power for power in range(7, 11)}
 _LANES = np.arange(32, dtype=np.int64)
 

@@ -6,6 +6,7 @@ from .core import state
 from .core.codes import MOST_DEFERRED, MOST_EVENTS, PLANE_BYTES, TAG_COUNT
 from .core.machine_state import DeferredReads, MemoryRequest, Search
 from .core.ordering import BUCKETS
+from .core.tensor_cores import SCRATCH_BYTES
 from .native.language import as_ctype, as_dtype
 
 _unused: list["Workspace"] = []  # at most as many as have been in use at once
@@ -24,7 +25,7 @@ class Workspace:
         mapped = self._keep(np.zeros(1, as_dtype(state.Region)))
         self.fields = {  # of a Machine
             "events": self.events.ctypes.data,
-            "scratch": self._keep(np.zeros(16 * 32, np.uint32)),
+            "scratch": self._keep(np.zeros(SCRATCH_BYTES, np.uint8)),
             "request": as_ctype(MemoryRequest)(piece_op=self._keep(piece_op), mapped=mapped, **self._lanes()),
             "search": as_ctype(Search)(buckets=self._keep(np.zeros(BUCKETS, np.int64))),
             "deferred": as_ctype(DeferredReads)(

@@ -24,10 +24,8 @@ def hand_out_votes(m: Machine, warp: Warp, barrier: Barrier, mask: int) -> None:
 
 
 @outline
-def try_to_open(m: Machine, block: Block, identity: int) -> None:
+def open_barrier(m: Machine, block: Block, identity: int) -> None:
     barrier = block.barriers[identity]
-    if not barrier.arrived or barrier.arrived < (barrier.expected if barrier.expected else 32 * block.live_warps):
-        return
     is_whole = not barrier.expected
     for index in range(m.grid.warp_count):
         warp = block.warps[index]
@@ -46,7 +44,7 @@ def try_to_open(m: Machine, block: Block, identity: int) -> None:
                 event.other_thread = thread_of(warp, lowest(warp.existing & ~warp.alive))
         if barrier.voters:
             hand_out_votes(m, warp, barrier, mask)
-        if m.watching:
+        if barrier.knowledge and m.watching:
             learn(m, block, warp, mask, barrier.knowledge)
     if is_whole and block.dropout and m.checking:
         event = report(m, EventKind.DROPS_OUT, barrier.pc, 0, 0, barrier.thread)
@@ -61,15 +59,16 @@ def try_to_open(m: Machine, block: Block, identity: int) -> None:
     block.busy = 1
 
 
-@outline
+@inline
 def count_warp(m: Machine, block: Block, warp: Warp, identity: int) -> None:
     """A barrier counts warps, each as 32 threads, once all of a warp's living lanes have come."""
-    gathered = warp.gathering[identity]
+    gathered, barrier = warp.gathering[identity], block.barriers[identity]
     if gathered and not (warp.alive & ~gathered):
         warp.gathering[identity] = 0
         warp.waiting[identity] |= gathered & warp.parked
-        block.barriers[identity].arrived += 32
-    try_to_open(m, block, identity)
+        barrier.arrived += 32
+    if barrier.arrived and barrier.arrived >= (barrier.expected if barrier.expected else 32 * block.live_warps):
+        open_barrier(m, block, identity)
 
 
 @outline

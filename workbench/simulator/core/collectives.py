@@ -4,10 +4,11 @@ from typing import cast
 
 from ..native import U32, Array, inline, invoke, lanes, lowest, outline
 from .basics import plane, report, set_predicate, thread_of
-from .codes import ALL_LANES, Collective, EventKind, Flag, Status
+from .codes import ALL_LANES, Collective, EventKind, Flag, Shortcut, Status
 from .machine_state import Machine
 from .ordering import synchronise_lanes, tick
 from .state import Block, Op, Warp
+from .tensor_cores import run_planned
 
 # A collective op's operands. VALUE may be a predicate. A reduction's arithmetic operands follow them.
 MEMBERS, RESULT, VERDICT, VALUE, SECOND, THIRD, REDUCTION = 0, 1, 2, 3, 4, 5, 6
@@ -127,7 +128,13 @@ def perform(m: Machine, block: Block, warp: Warp, group: int) -> None:
             warp.converged = tick(m)
     if mode == Collective.PYTHON:
         m.status, m.op, m.op_lanes = Status.NEEDS_PYTHON, op, group
-        if ALL_LANES & ~warp.alive:
+        if op.target and group == ALL_LANES and m.shortcuts & Shortcut.TILE_PLANS:
+            m.status = Status.RUNNING
+            if not run_planned(m, op):
+                m.status = Status.NEEDS_PYTHON
+            elif m.watching:
+                synchronise_lanes(m, block, warp, group)  # the lanes leave together, as they came
+        elif ALL_LANES & ~warp.alive:
             report_mask(m, warp, EventKind.PARTIAL_WARP, lowest(group), lowest(~warp.alive), 0)
     elif mode == Collective.ELECT:
         for lane in lanes(group):

@@ -14,6 +14,7 @@ from .machine_state import Machine
 from .mbarriers import signal
 from .memory import access_memory, copy_async
 from .ordering import commit_group, fence, wait_group
+from .own_words import serve_own_words
 from .proxies import proxy_fence
 from .recording import tape_registers
 from .state import Block, Op, Warp
@@ -61,9 +62,7 @@ def switch(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
 def control(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
     """The ops that may park, move or end lanes. Their program counters already point past the op."""
     kind = op.kind
-    if kind == OpKind.BARRIER:
-        arrive(m, block, warp, op, mask)
-    elif kind == OpKind.EXIT:
+    if kind == OpKind.EXIT:
         retire(m, block, warp, mask)
     elif kind == OpKind.COLLECTIVE:
         meet(m, block, warp, op, mask)
@@ -131,7 +130,14 @@ def note_store(m: Machine, warp: Warp, op: Op, mask: int) -> None:
 
 
 @inline
-def serve_words(m: Machine, warp: Warp, op: Op) -> bool:
+def serve_words(m: Machine, warp: Warp, op: Op, mask: int) -> bool:
+    if op.flags & Flag.OWN_WORD and (mask != ALL_LANES or op.flags & Flag.STORED_SOON):
+        if serve_own_words(m, op, warp.registers, mask):
+            if op.kind == OpKind.STORE:
+                note_store(m, warp, op, mask)
+            return True
+    if mask != ALL_LANES or not (op.flags & Flag.ONE_WORD):
+        return False
     if op.kind == OpKind.LOAD:
         return serve_run(m, op, warp.registers, 0) if op.space == Space.GLOBAL else serve_tile(m, op, warp.registers)
     if op.space != Space.GLOBAL or not serve_run(m, op, warp.registers, 1):
@@ -157,7 +163,7 @@ def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: i
         if kind == OpKind.ARITHMETIC:
             invoke(op.handler, registers, op.operands, active)
             continue
-        if op.flags & Flag.ONE_WORD and active == ALL_LANES and not tracing and serve_words(m, warp, op):
+        if op.flags & Flag.USUAL and not tracing and serve_words(m, warp, op, active):
             continue
         if kind <= OpKind.STORE or kind == OpKind.ATOMIC:
             access_memory(m, op, registers, active)
@@ -183,7 +189,10 @@ def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: i
                 retire(m, block, warp, active)
             else:
                 fill(warp.pcs, mask, op.pc + 1)
-                control(m, block, warp, op, active)
+                if kind == OpKind.BARRIER:
+                    arrive(m, block, warp, op, active)
+                else:
+                    control(m, block, warp, op, active)
             return
     m.instructions += following.pc - pc
     fill(warp.pcs, mask, following.pc)

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from ..native import U32, Array, below, inline, invoke, lanes, lowest, memcpy, memset, outline, popcount
+from ..native import U32, Array, add_floats, below, inline, invoke, lanes, lowest, memcpy, memset, outline, popcount
 from .basics import (
     DATA,
     compute_addresses,
@@ -124,14 +124,56 @@ def make_ready(m: Machine, storage: Storage, origin: int, mask: int, access: int
 
 
 @outline
-def update(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int) -> None:
-    """Volatile and atomic accesses, a lane at a time, since each can tell the next what happened before it.
+def apply(m: Machine, op: Op, registers: Array[U32], lane: int, host: int) -> int:
+    """One lane's atomic. Returns the bits that changed.
 
-    After its address, an atomic op has planes for the old value, planes for the new one, then for each element the
-    operands of the arithmetic function that computes it.
+    After its address, the op has planes for the old value, planes for the new one, then for each element the operands
+    of the arithmetic function that computes it.
     """
-    block, warp, is_shared = m.block, m.warp, region.space == Space.SHARED
     count = op.width >> lowest(op.item)
+    move_lane(m, op, registers, lane, host, DATA, 0)
+    for element in range(op.mode):
+        invoke(op.handler, registers, cast(int, op.operands) + 4 * (DATA + 2 * count + 4 * element), 1 << lane)
+    return move_lane(m, op, registers, lane, host, DATA + count, 1)
+
+
+@inline
+def is_ordinary(bits: int) -> bool:
+    """Whether a float is zero or normal, so that a GPU treats it as the host does."""
+    return below((bits & 0x7FFFFFFF) - (1 << 23), 254 << 23) | (bits == 0)
+
+
+@outline
+def apply_all(m: Machine, op: Op, registers: Array[U32], mask: int, to_host: int) -> None:
+    addresses, flags, changed = m.request.addresses, op.flags, 0
+    olds, terms = plane(registers, op, DATA), plane(registers, op, DATA + 4)
+    for lane in lanes(mask):
+        host = addresses[lane] + to_host
+        if flags & (Flag.ADDS_INTEGERS | Flag.ADDS_FLOATS):
+            old, term = read_item(host, 4, 0), terms[lane]
+            new = old + term if flags & Flag.ADDS_INTEGERS else add_floats(old, term)
+            if flags & Flag.ADDS_INTEGERS or is_ordinary(old) & is_ordinary(term) & is_ordinary(new):
+                olds[lane] = old
+                changed |= write_item(host, 4, new)
+                continue
+        changed |= apply(m, op, registers, lane, host)
+    m.changes += changed != 0
+
+
+@inline
+def is_silent(m: Machine, op: Op) -> bool:
+    """Whether an atomic has nothing to tell, since no thread of its block has fenced, and nothing to hear."""
+    tells, hears = (
+        m.block.informed or op.flags & Flag.RELEASE,
+        m.facts.release_count and not (op.flags & Flag.RESULT_UNUSED),
+    )
+    return not tells and not hears
+
+
+@outline
+def update(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int) -> None:
+    """Volatile and atomic accesses, a lane at a time, since each can tell the next what happened before it."""
+    block, warp, is_shared = m.block, m.warp, region.space == Space.SHARED
     access = Access.READ if op.kind == OpKind.LOAD else Access.WRITE
     if op.kind != OpKind.LOAD and op.flags & Flag.ATOMIC:
         access = Access.ATOMIC
@@ -140,6 +182,11 @@ def update(m: Machine, op: Op, registers: Array[U32], region: Region, storage: S
         block.polled_global |= not is_shared
         if op.kind == OpKind.LOAD and not (op.flags & (Flag.POLLS | Flag.ATOMIC)):
             warp.fenced &= ~mask
+    if op.kind == OpKind.ATOMIC and m.shortcuts & Shortcut.SILENT_ATOMICS and is_silent(m, op):
+        if m.watching:
+            watch(m, op, registers, region, storage, mask, Access.ATOMIC)
+        apply_all(m, op, registers, mask, storage.host - region.origin)
+        return
     for lane in lanes(mask):
         offset = m.request.addresses[lane] - region.origin
         host, flag = storage.host + offset, cast(int, storage) * 0x2545F4914F6CDD1D + offset
@@ -149,11 +196,10 @@ def update(m: Machine, op: Op, registers: Array[U32], region: Region, storage: S
             if op.kind != OpKind.STORE and not (op.flags & Flag.RESULT_UNUSED):
                 read_flag(m, block, warp, op, m.request.owners[lane], flag)
             watch(m, op, registers, region, storage, 1 << lane, access)
-        changed = move_lane(m, op, registers, lane, host, DATA, op.kind == OpKind.STORE)
         if op.kind == OpKind.ATOMIC:
-            for element in range(op.mode):
-                invoke(op.handler, registers, cast(int, op.operands) + 4 * (DATA + 2 * count + 4 * element), 1 << lane)
-            changed = move_lane(m, op, registers, lane, host, DATA + count, 1)
+            changed = apply(m, op, registers, lane, host)
+        else:
+            changed = move_lane(m, op, registers, lane, host, DATA, op.kind == OpKind.STORE)
         m.changes += changed != 0
         if m.watching and op.kind != OpKind.LOAD and (changed or not (op.flags & Flag.COMPARES)):
             write_flag(m, block, warp, op, m.request.owners[lane], flag, op.kind == OpKind.ATOMIC, is_shared)

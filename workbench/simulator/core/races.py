@@ -261,3 +261,8 @@ def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
 @outline
 def check_reads(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int) -> None:
     check(m, op, registers, region, storage, mask, Access.READ)
+
+
+@outline
+def check_atomics(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int) -> None:
+    check(m, op, registers, region, storage, mask, Access.ATOMIC)

@@ -36,7 +36,8 @@ ROW = 5  # added to the shift of an element, it gives that of a row; no other ce
 # A page's planes: latest, peer and foreign for each Access, then a flag for each cell that a finding has counted.
 PEER, FOREIGN, PLANES_PER_ACCESS = 1, 2, 3
 REPORTED, PLANE_COUNT = 9, 10
-READS, WRITES, ATOMICS, LATEST_WRITE, LATEST_ATOMIC = 0o7, 0o70, 0o700, 0o10, 0o100  # as bits of `Page.used`
+READS, WRITES, ATOMICS = 0o7, 0o70, 0o700  # as bits of `Page.used`
+LATEST_READ, LATEST_WRITE, LATEST_ATOMIC = 0o1, 0o10, 0o100
 
 
 @inline
@@ -130,9 +131,9 @@ def forget(storage: Storage) -> None:
     """Clear the shadow of shared memory for a new block."""
     if storage.pages:
         for index in range((storage.end >> PAGE_SHIFT) + 1):
-            page = storage.pages[index]
+            page, size = storage.pages[index], min(storage.end - index * PAGE_BYTES + 16, PAGE_BYTES)
             for which in lanes(page.used):
-                memset(page.planes[which], 0, 8 * (PAGE_BYTES >> page.shift))
+                memset(page.planes[which], 0, 8 * (size >> page.shift))
 
 
 @inline
@@ -145,9 +146,9 @@ def op_of(m: Machine, stamp: int) -> Op:
     return m.kernel.code[(stamp & ((1 << TIME_SHIFT) - 1)) >> PC_SHIFT]
 
 
-@outline
+@inline
 def keep_aside(m: Machine, page: Page, which: int, cell: int, stamp: int) -> None:
-    if add_plane(m, page, which):
+    if has_plane(page, which) or add_plane(m, page, which):
         stamps(page, which)[cell] = stamp
 
 

@@ -9,7 +9,7 @@ from typing import cast
 from ..native import U32, Array, inline, lanes, lowest, memcpy, outline
 from .codes import ALL_LANES, MOST_DEFERRED, PLANE_BYTES, Access, Flag, Shortcut, Space
 from .machine_state import Machine
-from .races import check, check_reads
+from .races import check, check_atomics, check_reads
 from .shadow import (
     ATOMICS,
     LATEST_WRITE,
@@ -153,9 +153,16 @@ def watch(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
     if region.space == Space.GLOBAL and op != m.request.piece_op:
         mask &= ~m.warp.faulted  # a bad load gave these lanes a zero, so their addresses may be nonsense
         offset = m.request.addresses[0] - region.origin
-        if mask == ALL_LANES and is_row(m, op) and watch_row(m, op, storage, offset, access):
+        if (
+            mask == ALL_LANES
+            and access != Access.ATOMIC
+            and is_row(m, op)
+            and watch_row(m, op, storage, offset, access)
+        ):
             return
     if mask and access == Access.READ:
         check_reads(m, op, registers, region, storage, mask)
+    elif mask and access == Access.ATOMIC:
+        check_atomics(m, op, registers, region, storage, mask)
     elif mask:
-        check(m, op, registers, region, storage, mask, access)
+        check(m, op, registers, region, storage, mask, Access.WRITE)

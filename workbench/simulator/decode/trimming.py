@@ -6,7 +6,7 @@ their places, so that they are still counted, but no lane runs them and the op b
 """
 
 from collections import Counter
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from ...ptx.syntax import Address, Function, Instruction, Register, Symbol
@@ -19,6 +19,7 @@ from .special_registers import BLOCK_INDEX
 _CHANGING_PLANES = range(BLOCK_INDEX_PLANE * PLANE_BYTES, SINK_PLANE * PLANE_BYTES)  # blockIdx, the frame, the carry
 # After any other kind of op, lanes may be waiting to join.
 _MAY_STEP_OVER = (OpKind.ARITHMETIC, OpKind.LOAD, OpKind.STORE, OpKind.JUMP, OpKind.CHECK)
+_SOON = 12  # ops
 _SCALINGS = {"mul.wide.u32": Flag(0), "mul.wide.s32": Flag.SIGNED_INDEX, "shl.b64": Flag.WIDE_INDEX}
 
 
@@ -32,6 +33,7 @@ class Trimmer:
 
     def __init__(self, out: Assembler, kernel: Function, shortcuts: Shortcut) -> None:
         self._out, self._first_op = out, len(out.ops)
+        self._marks_words = Shortcut.OWN_WORDS in shortcuts
         self._folds = Shortcut.FOLDING in shortcuts
         self._trimmed: set[int] = set()
         self._uniform: set[str] = set()  # hoisted registers that are the same in every thread
@@ -59,6 +61,8 @@ class Trimmer:
             if ops[pcs[0]]["flags"] & Flag.USUAL:
                 if self._folds:
                     self._fold_index(each, writers)
+                if self._marks_words:
+                    self._mark_own_word(pcs[0])
             elif not results.isdisjoint(self.aliases):
                 self._trimmed.update(pcs)
             elif results and results <= self._set_once and read_by(each.instruction) <= hoisted and self._hoist(each):
@@ -67,6 +71,15 @@ class Trimmer:
             ops[pc]["invert"] = 0
             if pc not in meeting_points and ops[pc - 1]["kind"] in _MAY_STEP_OVER:
                 ops[pc - 1]["following"] = ops[pc]["following"]
+
+    def _mark_own_word(self, pc: int) -> None:
+        """A read that is deferred would have to be recorded anyway, if its word is about to be stored to."""
+        op, ahead = self._out.ops[pc], self._out.ops[pc : pc + _SOON]
+        if op["space"] == Space.SHARED and op["width"] <= 8 and not (op.get("unused") or op["flags"] & Flag.UNWATCHED):
+            op["flags"] |= Flag.OWN_WORD
+            for each in takewhile(lambda each: each["kind"] != OpKind.BARRIER, ahead):
+                if each["kind"] == OpKind.ATOMIC or (each["kind"] == OpKind.STORE and each["space"] == Space.SHARED):
+                    op["flags"] |= Flag.STORED_SOON
 
     def _hoist(self, assembled: _Assembled) -> bool:
         out, instruction = self._out, assembled.instruction

@@ -13,9 +13,11 @@ from .language import (
     Array,
     Embedded,
     Struct,
+    add_floats,
     below,
     calloc,
     free,
+    highest,
     inline,
     invoke,
     lanes,
@@ -28,6 +30,6 @@ from .language import (
 )
 
 __all__ = [
-    "U8", "U16", "U32", "Array", "Embedded", "Struct", "below", "calloc", "free", "inline", "invoke", "lanes", "lowest",
-    "memcpy", "memset", "outline", "popcount", "size_of",
+    "U8", "U16", "U32", "Array", "Embedded", "Struct", "add_floats", "below", "calloc", "free", "highest", "inline",
+    "invoke", "lanes", "lowest", "memcpy", "memset", "outline", "popcount", "size_of",
 ]  # fmt: skip

@@ -78,6 +78,16 @@ def lowest(mask: int) -> int:
     raise NotImplementedError
 
 
+def highest(mask: int) -> int:
+    """The position of the highest set bit, or -1."""
+    raise NotImplementedError
+
+
+def add_floats(a: int, b: int) -> int:
+    """The bits of the sum of two 32-bit floats, given their bits."""
+    raise NotImplementedError
+
+
 def popcount(mask: int) -> int:
     raise NotImplementedError
 

@@ -38,6 +38,11 @@ def _shift_right(emit: Builder, a: ir.Value, count: ir.Value) -> ir.Value:
     return emit.ashr(a, emit.select(emit.icmp_unsigned("<", count, WORD(64)), count, WORD(63)))
 
 
+def _add_floats(emit: Builder, *words: ir.Value) -> ir.Value:
+    total = emit.fadd(*(emit.bitcast(emit.trunc(word, INT32), ir.FloatType()) for word in words))
+    return emit.zext(emit.bitcast(total, INT32), WORD)
+
+
 def _comparison(symbol: str) -> Callable[..., ir.Value]:
     return lambda emit, a, b: emit.zext(emit.icmp_signed(symbol, a, b), WORD)
 
@@ -55,6 +60,8 @@ OPERATIONS: dict[Any, Callable[..., ir.Value]] = {
     max: lambda emit, a, b: emit.select(emit.icmp_signed(">", a, b), a, b),
     language.below: lambda emit, a, b: emit.zext(emit.icmp_unsigned("<", a, b), WORD),
     language.lowest: lambda emit, a: emit.cttz(a, ir.IntType(1)(0)),
+    language.highest: lambda emit, a: emit.sub(WORD(63), emit.ctlz(a, ir.IntType(1)(0))),
+    language.add_floats: _add_floats,
     language.popcount: lambda emit, a: emit.ctpop(a),
     language.invoke: lambda emit, at, *words: _call_c(emit, emit.inttoptr(at, _HANDLER.as_pointer()), _HANDLER, words),
     language.calloc: lambda emit, *words: _call_library(emit, "calloc", BYTE_POINTER, [WORD, WORD], words),

@@ -54,6 +54,14 @@ def _lanes_equal(emit: ir.IRBuilder, address: ir.Value, value: ir.Value) -> ir.V
     return emit.zext(emit.bitcast(emit.icmp_unsigned("==", _load(emit, address), _splat(emit, value)), _INT32), _WORD)
 
 
+def _lanes_within(emit: ir.IRBuilder, address: ir.Value, amount: ir.Value, end: ir.Value, step: ir.Value) -> ir.Value:
+    words = emit.add(_load(emit, address), _splat(emit, amount))
+    is_aligned = emit.icmp_unsigned("==", emit.and_(words, _splat(emit, emit.sub(step, _WORD(1)))), _PLANE(None))
+    return emit.zext(
+        emit.bitcast(emit.and_(emit.icmp_unsigned("<", words, _splat(emit, end)), is_aligned), _INT32), _WORD
+    )
+
+
 def _equal_neighbours(emit: ir.IRBuilder, address: ir.Value) -> ir.Value:
     wide = ir.VectorType(_WORD, 32).as_pointer()
     own, following = (emit.load(emit.inttoptr(emit.add(address, _WORD(at)), wide), align=8) for at in (0, 8))
@@ -125,6 +133,12 @@ def scale(target: Array[U32], words: Array[U32], factor: int) -> None:
 
 @_emitted_by(_lanes_equal)
 def lanes_equal(words: Array[U32], value: int) -> int:
+    raise NotImplementedError
+
+
+@_emitted_by(_lanes_within)
+def lanes_within(words: Array[U32], amount: int, end: int, step: int) -> int:
+    """The lanes whose  word + amount,  wrapped to 32 bits, is in  range(0, end, step).  The step is a power of two."""
     raise NotImplementedError
 
 

@@ -9,6 +9,7 @@ from ..warp import WarpView
 from .elements import ACCUMULATORS, ELEMENTS, Element, canonical_nans
 from .forms import Operation, Remainder, require
 from .fragments import LANES, Fragment, accumulator, factor
+from .plans import planned_product
 from .products import Product
 
 LAYOUTS = ("row", "col")
@@ -26,9 +27,16 @@ def product_of(form: Remainder, a: Element, b: Element, d: Element) -> Product:
 
 
 def in_registers(
-    form: Remainder, product: Callable[..., np.ndarray], fragments: Sequence[Fragment], counts: Sequence[int] = ()
+    form: Remainder,
+    product: Callable[..., np.ndarray],
+    fragments: Sequence[Fragment],
+    counts: Sequence[int] = (),
+    steps: int = 0,
 ) -> Operation:
-    """D = product(A, B, C), given their fragments in that order, and their register counts if some are spare."""
+    """D = product(A, B, C), given their fragments in that order, and their register counts if some are spare.
+
+    If it is just a `Product` of each of some `steps` along k in turn, the core may be able to run it.
+    """
     result, *inputs = fragments
     target, *sources = map(form.vector, counts or [fragment.register_count for fragment in fragments])
 
@@ -36,7 +44,7 @@ def in_registers(
         matrices = [fragment.read(warp, registers) for fragment, registers in zip(inputs, sources)]
         result.write(warp, target, product(*matrices))
 
-    return run
+    return planned_product(run, fragments, [target, *sources], steps) if steps else run
 
 
 def multiply(form: Remainder) -> Operation:
@@ -49,7 +57,9 @@ def multiply(form: Remainder) -> Operation:
     require(layouts == LAYOUTS and m in (8, 16) and n == 8 and a.bits == b.bits)
     require(k // a.per_register in (4, 8, 16) and k % a.per_register == 0)
     fragments = [accumulator(d, m, n), factor(a, m, k), factor(b, n, k), accumulator(c, m, n)]
-    return in_registers(form, partial(_through_halves, d) if a.is_float and a.bits == 8 else product, fragments)
+    if a.is_float and a.bits == 8:
+        return in_registers(form, partial(_through_halves, d), fragments)
+    return in_registers(form, product, fragments, steps=1)
 
 
 def _through_halves(d: Element, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:

@@ -1,15 +1,21 @@
 """wmma: loading, multiplying and storing fragments. PTX leaves their layouts open; these are Hopper's."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ...ptx.syntax import Address, Operand
+from ..core.codes import OpKind
+from ..core.tensor_cores import FragmentMove
+from ..native.language import as_ctype
 from ..warp import WarpView
 from .elements import ACCUMULATORS, ELEMENTS, Element
 from .forms import Operation, Remainder, Shape, require
 from .fragments import LANES, Fragment, accumulator, factor
 from .mma import LAYOUTS, in_registers, product_of
+from .plans import planned
 from .products import Product
 
 _SHAPES = {
@@ -53,7 +59,9 @@ def multiply(form: Remainder) -> Operation:
     fragments = [_fragment(role, shape, element) for role, element in zip("dabc", types)]
     counts = [_register_count(role, fragment) for role, fragment in zip("dabc", fragments)]
     product = product_of(form, a, b, d)
-    return in_registers(form, partial(_in_two_steps, product) if a.name == "tf32" else product, fragments, counts)
+    if a.name == "tf32":
+        return in_registers(form, partial(_in_two_steps, product), fragments, counts, steps=2)
+    return in_registers(form, product, fragments, counts, steps=1)
 
 
 def _in_two_steps(product: Product, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
@@ -97,6 +105,12 @@ class _Transfer:
             return None
         return (starts + (self.lines * line_bytes + self.offsets).astype(np.uint64)).ravel()
 
+    def planned(self, run: Operation, kind: OpKind, registers: Sequence[Operand], **place: Any) -> Operation:
+        bits = max(self.bits, 32)
+        record = as_ctype(FragmentMove)(kind, self.bits, self.alignment, len(self.lines), len(registers) * bits // 32)
+        steps = {name: np.diff(getattr(self, name), axis=0, prepend=0) for name in ("lines", "offsets")}
+        return planned(run, record, steps, registers, bits, space=self.space, piece_bytes=self.size, **place)
+
 
 def load(form: Remainder) -> Operation:
     transfer = _Transfer(form, form.one_of(["a", "b", "c"]))
@@ -112,7 +126,7 @@ def load(form: Remainder) -> Operation:
         words: np.ndarray = by_lane.view(transfer.fragment.element.word).T
         warp.write(registers, words[repeated])
 
-    return run
+    return transfer.planned(run, OpKind.LOAD, registers, address=address, stride=stride)
 
 
 def store(form: Remainder) -> Operation:
@@ -127,4 +141,4 @@ def store(form: Remainder) -> Operation:
         pieces = by_lane.reshape(32, -1, transfer.size).swapaxes(0, 1).reshape(-1, transfer.size)
         warp.store(addresses, pieces, transfer.lanes)
 
-    return run
+    return transfer.planned(run, OpKind.STORE, registers, address=address, stride=stride)

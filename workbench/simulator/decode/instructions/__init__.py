@@ -1,11 +1,13 @@
 """Turn each PTX instruction into ops. Arithmetic and wide operations have their own tables; the rest are rows here."""
 
+import ctypes
 from dataclasses import replace
 
 from ....ptx.syntax import Instruction, Operand
 from ... import arithmetic, wide
-from ...core.codes import ALL_LANES, CARRY_PLANE, Channel, Check, Collective, Flag, OpKind
-from ...operands import flattened
+from ...core.codes import ALL_LANES, CARRY_PLANE, Channel, Check, Collective, Flag, OpKind, Space
+from ...operands import flattened, planes_for
+from ...wide.plans import Planned
 from ..assembler import Assembler, NotImplementedHere
 from . import checks, clusters, memory, synchronisation, warps  # noqa: F401  (importing them enters their rows)
 from .table import Words, find_row
@@ -25,6 +27,8 @@ def assemble(out: Assembler, instruction: Instruction) -> None:
             out.python(operation, channel=channel, flags=Flag.ATOMIC if "reduce" in words else 0)
         elif instruction.name in ("tex", "tld4", "suld", "sust"):
             out.python(operation)
+        elif isinstance(operation, Planned):
+            _planned(out, operation)
         else:
             out.python(operation, OpKind.COLLECTIVE, out.constant(ALL_LANES), mode=Collective.PYTHON, channel=channel)
     else:
@@ -35,6 +39,17 @@ def assemble(out: Assembler, instruction: Instruction) -> None:
         if rest.modifiers:
             raise NotImplementedHere
     out.finish()
+
+
+def _planned(out: Assembler, plan: Planned) -> None:
+    planes, fields = [out.constant(ALL_LANES)], {"mode": Collective.PYTHON, "target": ctypes.addressof(plan.record)}
+    if plan.address:
+        space = Space.SHARED if plan.space == "shared" else Space.NONE
+        base, offset = out.address(plan.address, space)
+        planes += [*base, out.source(plan.stride, "u32")]
+        fields |= {"space": space, "offset": offset, "width": plan.piece_bytes}
+    planes += [out.registers[each.name] + word for each in plan.registers for word in range(planes_for(each.type))]
+    out.python(plan, OpKind.COLLECTIVE, *planes, **fields)
 
 
 def _check_operand_count(out: Assembler, instruction: Instruction) -> None:

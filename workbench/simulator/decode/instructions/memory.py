@@ -11,6 +11,7 @@ from .table import ORDERS, SCOPES, SINK, SPACES, Words, instruction
 _VECTORS = {"v2": 2, "v4": 4, "v8": 8}
 _MOVES = {1: "mov.b32", 2: "mov.b64", 4: "mov.b128"}
 _UPDATES = ("add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas")
+_ADDITIONS = {"u32": Flag.ADDS_INTEGERS, "s32": Flag.ADDS_INTEGERS, "f32": Flag.ADDS_FLOATS}
 # The tags of each space. On a GPU, parameters lie in the global window.
 _WINDOWS = {
     Space.SHARED: (codes.SHARED_TAGS, codes.PARAMETER_TAGS),
@@ -112,6 +113,7 @@ def atomic(out: Assembler, words: Words) -> None:
     opcode = _MOVES[shape.planes] if update == "exch" else f"{update}{flushes}.{shape.type}"
     form = out.form(opcode, {"exch": 1, "cas": 3}.get(update, 2))
     flags = Flag.ATOMIC | {"exch": Flag.OVERWRITES, "cas": Flag.COMPARES}.get(update, 0)
+    flags |= _ADDITIONS.get(shape.type, 0) if update == "add" and shape.count == 1 else 0
     out.forms[shape.emit(OpKind.ATOMIC, address, shape.words_of(olds + news) + calls, flags, mode=shape.count)] = form
     for result, old in zip(results, olds):
         if result != SINK:
