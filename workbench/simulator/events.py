@@ -9,8 +9,7 @@ from typing import Any, get_type_hints
 
 import numpy as np
 
-from .core.codes import PEER_BITS, PEER_SHIFT, Access, Apart, EventKind, Space, Waits
-from .memory.addresses import Place
+from .core.codes import Access, Apart, EventKind, Waits
 from .memory.backing import bytes_at
 
 
@@ -27,12 +26,6 @@ class Event:
     count: int  # of all its instances
     order: int  # among the launch's events
     rank: int | None = field(default=None, init=False)  # of the peer whose shared memory the address is in
-
-    def unmap(self, place: Place | None) -> None:
-        """Part an address that `mapa` made into a rank and the address that it was made from."""
-        mapping = (self.address - place.origin) >> PEER_SHIFT if place and place.space == Space.SHARED else 0
-        if 0 < mapping < 2**PEER_BITS:
-            self.rank, self.address = mapping - 1, self.address - (mapping << PEER_SHIFT)
 
 
 @dataclass(eq=False)

@@ -154,7 +154,8 @@ class _Simulation:
         if machine.event_count:
             events = list(typed(self.workspace.events[:MOST_EVENTS], self.log.event_fields))
             for event in events if self.job.cluster_size > 1 or self.program.maps_addresses else ():
-                event.unmap(self.memory.places.get(event.tag))
+                if place := self.memory.places.get(event.tag):
+                    event.rank, event.address = place.unmapped(event.address)
         elif not machine.search.number and Shortcut.KEPT_TABLES in self.job.shortcuts:
             self.workspace.pass_on([tag for tag in self.memory.places if tag < TAG_COUNT])
         return Outcome(
