@@ -16,7 +16,6 @@ __global__ void fill(int *x, int value) { x[threadIdx.x] = value; }
 __global__ void add(int *x, const int *y) { x[threadIdx.x] += y[threadIdx.x]; }
 __global__ void fill_every_other(int *x, int value) { x[2 * threadIdx.x] = value; }
 __global__ void count(int *total) { atomicAdd(total, 1); }
-__global__ void spill(int *x) { x[1 << 30] = 1; }
 
 struct Padded { char flag; double value; short other; };
 __global__ void set_fields(Padded *p) { p->flag = 1, p->value = 2, p->other = 3; }
@@ -281,7 +280,7 @@ CASE(blas)
 CASE(sticky_error)
 {
     int *x = on_device<int>({0}), device;
-    spill<<<1, 1>>>(x);
+    fill<<<1, 1>>>(nullptr, 1);
     OK(cudaGetLastError());
     assert(cudaDeviceSynchronize() == cudaErrorIllegalAddress && cudaGetLastError() == cudaErrorIllegalAddress);
     assert(cudaMalloc(&x, 4) == cudaErrorIllegalAddress);

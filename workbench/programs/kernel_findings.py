@@ -59,7 +59,7 @@ def in_context(runtime: Runtime, names: Names, finding: Finding) -> Finding | No
     if allocation and origin_of(allocation).site:
         sentences = [f"{history(allocation)} {sentences[0]}", _size_hint(names, finding, allocation)]
     if "__trap" in finding.message and names.outcome.program.syncs_grid and not names.outcome.job.cooperative:
-        sentences.append("grid.sync() traps unless its kernel is launched with cudaLaunchCooperativeKernel.")
+        sentences.append("A kernel that calls grid.sync() must be launched with cudaLaunchCooperativeKernel.")
     return replace(finding, message="\n  ".join([in_cuda_spelling(finding.message), *filter(None, sentences)]))
 
 

@@ -37,6 +37,11 @@ class SourceFile:
     def tokens(self) -> list[Token]:
         return tokenize(self.text)[0]
 
+    @cached_property
+    def macros(self) -> dict[str, list[Token]]:
+        """What follows each one's name."""
+        return {each.tokens[0].text: each.tokens[1:] for each in tokenize(self.text)[1] if each.name == "define"}
+
     def statements(self, line: int) -> range:
         """The positions of the tokens from the start of a line to the end of its last statement."""
         start = sum(len(text) + 1 for text in self.lines[: line - 1])
@@ -94,7 +99,13 @@ class Site:
             return None
         file = self.files[self.places[0].file]
         found = [at for at in file.statements(self.places[0].line) if file.tokens[at].text == self.callee]
-        return (file.tokens, found[self.rank % len(found)]) if found else None
+        if found:
+            return file.tokens, found[self.rank % len(found)]
+        for at in file.statements(self.line):  # or else those of a macro that makes a statement of it
+            body = file.macros.get(file.tokens[at].text, [])
+            if self.callee in texts(body) and file.tokens[at - 1].text in (";", "{", "}", ")", "else"):
+                return [*body, Token(";", 0)], texts(body).index(self.callee)
+        return None
 
     @cached_property
     def arguments(self) -> list[str]:
@@ -149,8 +160,8 @@ class Site:
                 return "".join(names[0])
         if self.arguments:
             return re.sub(rf"{_CAST}|[\s()&*]|this->", "", self.arguments[0])
-        declared = re.search(r">\s+(\w+)\s*[=({;]", self.text)
-        return declared[1] if declared else "memory"
+        declared = re.findall(r"(?:>\s+|\),\s*)(\w+)\s*[=({;]", self.text) if "_vector" in self.text else []
+        return declared[self.rank % len(declared)] if declared else "memory"
 
     @property
     def _is_handed_back(self) -> bool:
