@@ -68,6 +68,7 @@ def test_only_the_users_files_see_the_platform_of_nvcc():
         struct ALIGNED(16) P { int x; };
         #ifdef __NVCC__
         __global__ void k(P* p) { p->x = cuda::std::numeric_limits<int>::max(); }
+        static_assert("__NVCC__"[1] == '_', "a string stays as it is");
         #endif""")
     assert unit.resolve("k").parameters[0].type.target.size == 16
 

@@ -1,5 +1,7 @@
 """Correct code runs whatever the card and driver: assembled for the card, or else in the simulator."""
 
+from uuid import uuid4
+
 import numpy as np
 import pytest
 
@@ -21,6 +23,11 @@ def test_an_older_arch_runs_on_the_real_card():
     with wb.use(backend="gpu"):
         wb.compile(ARCH, options="-arch=sm_75").k[1, 1](y)
     assert y == 750
+
+
+def test_spills_are_known_after_an_edit_to_a_comment(backend):
+    """Beside a driver, NVRTC has a cache of its own, which drops the report of ptxas."""
+    assert [wb.compile(f"{ARCH} // {uuid4()}").k.resources.spills for _ in range(2)] == [0, 0]
 
 
 def test_bfloat16_arithmetic_is_simulated_beside_a_t4(attach):

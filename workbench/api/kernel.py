@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 _CUPY_FORM = ("grid", "block", "args", "shared_mem", "stream")
 _MOST_PLANS = 256
-_LIST_REMEDY = "Pass a NumPy array, or for a list of arrays give the type with .specialize(...)."
 
 
 @dataclass(slots=True)
@@ -196,7 +195,7 @@ class Kernel:
             return self._build.resolve(self._name, self._template_arguments, arguments)
         except CompileError as error:
             if lists := [name for name, value in zip(names, values) if isinstance(value, list)]:
-                raise CompileError(f"{error}\n{lists[0]} is a list, which has no dtype. {_LIST_REMEDY}") from None
+                raise CompileError(f"{error}\n{lists[0]} is a list. Only a `T**` takes one, of arrays.") from None
             raise
 
     def _variant(self, values: Mapping[str, Any]) -> "Kernel":

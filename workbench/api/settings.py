@@ -52,7 +52,7 @@ class Change:
 
     def __init__(self, values: dict[str, Any]) -> None:
         before = current()
-        self.values, self.deadline, self.is_shared = values, time.monotonic() + _PROPOSAL_SECONDS, False
+        self._values, self._deadline, self._is_shared = values, time.monotonic() + _PROPOSAL_SECONDS, False
         self._earlier_values = {name: getattr(before, name) for name in values}
         self._outer, self._after = own.settings, before._replace(**values)
         if own.settings:
@@ -65,8 +65,8 @@ class Change:
         with _lock:
             if _proposals.get(threading.get_ident()) is self:
                 del _proposals[threading.get_ident()]
-            if self.is_shared:  # it was entered late
-                _shared, self.is_shared = _shared._replace(**self._earlier_values), False
+            if self._is_shared:  # it was entered late
+                _shared, self._is_shared = _shared._replace(**self._earlier_values), False
         own.settings, own.use_blocks = self._after, own.use_blocks + 1
 
     def __exit__(self, *_: object) -> None:
@@ -80,12 +80,12 @@ def _adopt_proposals() -> None:
     global _shared
     for thread, change in _proposals.copy().items():
         while thread != threading.get_ident() and _proposals.get(thread) is change:
-            if time.monotonic() > change.deadline:
+            if time.monotonic() > change._deadline:
                 break
             time.sleep(0.001)
         with _lock:
             if _proposals.get(thread) is change:
-                _shared, change.is_shared = _shared._replace(**change.values), True
+                _shared, change._is_shared = _shared._replace(**change._values), True
                 del _proposals[thread]
 
 

@@ -23,7 +23,7 @@ _PLATFORM_MACROS = {"__NVCC__": 1} | (
     if sys.platform == "linux"
     else {}
 )
-_PLATFORM_MACRO = re.compile(rf"\b__(?=(?:{'|'.join(name[2:] for name in _PLATFORM_MACROS)})\b)")
+_STRING_OR_PLATFORM_MACRO = re.compile(rf'"[^"\n]*"|\b({"|".join(_PLATFORM_MACROS)})\b')
 _BUILT_IN = "stdio.h cstdio assert.h cassert string.h cstring stdbool.h time.h ctime"
 
 # Includes that are passed over: host libraries, and headers whose device parts NVRTC or `prelude` supplies.
@@ -109,7 +109,7 @@ def headers_for(words: Collection[str]) -> dict[str, str]:
 
 def as_for_nvcc(text: str) -> str:
     """Rename the macros that tell the platform, so that the user's files see nvcc's and libraries see NVRTC's."""
-    return _PLATFORM_MACRO.sub("_W", text)
+    return _STRING_OR_PLATFORM_MACRO.sub(lambda match: "_W" + match[1][2:] if match[1] else match[0], text)
 
 
 def platform_macros(text: str) -> str:
