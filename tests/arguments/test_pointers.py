@@ -68,8 +68,10 @@ def test_a_pointer_has_the_bounds_of_its_whole_array(module):
 
 
 def test_a_slice_that_was_meant_as_a_pointer_is_told_so(module):
-    with pytest.raises(wb.KernelError, match=r"pass wb.pointer\(array, 1\)"):
-        module.slope[1, 32](np.zeros(34, np.float32)[1:], np.zeros(32, np.float32))
+    arguments = np.zeros(34, np.float32)[1:], np.zeros(32, np.float32)
+    with pytest.raises(wb.KernelError, match=r"pass wb.pointer\(array, 1\)") as caught:
+        module.slope[1, 32](*arguments)
+    assert caught.value.findings[0].message == module.slope[1, 32].trace(*arguments).findings[0].message
 
 
 def test_a_pointer_counts_through_all_axes_and_decides_a_template(module):

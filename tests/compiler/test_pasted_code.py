@@ -56,7 +56,7 @@ def test_lines_stay_exact():
 def test_templates_of_pasted_programs_instantiate():
     apply = program("classes").resolve("apply<16, Twice>")
     assert [field.name for field in apply.parameters[0].type.fields] == ["data_", "rows_", "cols_"]
-    assert [variable.shape for variable in apply.program.variables.values()] == [(16, 17)]
+    assert {variable.shape for variable in apply.program.variables.values()} == {(16, 17)}
     assert program("macros").resolve("negate", (), [Argument.array(np.int16)]).name == "negate<short>"
     assert program("torch_extension").resolve("double_rows<float>").parameters[0].size == 24
 

@@ -84,7 +84,7 @@ class Call:
         findings = merged(findings, erased)
         if not findings:
             return
-        message = "\n\n".join(finding.message + self._hint(finding) for finding in findings)
+        message = "\n\n".join(finding.message for finding in findings)
         if is_fatal:
             raise KernelError(message + closing, findings)
         if any(finding.kind == "race" for finding in findings) and ACCEPTING_COMMENT not in message:
@@ -92,19 +92,6 @@ class Call:
         # With no registry Python cannot take it for a repeat, and with the kernel as its file it quotes no Python.
         line = min(findings[0].lines, default=0)
         warnings.warn_explicit(KernelWarning(message, findings), KernelWarning, f"<{self.name}>", line, "workbench")
-
-    def _hint(self, finding: Finding) -> str:
-        """For an access that left a slice, but not the array that the slice starts inside."""
-        view = next((each.view for each in self.packed.references if each.name == finding.array), None)
-        if finding.kind != "out-of-bounds" or finding.index is None or view is None or view.whole is None:
-            return ""
-        (start, stop), size = view.whole, view.dtype.itemsize
-        if start == view.address or not start <= view.address + finding.index * size < stop:
-            return ""
-        return (
-            f"\n  {finding.array} is a slice, and has its own bounds. If the kernel is meant to reach the rest of the "
-            f"array, pass wb.pointer(array, {(view.address - start + view.displacement) // size})."
-        )
 
     def take_back(self) -> None:
         """Leave the arrays as they were before the launch, however far it got."""

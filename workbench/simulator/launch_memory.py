@@ -110,9 +110,9 @@ class LaunchMemory:
         self._regions[place.tag].size = self._regions[place.tag].run_starts = self.record.answer_size = 0
         return True
 
-    def lies_beside_views(self, address: int) -> bool:
-        """Whether an address is in a host array of which the launch was given only some views."""
-        return any(each.address <= address < each.end for each in self._borrowed)
+    def whole_array_at(self, address: int) -> Allocation | None:
+        """The borrowed array that holds an address, even if the launch was given only other parts of it."""
+        return next((each for each in self._borrowed if each.address <= address < each.end), None)
 
     def lost_stores(self) -> list[Buffer]:
         """The const host arrays that the kernel wrote to."""

@@ -89,13 +89,14 @@ def _bounds_fix(names: Names, event: ev.OutOfBounds, array: NamedArray) -> str:
             f"The launch gave {counted(array.place.size, 'byte')} of dynamic shared memory. "
             "Ask for enough, counted in bytes: kernel[grid, block, shared_bytes]."
         )
-    if array.is_argument and names.outcome.memory.lies_beside_views(event.address):
+    whole = names.outcome.memory.whole_array_at(event.address)
+    if array.is_argument and whole and whole.size > array.place.size:
         program = names.outcome.program
         beside = f"{array.name} is a view, and that element is in another part of its array."
         if event.pc >= program.entry and event.pc not in program.address_sources:  # the pointer came from memory
             return f"{beside} Check the index, or if the pointer is from an earlier launch, pass the whole array."
-        if index < 0:
-            return f"{beside} Keep the index at least 0, or pass wb.pointer(array, start), which reaches all of it."
+        if start := (array.place.address - whole.address) // array.itemsize:
+            return f"{beside} Guard the access, or pass wb.pointer(array, {start}), which reaches all of it."
     if index < 0:
         return "The index is negative: check that it is at least 0 before using it." + (
             " If an int overflowed on the way, compute it as a size_t." * (-index > 2**16)
