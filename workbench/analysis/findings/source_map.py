@@ -159,7 +159,8 @@ class SourceMap:
         shown = [line for line in wanted if line.file][:MOST_HEADER_LINES] + in_cell
         where = self._where(shown) if shown else f"in {self._listing.kernel_name}"
         if len(shown) > len(in_cell):
-            first, callers = sorted(set(shown) & set(own)), [line for line in shown if line not in own]
+            first = sorted(set(shown) & set(own), key=lambda line: (not line.file, line))
+            callers = [line for line in shown if line not in own]
             shown, where = first + callers, self._where(first) + f", called from {self._where(callers)}" * bool(callers)
             where += f", in {self._listing.kernel_name}" * (not in_cell)
         labels = [f"{line.file}:{line.number}" if line.file else str(line.number) for line in shown]
