@@ -16,9 +16,9 @@ from .errors import (
 
 __all__ = [
     "ArgumentError", "Comparison", "CompileError", "Finding", "Kernel", "KernelError", "KernelWarning", "Launch",
-    "LaunchError", "Module", "Run", "Schedule", "Timing", "Timings", "Trace", "Unsupported", "WorkbenchError",
-    "active_gpu", "assert_close", "compare", "compile", "layout", "load", "pointer", "run", "tensor_map", "threads",
-    "tiles", "time", "tracing", "tune", "use",
+    "LaunchError", "Module", "Profile", "Run", "Schedule", "Timing", "Timings", "Trace", "Unsupported",
+    "WorkbenchError", "active_gpu", "assert_close", "compare", "compile", "layout", "load", "pointer", "run",
+    "tensor_map", "threads", "tiles", "time", "tracing", "tune", "use",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that `%load_ext workbench` is instant.
@@ -27,6 +27,7 @@ _HOMES = {
     "Kernel": "api.kernel",
     "Launch": "api.kernel",
     "Module": "api.module",
+    "Profile": "measure.profiling.profile",
     "Run": "programs.run",
     "Schedule": "analysis.layouts.schedule",
     "Timing": "measure.timing",

@@ -1,6 +1,7 @@
 """How near `launch.profile` comes to measured times, for each set of kernel families.
 
     python tests/benchmarks/estimates.py [SET...] [--gpu H100] [-v]    # needs no GPU
+    python tests/benchmarks/estimates.py --ladders                     # the tutorials' steps, against recorded.json
     python tests/benchmarks/estimates.py [SET...] --record             # times them on this GPU, into times.json
 
 A family's LAUNCHES gives each kernel's grid, block and shared bytes, and the one reason that it was written to be slow.
@@ -12,8 +13,12 @@ import json
 import runpy
 import time
 from pathlib import Path
+from unittest.mock import patch
 
+import contests_matmul
+import contests_softmax
 import numpy as np
+from contests import NOTEBOOKS
 
 import workbench as wb
 
@@ -60,16 +65,41 @@ def judge(name, gpu, verbose):
     )
 
 
+def estimate_of(function, *args):
+    """Of all the launches that a function makes."""
+    profiles = []
+    with patch.object(wb.Launch, "__call__", lambda launch, *args: profiles.append(launch.profile(*args, gpu="H200"))):
+        function(*args)
+    return sum(each.estimated_ms for each in profiles), [cause.kind for each in profiles for cause in each.causes]
+
+
+def judge_ladders():
+    recorded = json.loads((NOTEBOOKS / "recorded.json").read_text())
+    for subject in (contests_matmul, contests_softmax):
+        for contest in subject.contests():
+            with patch.object(subject, "normal", lambda *shape: np.zeros(shape, np.float32)):
+                inputs = contest.inputs()
+            measured = {row["label"]: row["median_ms"] for row in recorded[contest.title]}
+            print(contest.title)
+            estimated = {}
+            for label, kernel in contest.kernels.items():
+                estimated[label], causes = estimate_of(kernel, *inputs)
+                print(f"  {label}: {estimated[label]:.3g} ms for {measured[label]:.3g}", *causes, flush=True)
+            for a, b in itertools.permutations(estimated, 2):
+                if measured[a] > 1.15 * measured[b] and estimated[a] <= estimated[b]:
+                    print(f"  OUT OF ORDER: {a} and {b}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sets", nargs="*", default=sorted(each.name for each in FOLDER.iterdir() if each.is_dir()))
     parser.add_argument("--gpu", default="H200")
+    parser.add_argument("--ladders", action="store_true")
     parser.add_argument("--record", action="store_true")
     parser.add_argument("-v", "--verbose", action="store_true")
     options = parser.parse_args()
-    for each in options.sets:
-        if options.record:
-            record(each)
-        else:
-            with wb.use("cpu"):
-                judge(each, options.gpu, options.verbose)
+    with wb.use("gpu" if options.record else "cpu"):
+        if options.ladders:
+            judge_ladders()
+        for each in [] if options.ladders else options.sets:
+            record(each) if options.record else judge(each, options.gpu, options.verbose)

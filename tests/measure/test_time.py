@@ -33,7 +33,7 @@ def cupy():
 def test_the_simulator_is_never_timed(module):
     y = np.zeros(4, np.float32)
     for function in (module.saxpy[1, 4], lambda *args: module.saxpy[1, 4](*args)):
-        with wb.use(backend="cpu"), pytest.raises(wb.WorkbenchError, match="needs a GPU.*counters"):
+        with wb.use(backend="cpu"), pytest.raises(wb.WorkbenchError, match="needs a GPU.*launch.profile"):
             wb.time(function, 2.0, y + 1, y, 4)
     assert not y.any()
 

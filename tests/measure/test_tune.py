@@ -54,7 +54,7 @@ def test_bad_candidates_are_listed_with_their_reasons_and_cannot_win(module, bac
     assert reasons[4, 128].startswith("does not compile") and "mode 4 is not ready" in reasons[4, 128]
     assert reasons[0, 2048].startswith("cannot launch")
     assert all(reason in repr(tuned) for reason in reasons.values() if reason)
-    assert ("counters, not time" in repr(tuned)) == (backend == "cpu") == (tuned.results[0].timing is None)
+    assert ("by estimated time" in repr(tuned)) == (backend == "cpu") == (tuned.results[0].timing is None)
     assert sum(note.tone == "bad" for note in tuned._picture().notes) == 9
     tuned.launch(x, total, N)
     assert total == x.sum()

@@ -212,6 +212,15 @@ def test_trace_takes_any_form_of_launch(shell, line):
     assert shell.user_ns["x"][0] == 0
 
 
+def test_profile_takes_one_launch_or_several(shell):
+    cell(shell, "k", 1)
+    assert shell.run_line_magic("profile", "k[3, 1](x, gpu='H100')").gpu == "H100"
+    both = shell.run_line_magic("profile", "k[1, 1](x), k((2,), (1,), (x,))")
+    assert [each.label for each in both] == ["k[1, 1]", "k[2, 1]"]
+    with pytest.raises(wb.ArgumentError, match="%profile needs a launch"):
+        shell.run_line_magic("profile", "k")
+
+
 def test_step_opens_the_first_block_that_is_traced(shell):
     cell(shell, "k", 5)
     assert shell.run_line_magic("step", "k[3, 1](x)").block == 0

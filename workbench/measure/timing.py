@@ -28,7 +28,7 @@ from ..errors import ArgumentError, WorkbenchError
 from . import stopwatch
 
 _NOT_GPU_TIME = "and the simulator's time says nothing about a GPU's"
-_COUNT_INSTEAD = "Compare the counters of launch.trace(...) instead."
+_COUNT_INSTEAD = "For an estimate, use launch.profile(...) instead."
 
 
 @dataclass(frozen=True, repr=False)
@@ -320,6 +320,6 @@ def _arithmetic_of(arrays: Sequence[Any]) -> str:
     return "float64" if floats == {"float64"} else "float32"
 
 
-def rounded(value: float) -> str:
-    """Three significant digits, with no exponent."""
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}"
+def rounded(value: float, digits: int = 3) -> str:
+    """To some significant digits, with no exponent."""
+    return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(value)))}f}"

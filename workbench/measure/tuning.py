@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,17 +24,11 @@ from ..devices.simulated import SIMULATOR
 from ..display import Displayable
 from ..errors import ArgumentError, CompileError, KernelError, KernelWarning, LaunchError, Unsupported, WorkbenchError
 from . import stopwatch
-from .timing import Timing, table, time_staged
+from .profiling.model import LAUNCH
+from .profiling.profile import Profile, estimate_call
+from .profiling.rates import DEFAULT, rates_of
+from .timing import Timing, rounded, table, time_staged
 
-# Without a GPU: roughly what each event costs a multiprocessor, in units of one warp instruction.
-_WEIGHTS = {
-    "global_load_sectors": 8,
-    "global_store_sectors": 8,
-    "shared_load_wavefronts": 4,
-    "shared_store_wavefronts": 4,
-    "atomics": 4,
-    "warp_instructions": 1,
-}
 _TIE = 0.01  # results closer than this fraction, or than their spreads, are not told apart
 _REFUSALS = {
     CompileError: "does not compile",
@@ -45,13 +40,14 @@ _REFUSALS = {
 
 @dataclass(frozen=True, repr=False)
 class Candidate:
-    """One combination: with a `timing` on a GPU, `counters` without, or else the `reason` that it cannot win."""
+    """One combination: with a `timing` on a GPU, `counters` and a `profile` without, or the `reason` that it lost."""
 
     parameters: dict[str, Any]
     launch: Launch | None = None
     timing: Timing | None = None
     counters: Mapping[str, int] | None = None
     reason: str | None = None
+    profile: Profile | None = None
 
     def __repr__(self) -> str:
         return f"{self._label}: {self.reason or ', '.join(self._figures)}"
@@ -62,9 +58,7 @@ class Candidate:
 
     @property
     def _cost(self) -> float:
-        if self.timing:
-            return self.timing.median_ms
-        return sum(weight * (self.counters or {}).get(name, 0) for name, weight in _WEIGHTS.items())
+        return self.timing.median_ms if self.timing else self.profile.estimated_ms if self.profile else math.inf
 
     @property
     def _spread(self) -> float:
@@ -72,7 +66,7 @@ class Candidate:
 
     @property
     def _figures(self) -> list[str]:
-        return self.timing._figures() if self.timing else [f"cost {self._cost:,}"]
+        return self.timing._figures() if self.timing else [f"about {rounded(self._cost, 4)} ms"]
 
 
 class Tuning(Displayable):
@@ -109,9 +103,11 @@ class Tuning(Displayable):
     def _method(self) -> str:
         if timing := self._ranked[0].timing:
             return f"Ranked by GPU time on {timing.device}."
+        best = self._ranked[0].profile
+        is_tiny = best is not None and best.limit == LAUNCH
         return (
-            "Ranked by counters, not time, since no GPU ran them. The cost weighs sectors, wavefronts, atomics and "
-            "instructions; it knows nothing of caches, latency or occupancy."
+            f"Ranked by estimated time on the {DEFAULT}, since no GPU ran them. Estimates within 15% of each other may "
+            "be in the wrong order." + " At this size most of each is the launch's own overhead." * is_tiny
         )
 
     @property
@@ -194,7 +190,8 @@ class _Trial:
             if 0 in launch.grid:
                 raise _Rejection("cannot launch: the grid is empty")
             if choice.device_for(call) is SIMULATOR:
-                return Candidate(parameters, launch, counters=self._count(launch, args, by_name))
+                counters = self._count(launch, args, by_name)
+                return Candidate(parameters, launch, counters=counters, profile=estimate_call(call, rates_of(DEFAULT)))
             return Candidate(parameters, launch, timing=self._time(launch, call, args, by_name))
         except _Rejection as rejection:
             return Candidate(parameters, reason=str(rejection))

@@ -2,12 +2,13 @@
 
 import ast
 import inspect
+import operator
 import re
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, reduce
 from importlib import import_module
 from typing import Any
 
@@ -23,6 +24,7 @@ _EXAMPLES = {
     "compare": "%compare y, expected",
     "trace": "%trace saxpy[4, 64](2.0, x, y, 250)",
     "step": "%step saxpy[4, 64](2.0, x, y, 250)",
+    "profile": "%profile saxpy[4096, 256](2.0, x, y, n)",
     "threads": "%threads (2, 2), (4, 4)",
     "layout": "%layout (4,(2,2)):(2,(1,8))",
 }
@@ -116,20 +118,33 @@ class WorkbenchMagics(Magics):
         trace = self._trace("step", line, local_ns)
         return trace.steps(min(trace._replayer.job.blocks or [0]))  # launch.only() may have left block 0 out
 
+    @no_var_expand
+    @needs_local_scope
+    @line_magic
+    def profile(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
+        """`%profile kernel[grid, block](*args)` is `kernel[grid, block].profile(*args)`. Commas join several."""
+        body = _parse("profile", line.strip()).body
+        calls = body.elts if isinstance(body, ast.Tuple) and body.elts else [body]
+        return reduce(operator.add, (self._launch("profile", "profile", call, local_ns) for call in calls))
+
     def _trace(self, magic: str, line: str, local_ns: dict[str, Any] | None) -> Any:
-        call = _parse(magic, line.strip()).body
+        return self._launch(magic, "trace", _parse(magic, line.strip()).body, local_ns)
+
+    def _launch(self, magic: str, method: str, call: ast.expr, local_ns: dict[str, Any] | None) -> Any:
+        """Give a call's arguments to a method of its launch."""
         if not isinstance(call, ast.Call):
             raise _usage(magic, "needs a launch with its arguments")
         launch = self._evaluate(call.func, local_ns)
         args, by_name = self._arguments(call, local_ns)
         if isinstance(launch, wb.Launch):
-            return launch.trace(*args, **by_name)
+            return getattr(launch, method)(*args, **by_name)
         if isinstance(launch, wb.Kernel):
             configured, arguments = launch._from_cupy_form(args, by_name)
-            return configured.trace(*arguments)
-        if isinstance(getattr(launch, "__self__", None), wb.Launch) and launch.__name__ == "trace":
+            return getattr(configured, method)(*arguments)
+        if isinstance(getattr(launch, "__self__", None), wb.Launch) and launch.__name__ == method:
             return launch(*args, **by_name)
-        raise _usage(magic, f"needs a launch, not {ast.unparse(call.func)} (a function goes in `with wb.tracing()`)")
+        remedy = " (a function goes in `with wb.tracing()`)" * (method == "trace")
+        raise _usage(magic, f"needs a launch, not {ast.unparse(call.func)}{remedy}")
 
     @no_var_expand
     @needs_local_scope

@@ -7,15 +7,15 @@ from matplotlib.figure import Figure
 from .colours import Legend, ink
 from .geometry import GAP, WIDTH
 from .grid_figures import draw_grid, grid_height
-from .model import Bars, Button, Code, Note, Picture, Table
+from .model import Bars, Button, Code, Note, Picture, Plot, Table
 from .scene import GridScene, PanelScene, Scene, compose
 from .sheet import INK, MONO, MUTED, SANS, TINTS, TONES, Sheet, text_width, wrap
-from .text_figures import HEADING_LINE, draw_bars, draw_code, draw_table
+from .text_figures import HEADING_LINE, draw_bars, draw_code, draw_plot, draw_table
 
 NARROWEST = 360
 MAX_NOTE_LINES = 40
 LEGEND_ROW = 22
-TEXT_PANELS: dict[type, Callable[..., float]] = {Bars: draw_bars, Code: draw_code, Table: draw_table}
+TEXT_PANELS: dict[type, Callable[..., float]] = {Bars: draw_bars, Code: draw_code, Table: draw_table, Plot: draw_plot}
 
 
 def draw(picture: Picture) -> Figure:

@@ -268,7 +268,31 @@ class Table:
     footer: str = ""
 
 
-Panel = Grid | Bytes | Bars | Code | Table
+@dataclass(frozen=True)
+class Spot:
+    """A named place on a plot. Both coordinates run from 0 to 1, from the bottom left."""
+
+    x: float
+    y: float
+    text: str = ""
+    hover: str = ""
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Dots under lines. A line's corners may have texts; a tick needs only the coordinate of its own axis."""
+
+    title: str
+    lines: Sequence[Sequence[Spot]]
+    dots: Sequence[Spot]
+    x_ticks: Sequence[Spot]
+    y_ticks: Sequence[Spot]
+    x_label: str
+    y_label: str
+    height: int = 170
+
+
+Panel = Grid | Bytes | Bars | Code | Table | Plot
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 from . import geometry
 from .colours import MARK_COLOURS, Legend, Swatch, merge_legends, paint
 from .geometry import Frame, Frames, Need
-from .model import Bars, Box, Button, Bytes, Categories, Code, Grid, Mark, Panel, Picture, Table
+from .model import Bars, Box, Button, Bytes, Categories, Code, Grid, Mark, Panel, Picture, Plot, Table
 from .templates import BUILT_IN_FIELDS, field_names, label_lines
 
 OVERVIEW_PIXELS = 2  # an overview merges cells until each is this wide
@@ -65,7 +65,7 @@ class GridScene:
 
 @dataclass(frozen=True)
 class Placed:
-    panel: Bars | Code | Table
+    panel: Bars | Code | Table | Plot
     width: int
 
 
@@ -190,7 +190,7 @@ def _place_table(
     ]
 
 
-def _title_width(panel: Grid | Bars | Code | Table) -> int:
+def _title_width(panel: Grid | Bars | Code | Table | Plot) -> int:
     return 8 * len(panel.title) + 4
 
 

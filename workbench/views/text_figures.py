@@ -1,11 +1,14 @@
-"""Draw the panels that are made of text on a sheet: code, tables and bar charts. Each returns its height."""
+"""Draw the panels that are made of text on a sheet: code, tables and charts. Each returns its height."""
+
+from itertools import chain, pairwise
 
 from .colours import HUES
-from .model import Bars, Code, Column, Table
+from .model import Bars, Code, Column, Plot, Spot, Table
 from .sheet import ACCENT, EMPTY, FAINT, INK, LIT, MONO, MUTED, SELECTED, TINTS, TONES, Sheet, text_width, wrap
 
 LONG_CODE_LINES, MAX_CODE_LINES = 36, 70
 CODE_SIZE, CODE_LINE, BAR_ROW, HEADING_LINE = 11, 15, 24, 16
+PLOT_MARGIN = 44
 
 
 def draw_bars(sheet: Sheet, x: float, top: float, width: float, chart: Bars) -> float:
@@ -28,6 +31,29 @@ def draw_bars(sheet: Sheet, x: float, top: float, width: float, chart: Bars) -> 
         sheet.text(max(x, at - text_width(name, 10.5) / 2), top, name, 10.5, MUTED)
     sheet.text(left, y + 2, chart.axis, 10.5, MUTED)
     return y + (HEADING_LINE if chart.axis else 0) - top
+
+
+def draw_plot(sheet: Sheet, x: float, top: float, width: float, plot: Plot) -> float:
+    left, right, bottom = x + PLOT_MARGIN, x + width - 12, top + HEADING_LINE + 6 + plot.height
+
+    def at(spot: Spot) -> tuple[float, float]:
+        return left + spot.x * (right - left), bottom - spot.y * plot.height
+
+    sheet.text(x, top, plot.y_label, 10.5, MUTED)
+    sheet.rectangle(left, bottom - plot.height, right - left, plot.height, edge=FAINT)
+    for tick in plot.x_ticks:
+        sheet.label(at(tick)[0], bottom + 9, tick.text, MUTED)
+    for tick in plot.y_ticks:
+        sheet.label(left - 4 - text_width(tick.text, 10, MONO) / 2, at(tick)[1], tick.text, MUTED)
+    for line in plot.lines:
+        sheet.lines(list(pairwise(map(at, line))), MUTED, 1.6)
+    sheet.symbols([at(dot)[0] for dot in plot.dots], [at(dot)[1] for dot in plot.dots], "dot", ACCENT, 12)
+    for spot in chain(*plot.lines, plot.dots):  # its text lies under it, on the side that has more room
+        (spot_x, spot_y), colour = at(spot), INK if spot in plot.dots else MUTED
+        shift = -text_width(spot.text, 10.5) - 6 if spot.x > 0.5 else 8
+        sheet.text(spot_x + shift, spot_y + 2, spot.text, 10.5, colour)
+    sheet.text(left, bottom + 17, plot.x_label, 10.5, MUTED)
+    return bottom + 17 + HEADING_LINE - top
 
 
 def draw_code(sheet: Sheet, x: float, top: float, width: float, code: Code) -> float:

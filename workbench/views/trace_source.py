@@ -33,7 +33,7 @@ def source_panel(trace: Trace, with_accesses: list[int], with_copies: list[int],
     texts = trace.source.split("\n")
     faulty = {line for finding in trace.findings for line in finding.lines}
     busy = faulty | set(with_accesses)
-    shown = _with_context(busy | set(trace.by_line), texts)
+    shown = with_context(busy | set(trace.by_line), texts)
     if len(shown) > MAX_LINES:
         shown = [number for number in shown if number in busy][:MAX_LINES]
 
@@ -64,7 +64,7 @@ def shortened(text: str) -> str:
     return text if len(text) <= MAX_LINE_LENGTH else text[:MAX_LINE_LENGTH] + "…"
 
 
-def _with_context(numbers: set[int], texts: list[str]) -> list[int]:
+def with_context(numbers: set[int], texts: list[str]) -> list[int]:
     """These lines, the short gaps between them, and the closing braces that follow."""
     ordered = sorted(number for number in numbers if 1 <= number <= len(texts))
     shown: list[int] = []

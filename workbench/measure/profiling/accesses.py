@@ -179,14 +179,17 @@ class Survey:
             np.maximum.at(found, request, values)
             return found
 
+        # Blocks that start together all wait for what any of them fetches.
+        cold = room.first_wave * (block.spaces[request] == Space.GLOBAL)
+        wait_l2, wait_dram = (np.maximum(each, cold) * touches.is_on_its_way for each in (from_l2, from_dram))
         return {
             "sectors": total(np.ones(len(request))),
             "new_sectors": total(is_first),
             "l2_sectors": total(l1),
             "dram_bytes": total(dram_bytes),
             "dram_lines": total(from_dram * touches.opens(LINE)),
-            "l2_waits": worst(np.maximum(l1, from_l2 * touches.is_on_its_way)),
-            "dram_waits": worst(np.maximum(from_dram * touches.is_on_its_way, unshared * evicted)),
+            "l2_waits": worst(np.maximum(l1, wait_l2)),
+            "dram_waits": worst(np.maximum(wait_dram, unshared * evicted)),
         }
 
     def _lane_amounts(

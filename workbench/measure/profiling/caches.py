@@ -22,6 +22,7 @@ class Room(NamedTuple):
     l1_bytes: int
     l2_blocks: int
     l2_bytes: int
+    first_wave: float  # the share of the blocks that start with cold caches
 
 
 def miss_chance(wanted_bytes: np.ndarray, capacity: float) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
@@ -38,6 +39,11 @@ def calibrate(path: str | None = None) -> Path:
     return file
 
 
+def _short_name(card: Card) -> str:
+    """Without its maker or its memory: "H100", "RTX 4090"."""
+    return re.sub(r"^(NVIDIA |Tesla |GeForce )+| \d+GB.*", "", card.name)
+
+
 class _Bench:
     """Each method gives the cycles that one multiprocessor spends on one unit of work."""
 
@@ -68,9 +74,8 @@ class _Bench:
         reread = self.kernels.reread.specialize("LoadL1", "false")[self.full]
         swap = self.scatter("AddFloat", 16384, 32, shared=True)
         return Rates(
-            card.name.removeprefix("NVIDIA ").removeprefix("Tesla "), card.arch, card.multiprocessors,
+            _short_name(card), card.arch, card.multiprocessors,
             card.clock_khz, self.capacity(), pipes=pipes, latencies=latencies,
-            fp64_issue=self.throughput("Fp64AndFp32") - pipes["FP32"] if pipes["FP64"] < 1 else pipes["FP32"],
             wavefront=self.cycles(reread, self.memory, 4, 0, 1024) / (self.warps * 1024),
             overlap=self.overlap(),
             dram_byte=self.copy(),
@@ -82,7 +87,7 @@ class _Bench:
             lone_load_sector=self.scatter("LoadL2", 1 << 20, 32, stride=32, steps=1024, blocks=1) / 32,
             lone_store_sector=self.scatter("Store", 1 << 20, 32, steps=1024, blocks=1) / 4,
             atomic=self.scatter("AddInteger", cached, 1, steps=32) / 32,
-            hot_slice=self.scatter("AddInteger", 512, 32, steps=32) / 4 / card.multiprocessors,
+            hot_slice=self.scatter("AddInteger", 128, 32, steps=32) / 4 / card.multiprocessors,
             hot_integer=self.scatter("AddInteger", 4, 1, steps=4) / 32 / card.multiprocessors,
             hot_float=self.scatter("AddFloat", 4, 1, steps=4) / 32 / card.multiprocessors,
             swap=swap,

@@ -19,7 +19,7 @@ from .rates import Rates
 from .requests import LINE, SECTOR
 from .workload import Workload
 
-WORTH_MENDING = 0.2  # of the estimate: a smaller saving is within the model's error
+WORTH_MENDING = 0.25  # of the estimate: a smaller saving is within the model's error
 _MOST_LINES = 4
 _VERBS = {Kind.READ: "load from", Kind.WRITE: "store to", Kind.ATOMIC: "atomic on"}
 
@@ -38,13 +38,14 @@ class Cause:
 class Mend(NamedTuple):
     work: Workload
     title: str
-    lines: Sequence[int]
+    lines: Sequence[int]  # none for a fault of the launch, which shows in the slowest lines
     figures: str
     fix: str
 
 
 def causes_of(work: Workload, rates: Rates, source: Sequence[str]) -> list[Cause]:
-    whole, causes = estimate(work, rates).cycles, []
+    before, causes = estimate(work, rates), []
+    whole, slow_lines = before.cycles, _main_lines(enumerate(before.by_line[1:], 1))[:2]
     for kind, mend in _MENDS.items():
         # Reading an element once is the step after reading it well, so it gets credit only for what is then left.
         first = _uncoalesced(work, rates) if kind == "no-reuse" else None
@@ -52,7 +53,7 @@ def causes_of(work: Workload, rates: Rates, source: Sequence[str]) -> list[Cause
             continue
         saving = (estimate(first.work, rates).cycles if first else whole) - estimate(found.work, rates).cycles
         if saving >= WORTH_MENDING * whole:
-            lines = tuple(sorted(line for line in found.lines if 0 < line <= len(source)))
+            lines = tuple(sorted(line for line in found.lines or slow_lines if 0 < line <= len(source)))
             where = f", line{'s' * (len(lines) > 1)} {listed(lines)}" if lines else ""
             rows = [
                 f"{found.title}{where}: mending it could save about {min(saving / whole, 0.99):.0%} of the time",
@@ -117,7 +118,7 @@ def _uncoalesced(work: Workload, rates: Rates) -> Mend | None:
         _with(work, faulty, mend),
         "Uncoalesced access",
         _main_lines((each.line, waste(each)) for each in faulty),
-        f"Each warp's {_VERBS[worst.kind]} {worst.array} touches {worst.sectors / worst.requests:.3g} sectors "
+        f"Each warp's {_VERBS[worst.kind]} {worst.array}[] touches {worst.sectors / worst.requests:.3g} sectors "
         f"of 32 bytes, for {worst.ideal_sectors * SECTOR / worst.requests:.3g} bytes of data: {_apart(worst)}.",
         "Let threadIdx.x walk along a row, so that neighbouring lanes take neighbouring elements. If the kernel needs "
         "the other order, pass the data through a tile in shared memory.",
@@ -136,9 +137,9 @@ def _bank_conflicts(work: Workload, rates: Rates) -> Mend | None:
         _with(work, faulty, lambda each: replace(each, wavefronts=each.ideal_wavefronts + each.repeats)),
         "Bank conflicts",
         _main_lines((each.line, waste(each)) for each in faulty),
-        f"Each warp's {_VERBS[worst.kind]} {worst.array} takes {worst.wavefronts / worst.requests:.3g} passes through "
-        f"shared memory where {worst.ideal_wavefronts / worst.requests:.3g} would do: several lanes want different "
-        "words of one of its 32 banks.",
+        f"Each warp's {_VERBS[worst.kind]} {worst.array}[] takes {worst.wavefronts / worst.requests:.3g} passes "
+        f"through shared memory where {worst.ideal_wavefronts / worst.requests:.3g} would do: several lanes want "
+        "different words of one of its 32 banks.",
         "Pad each row of the array, as in tile[32][33], or let neighbouring lanes take neighbouring words.",
     )
 
@@ -233,12 +234,16 @@ def _atomics(work: Workload, rates: Rates) -> Mend | None:
         return None
     worst = max(faulty, key=lambda each: (each.hottest_sector * rates.hot_integer / work.blocks) + cost(each))
     if worst.space == Space.SHARED:
-        figures = f"In each warp's atomic on {worst.array}, up to {1 + worst.repeats / worst.requests:.3g} lanes want "
+        figures = (
+            f"In each warp's atomic on {worst.array}[], up to {1 + worst.repeats / worst.requests:.3g} lanes want "
+        )
         figures += "one address, and take turns." + " For this type each turn is a retry loop." * worst.is_swap_loop
         fix = "Add up in registers, and across the warp with __shfl_down_sync, before one lane does the atomic."
     else:
         total = sum(each.l2_sectors for each in faulty if each.array == worst.array) * work.blocks
-        figures = f"The launch sends about {_round(total):,} atomic updates to {worst.array}. The busiest 32 bytes get "
+        figures = (
+            f"The launch sends about {_round(total):,} atomic updates to {worst.array}[]. The busiest 32 bytes get "
+        )
         figures += f"about {_round(worst.hottest_sector):,}, which L2 does one after another."
         fix = "Add up within each warp or block first, in registers or shared memory, then do one atomic for each sum."
     return Mend(
@@ -308,8 +313,8 @@ def _no_reuse(work: Workload, rates: Rates) -> Mend | None:
         replace(_with(work, faulty, mend), runs=runs),
         "No reuse",
         _main_lines((each.line, each.wavefronts + each.l2_sectors) for each in faulty),
-        f"The launch loads each element of {worst.array} about {_round(worst.reads_of_each_byte):,} times from global "
-        "memory. Even when a cache has it, each load takes time.",
+        f"The launch loads each element of {worst.array}[] about {_round(worst.reads_of_each_byte):,} times from "
+        "global memory. Even when a cache has it, each load takes time.",
         "Load it once and use it many times: keep a tile in shared memory, and let each thread work out several "
         "results from the values in its registers.",
     )

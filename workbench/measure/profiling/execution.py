@@ -19,6 +19,7 @@ from ...ptx.syntax import Function, Symbol
 _RARE_PATH = re.compile(r"__cuda_sm\w+(slowpath|mediumpath|_full)")
 _EXPANDED = {"div", "rem", "sqrt", "rcp", "wmma", "call", "atom", "red"}  # into repeats of one opcode, or many blocks
 _REAL_WORK = re.compile(r"LD[GSL]|ST[GSL]|[FDH](FMA|ADD|MUL|MNMX|MMA|GMMA)|MUFU|SHFL|BAR")  # these are seldom moved
+_COPIES = 6  # stands for the scoreboard of asynchronous copies; the real ones end at 5
 
 
 class Wait(NamedTuple):
@@ -125,8 +126,8 @@ def waits_of(code: Sequence[MachineInstruction], runs: np.ndarray) -> list[Wait]
 
     def wait(at: int, loop: range | None = None) -> None:
         mask = code[at].waits
-        if copies := re.match(r"DEPBAR\.LE SB(\d), 0x0\b", code[at].text):  # for all of the asynchronous copies
-            mask |= 1 << int(copies[1])
+        if re.match(r"DEPBAR\.LE SB\d, 0x0\b", code[at].text):  # if it leaves some under way, they have had time
+            mask |= 1 << _COPIES
         arrived = [source for source, board in pending.items() if mask >> board & 1 and (not loop or source in loop)]
         if arrived:
             waits.append(Wait(at, tuple(arrived), tuple(pending), loop))
@@ -135,7 +136,7 @@ def waits_of(code: Sequence[MachineInstruction], runs: np.ndarray) -> list[Wait]
 
     for at in np.flatnonzero(runs).tolist():
         wait(at)
-        if (board := code[at].sets) is not None:
+        if (board := _COPIES if code[at].name == "LDGSTS" else code[at].sets) is not None:
             pending[at] = board
         if loop := latches.get(at):
             for again in loop:

@@ -15,15 +15,6 @@ STEP(Convert, float, "{ .reg .f64 wide; .reg .b32 low; cvt.f64.f32 wide, %0; mov
 STEP(Shuffle, unsigned, "shfl.sync.idx.b32 %0, %0, %0, 31, -1;", "r")
 STEP(Barrier, unsigned, "bar.sync 0;", "r")
 
-struct Fp64AndFp32 {
-    float x;
-    Fp64 wide;
-    __device__ void step() {
-        wide.step();
-        asm volatile("fma.rn.f32 %0, %0, %0, %0;" : "+f"(x));
-    }
-};
-
 struct Tensor {  // 2,048 half-precision multiply-adds
     float x, y, z, w;
     __device__ void step() {

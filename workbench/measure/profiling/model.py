@@ -17,13 +17,13 @@ from .workload import Workload
 ISSUE, L1, L2, DRAM, ATOMICS = "instruction issue", "L1 and shared memory", "L2", "DRAM", "atomics"
 LATENCY, BLOCK_STARTS, LAUNCH = "latency", "starting blocks", "launch overhead"
 _SCHEDULERS = 4
-_SHOWN_AS = {
+SHOWN_AS = {
     "warp groups": "tensor cores",
     "conversions": "special functions",
     "integer multiply": "FP32",
     "shuffle": L1,
 }
-_LOADS = ("LDG", "LD", "ATOMG", "ATOM", "LDL", "LDGDEPBAR")  # the last ends a group of asynchronous copies
+_LOADS = ("LDG", "LD", "ATOMG", "ATOM", "LDL", "LDGSTS")
 _SHARED_LOADS = ("LDS", "LDSM", "ATOMS")
 
 
@@ -82,12 +82,11 @@ def _passes(access: Access, rates: Rates) -> float:
 
 def _inside_multiprocessor(work: Workload, rates: Rates) -> dict[str, np.ndarray]:
     """For one block."""
-    issue = np.where(work.pipes == "FP64", rates.fp64_issue, 1 / _SCHEDULERS)
-    limits = defaultdict(lambda: _by_line(work, 0 * work.runs), {ISSUE: _by_line(work, work.runs * issue)})
+    limits = defaultdict(lambda: _by_line(work, 0 * work.runs), {ISSUE: _by_line(work, work.runs / _SCHEDULERS)})
     for pipe, cycles in rates.pipes.items():
         # Integer multiplies use half of the FP32 lanes, and leave the other half free.
         cycles = rates.pipes["FP32"] if pipe == "integer multiply" else cycles
-        limits[_SHOWN_AS.get(pipe, pipe)] += _by_line(work, work.runs * work.slots * (work.pipes == pipe) * cycles)
+        limits[SHOWN_AS.get(pipe, pipe)] += _by_line(work, work.runs * work.slots * (work.pipes == pipe) * cycles)
     for access in work.accesses:
         limits[L1][access.line] += _passes(access, rates)
         port = rates.lone_load_sector if access.kind == Kind.READ else rates.lone_store_sector
@@ -168,11 +167,9 @@ def _load_figures(work: Workload, rates: Rates) -> np.ndarray:
     sums: dict[int | str, np.ndarray] = defaultdict(lambda: np.zeros(4))  # by a line of PTX, or else by an opcode
     for access in work.accesses:
         amounts = (access.requests, _passes(access, rates), access.l2_waits, access.dram_waits)
-        if access.ptx:
+        if access.ptx and (access.ptx.name != "cp" or access.kind == Kind.READ):
             sums[access.ptx.ptx_line] += amounts
-        if access.kind == Kind.READ and access.ptx and access.ptx.name == "cp":
-            sums["LDGDEPBAR"] += amounts
-        elif access.kind == Kind.READ and access.space == Space.LOCAL:
+        if access.kind == Kind.READ and access.space == Space.LOCAL:
             sums["LDL"] += amounts
     figures = np.zeros((len(work.code), 3))
     for at, each in enumerate(work.code):

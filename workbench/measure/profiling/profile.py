@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...analysis.phrases import counted
 from ...api import settings
@@ -27,6 +27,7 @@ from .workload import Workload, workload_of
 
 _NEAR = 0.6  # of the estimate: a limit that takes this much of it is the one to name
 _WORTH_SHOWING = 0.02
+_OPERATIONS_IN_A_SLOT = {"tensor cores": 4096, "warp groups": 4096, "FP16": 128, "integer": 32}
 _MEANINGS = {
     model.DRAM: "it moves its bytes to and from DRAM about as fast as the GPU can",
     model.L2: "it moves data between L2 and the multiprocessors about as fast as the GPU can",
@@ -39,15 +40,12 @@ _MEANINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Roofline:
-    """Per second, in millions of millions."""
-
-    flops: float  # of the launch
+class Roofline(NamedTuple):
+    operations: float  # of the launch
     dram_bytes: float
-    peak_tflops: float
-    peak_name: str
-    peak_tbps: float
+    pipe: str  # that does most of them
+    most_operations: float  # in a second
+    most_bytes: float
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -193,14 +191,13 @@ def _doubts(sample: Sample, rates: Rates) -> Iterator[str]:
 
 
 def _roofline(work: Workload, rates: Rates) -> Roofline | None:
-    """Against the peak of the pipe that does most of its arithmetic."""
-    flops = work.runs * work.lanes * work.flops * work.blocks
-    dram_bytes = sum(each.dram_bytes for each in work.accesses) * work.blocks
-    if not (flops.any() and dram_bytes):
+    """Of floating-point operations, or if there are none of integer ones."""
+    each = work.flops if work.runs @ work.flops else 32 * (work.pipes == "integer")
+    operations = work.runs * work.lanes * each * work.blocks
+    dram_bytes = sum(access.dram_bytes for access in work.accesses) * work.blocks
+    if not (operations.any() and dram_bytes):
         return None
-    pipe = max(rates.pipes, key=lambda pipe: flops[work.pipes == pipe].sum())
-    peak, name = (
-        (4096, "tensor cores") if pipe in ("tensor cores", "warp groups") else (128 if pipe == "FP16" else 64, pipe)
-    )
-    cycles = rates.multiprocessors * rates.clock_khz / 1e9  # in millions of millions a second
-    return Roofline(float(flops.sum()), dram_bytes, peak * cycles / rates.pipes[pipe], name, cycles / rates.dram_byte)
+    pipe = max(rates.pipes, key=lambda pipe: operations[work.pipes == pipe].sum())
+    cycles = rates.multiprocessors * rates.clock_khz * 1e3
+    peak = _OPERATIONS_IN_A_SLOT.get(pipe, 64) * cycles / rates.pipes[pipe]
+    return Roofline(float(operations.sum()), dram_bytes, model.SHOWN_AS.get(pipe, pipe), peak, cycles / rates.dram_byte)

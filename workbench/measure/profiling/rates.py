@@ -21,7 +21,6 @@ class Rates:
     clock_khz: int
     l2_bytes: int  # that it holds for all multiprocessors alike, which is less than its size
     pipes: dict[str, float]  # for a warp's instruction; for the tensor cores, 2,048 half-precision multiply-adds
-    fp64_issue: float  # for how long an FP64 instruction keeps others from being issued
     latencies: dict[str, float]  # from an instruction to its result
     wavefront: float  # one pass through L1 or shared memory
     load_sector: float  # 32 bytes from L2

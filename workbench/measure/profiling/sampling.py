@@ -12,7 +12,7 @@ from ...analysis.findings.naming import Names
 from ...devices.call import Call
 from ...devices.simulated import Simulation
 from ...errors import KernelError
-from ...simulator.core.codes import Keep, Space
+from ...simulator.core.codes import Flag, Keep, OpKind, Space
 from ...simulator.decoded import DecodedKernel
 from ...simulator.events import Fault
 from ...simulator.memory.address_space import PROCESS_SPACE
@@ -103,7 +103,19 @@ class Sample:
         share = 1 / len(outcome.job.blocks) if outcome.job.blocks else 1 / prod(outcome.job.grid)
         cost = outcome.warp_instructions + _COST_OF_A_ROW * len(rows) + _COST_OF_A_BLOCK
         scales = np.where(tape.cut_at, share * outcome.tallies["runs"] / np.maximum(tape.cut_at, 1), 1)
+        scales *= _discount_polling(self.program, outcome.tallies)
         return Block(index, outcome.tallies, share, rows, offsets, spaces, scales, cost)
+
+
+def _discount_polling(program: DecodedKernel, tallies: np.ndarray) -> np.ndarray:
+    """How often a loop polls depends on the scheduler, so count one pass. Returns the share that is left of each op."""
+    code, shares = program.code, np.ones(len(tallies))
+    for latch in np.flatnonzero((code["kind"] == OpKind.LOOP) & (code["flags"] & Flag.POLLS != 0)):
+        top = code["target"][latch]
+        shares[top : latch + 1] = min(max(tallies["runs"][top - 1], 1) / max(tallies["runs"][top], 1), 1)
+    for name in ("runs", "active_lanes"):
+        tallies[name] = np.ceil(tallies[name] * shares)
+    return shares
 
 
 @contextmanager

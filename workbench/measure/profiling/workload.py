@@ -77,7 +77,8 @@ def workload_of(sample: Sample, kernel: CompiledKernel, rates: Rates) -> Workloa
     fit = occupancy(rates.arch, threads, kernel.resources.registers or 0, shared_bytes)
     resident = max(min(fit.blocks, -(-blocks // rates.multiprocessors)), 1)
     l1_bytes = _LEAST_L1_BYTES + max(1024 * limits_of(rates.arch).shared_kb - resident * shared_bytes, 0)
-    room = Room(resident, l1_bytes, min(resident * rates.multiprocessors, blocks), rates.l2_bytes)
+    at_once = min(resident * rates.multiprocessors, blocks)
+    room = Room(resident, l1_bytes, at_once, rates.l2_bytes, at_once / blocks)
 
     ran, active = (
         np.sum([block.tallies[name] * block.share * block.weight for block in sample.blocks], axis=0)

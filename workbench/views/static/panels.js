@@ -1,4 +1,4 @@
-// The parts of a picture that are plain elements: source code, bar charts, notes and legends.
+// The parts of a picture that are plain elements: source code, charts, notes and legends.
 import { clickable, element, inkOn, styled } from "./dom.js";
 import { drawSymbol, makeCanvas } from "./painter.js";
 
@@ -52,7 +52,28 @@ export function barsPanel(chart, picture) {
     const [name, at] = [chart.reference[0], share(chart.reference[1])]; // the name spans its line, inside the track
     rows.unshift(row("", "", styled(element("span", "axes", name), { left: at, translate: `-${at}` })));
   }
-  return panel("bars", chart, element("div", "chart", ...rows, row("", "", element("span", "axes", chart.axis))));
+  const isWordy = chart.bars.some(({ label, text }) => label.length + text.length > 36);
+  return panel(isWordy ? "bars wordy" : "bars", chart, element("div", "chart", ...rows, row("", "", element("span", "axes", chart.axis))));
+}
+
+export function plotPanel(plot, picture) {
+  const placed = (classes, { x, y }, text) => styled(element("span", classes, text), { left: `${100 * x}%`, bottom: `${100 * y}%` });
+  const svg = (tag, attributes) => {
+    const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+    Object.entries(attributes).forEach(([name, value]) => node.setAttribute(name, value));
+    return node;
+  };
+  const lines = svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" });
+  lines.append(...plot.lines.map((line) => svg("polyline", { points: line.map(({ x, y }) => `${x},${1 - y}`).join(" ") })));
+  const named = (spot, classes) => placed(`spot ${classes} ${spot.x > 0.5 ? "leftward" : ""}`, spot, spot.text);
+  const parts = [
+    ...plot.x_ticks.map((tick) => placed("axes x-tick", tick, tick.text)),
+    ...plot.y_ticks.map((tick) => placed("axes y-tick", tick, tick.text)),
+    ...plot.lines.flat().map((spot) => named(spot, "axes")),
+    ...plot.dots.flatMap((dot) => [named(dot, ""), picture.tooltip.attach(placed("dot", dot), dot.hover)]),
+  ];
+  const frame = styled(element("div", "plot-frame", lines, ...parts), { height: `${plot.height}px` });
+  return panel("plot", plot, element("div", "", element("div", "axes", plot.y_label), frame, element("div", "axes x-label", plot.x_label)));
 }
 
 export function noteElement({ text, tone, sets }, picture) {

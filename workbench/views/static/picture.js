@@ -3,13 +3,13 @@ import { flatCell } from "./cells.js";
 import { Controls } from "./controls.js";
 import { element, hasModifier, keepingFocus, readTheme, scrollToCurrent, styled, Tooltip } from "./dom.js";
 import { GridPanel } from "./grid.js";
-import { barsPanel, codePanel, legendElement, noteElement, tablePanel } from "./panels.js";
+import { barsPanel, codePanel, legendElement, noteElement, plotPanel, tablePanel } from "./panels.js";
 import { Channel, unpack } from "./wire.js";
 
 const WAITING = "Waiting for the kernel. If it has been restarted, run this cell again.";
 const OWN_KEYS = /^(Arrow.*|Home|End|Enter| )$/;
 const [NARROWEST, WIDEST, WIDTH_STEP, PADDING] = [240, 920, 20, 14];
-const TEXT_PANELS = { Code: codePanel, Bars: barsPanel, Table: tablePanel };
+const TEXT_PANELS = { Code: codePanel, Bars: barsPanel, Table: tablePanel, Plot: plotPanel };
 const ZOOM_HELP = "Click or drag in an overview to move its zoom.";
 
 class LivePicture {

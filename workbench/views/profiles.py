@@ -1,0 +1,108 @@
+"""A profile's picture: its causes, its limits as bars, its place on a roofline, and its cost beside the source."""
+
+import math
+from collections.abc import Sequence
+
+from ..measure.profiling.profile import Profile, Profiles
+from ..measure.timing import rounded
+from .model import Bar, Bars, Code, Line, Note, Picture, Plot, Spot
+from .trace_source import MAX_LINES, shortened, with_context
+
+_LEAST_SHARE = 0.01  # of the time, for a line to show it
+
+
+def one(profile: Profile) -> Picture:
+    rows = [[_limits(profile, [profile]), _roofline([profile])], [_source(profile)]]
+    return Picture(profile._heading, rows, [*_notes(profile), Note(profile._basis)])  # type: ignore[arg-type]
+
+
+def several(profiles: Profiles) -> Picture:
+    """Their bars share one scale."""
+    notes = [note for each in profiles for note in (Note(each._heading), *_notes(each))]
+    rows = [
+        [_limits(each, list(profiles)) for each in profiles],
+        [_roofline(list(profiles))],
+        list(map(_source, profiles)),
+    ]
+    return Picture(profiles._heading, rows, notes)  # type: ignore[arg-type]
+
+
+def _notes(profile: Profile) -> list[Note]:
+    """A cause's quoted lines are left to the source panel."""
+    rows = ([row.strip() for row in cause.message.split("\n")] for cause in profile.causes)
+    causes = [Note(f"{title}. {figures} {fix}", "warning") for title, *_, figures, fix in rows]
+    return [*(causes or [Note(profile._verdict, "good")]), *(Note(text, "bad") for text in profile.notes)]
+
+
+def _limits(profile: Profile, everyone: Sequence[Profile]) -> Bars:
+    bars = [
+        Bar(
+            name,
+            ms,
+            f"{rounded(ms)} ms",
+            hover=f"{name} alone would take {rounded(ms)} ms",
+            strong=name == profile.limit,
+        )
+        for name, ms in profile._shown_limits.items()
+    ]
+    if timing := profile.measured:
+        bars.append(
+            Bar("measured", timing.median_ms, f"{rounded(timing.median_ms)} ms", hover=f"on the {timing.device}")
+        )
+    slowest = max(everyone, key=lambda each: each.estimated_ms)
+    title = "Limits" if len(everyone) == 1 else f"Limits of {profile.label}"
+    name = "estimate" if slowest is profile else "slowest estimate"
+    return Bars(title, bars, "estimated time for each alone", (name, slowest.estimated_ms))
+
+
+def _source(profile: Profile) -> Code:
+    whole = sum(profile.by_line.values()) or 1
+    blamed = {line: cause for cause in reversed(profile.causes) for line in cause.lines}
+    lines = []
+    for number in with_context({*profile.by_line, *blamed}, list(profile._source))[:MAX_LINES]:
+        share, cause = profile.by_line.get(number, 0) / whole, blamed.get(number)
+        gutter = f"{share:4.0%} {'█' * round(5 * share)}".rstrip() if share >= _LEAST_SHARE else ""
+        hover = [f"about {share:.0%} of the estimated time"] * bool(gutter) + ([cause.kind] if cause else [])
+        text = shortened(profile._source[number - 1])
+        lines.append(Line(number, text, gutter, "\n".join(hover), "warning" if cause else "plain"))
+    return Code(f"Share of the estimate, by line of {profile.label.partition('[')[0]}", lines)
+
+
+def _roofline(profiles: Sequence[Profile]) -> Plot | None:
+    """Both axes are logarithmic, and are worked in powers of ten."""
+    placed = [(each, each._roofline) for each in profiles if each._roofline]
+    if not placed:
+        return None
+    points = [
+        (math.log10(own.operations / own.dram_bytes), math.log10(own.operations / each.estimated_ms / 1e9))
+        for each, own in placed
+    ]
+    roofs = {own.pipe: (math.log10(own.most_operations / 1e12), math.log10(own.most_bytes / 1e12)) for _, own in placed}
+    xs, ys = zip(*points, *((peak - slope, peak) for peak, slope in roofs.values()))
+    left, right, bottom, top = (
+        math.floor(min(xs) - 0.8),
+        math.ceil(max(xs) + 1),
+        math.floor(min(ys) - 0.8),
+        max(ys) + 0.3,
+    )
+
+    def spot(x: float, y: float, text: str = "", hover: str = "") -> Spot:
+        return Spot((x - left) / (right - left), (y - bottom) / (top - bottom), text, hover)
+
+    lines = []
+    for pipe, (peak, slope) in roofs.items():
+        start = max(left, bottom - slope)
+        lines.append([spot(start, start + slope), spot(peak - slope, peak), spot(right, peak, f"{pipe} peak")])
+    dots = [
+        spot(
+            x,
+            y,
+            each.label.partition("[")[0],
+            f"{10**x:.3g} operations a byte, at an estimated {10**y:.3g} trillion a second",
+        )
+        for (x, y), (each, _) in zip(points, placed)
+    ]
+    x_ticks = [spot(power, bottom, f"{10.0**power:g}") for power in range(left, right + 1)]
+    y_ticks = [spot(left, power, f"{10.0**power:g}") for power in range(bottom, int(top) + 1)]
+    x_label = "operations for each byte of DRAM; the slope is DRAM's limit"
+    return Plot("Roofline", lines, dots, x_ticks, y_ticks, x_label, "trillions of operations a second, estimated")
