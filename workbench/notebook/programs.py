@@ -21,7 +21,7 @@ def run_cell(source: str, chosen: Flags, kernel_warnings: str) -> Run | None:
     except Exception as error:
         if chosen.run:
             raise
-        opening = "The kernels are defined, but the program could not be run to its end."
+        opening = "The program could not be run to its end. Any kernels of the cell can still be launched from Python."
         print("\n".join(filter(None, [kernel_warnings, opening, str(error)])))
         return None
 
