@@ -10,6 +10,7 @@ ONE = 256  # positions and weights are counted in 256ths
 _GUARD_BITS = 4  # a float texel keeps this many below the last place of the largest that it is blended with
 _CORNERS = np.array([[corner >> axis & 1 for corner in range(8)] for axis in range(3)])[..., None]
 _GATHERED = [2, 3, 1, 0]  # the order of a gather's corners
+_SMALLEST, _FAR = 2.0**-126, 2.0**32  # a coordinate below the first, or NaN, is 0
 _NAN = np.int64(2**63 - 1).view(np.float64)
 Load = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from addresses, and the sample that each is for, to bytes
 
@@ -69,7 +70,7 @@ class Texture:
         """The texels around each sample, as [axis, corner, sample], and how far it lies from the first."""
         axes = 3 if len(at) == 3 else 2  # a 1D texture is a single row, sampled along its edge unless it has layers
         coordinates = np.zeros((3, at.shape[1]))
-        coordinates[: len(at)] = np.where(np.abs(at) >= np.finfo(np.float32).tiny, at, 0).clip(-(2.0**32), 2.0**32)
+        coordinates[: len(at)] = np.where(np.abs(at) >= _SMALLEST, _within(at, -_FAR, _FAR), 0)
         places = np.zeros((3, 2**axes if filters else 1, at.shape[1]), np.int64)
         fractions = np.zeros(coordinates.shape, np.int64)
         for axis, size, mode in zip(range(axes), self.shape, self.modes):
@@ -82,7 +83,7 @@ class Texture:
                 mode = AddressMode.CLAMP  # wrapping and mirroring need normalised coordinates
             fixed = np.floor(position * ONE + (0.5 - ONE / 2) * filters).astype(np.int64)
             first, fractions[axis] = np.divmod(fixed, ONE)
-            if mode == AddressMode.CLAMP:
+            if filters and mode == AddressMode.CLAMP:
                 fractions[axis] *= (first >= 0) & (first < size - 1)
             places[axis] = _addressed(first + _CORNERS[axis, : places.shape[1]], size, mode)
         if layers is not None:
@@ -117,12 +118,16 @@ class Texture:
         return words
 
 
+def _within(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    return np.minimum(np.maximum(values, low), high)  # several times as fast as `clip`, on one warp's values
+
+
 def _addressed(index: np.ndarray, size: int, mode: AddressMode) -> np.ndarray:
     if mode == AddressMode.WRAP:
         return index % size
     if mode == AddressMode.MIRROR:
         return np.minimum(index % (2 * size), ~index % (2 * size))
-    return index.clip(0, size - 1) if mode == AddressMode.CLAMP else index
+    return _within(index, 0, size - 1) if mode == AddressMode.CLAMP else index
 
 
 def _weights(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:

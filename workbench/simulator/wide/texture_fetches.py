@@ -109,7 +109,6 @@ def _for_each_object(form: Remainder, kind: str, coordinate_type: str, results: 
                 warp.fault("out-of-bounds", int(lanes[0]), text)
             elif (result := act(warp, found, lanes, layers, at[:, lanes])) is not None:
                 values[:, lanes] = result
-        for register, row in zip(results, values):
-            warp.write(register, row)
+        warp.write(results, values)
 
     return run
