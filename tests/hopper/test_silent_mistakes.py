@@ -54,6 +54,10 @@ def test_a_wait_that_leaves_the_group_running_is_named(steps):
     assert_found(two_products(steps, waits=False), "race", "wait_group 1", "second", "wait", "read")
 
 
+def test_a_wait_does_not_cover_what_was_never_committed():
+    assert_found(two_products(commits=False), "race", "commit_group", "second", "read")
+
+
 def reuse(written, read, overwrites=False):
     maps = [wb.tensor_map(np.ones((64, 64), np.float16), (64, 64), swizzle) for swizzle in written]
     return module().reuse[1, 128].trace(maps, np.int32([SWIZZLE_BITS[each] for each in read]), len(maps), overwrites, Y)

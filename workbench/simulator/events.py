@@ -206,8 +206,8 @@ class EarlyRead(Event):
     """An op read the accumulators of a wgmma that its thread had not waited for. See `decode.accumulators`."""
 
     other_pc: int  # of the wgmma
-    commits: int
-    wait_line: int
+    is_committed: bool
+    wait_pc: int  # of the wait that left its group running, or 0
 
 
 @dataclass(eq=False)

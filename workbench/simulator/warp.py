@@ -239,10 +239,12 @@ class WarpView:
         """Keep the op and the time of this warp's latest run of this instruction."""
         self.log.wgmmas[self._block_index, self.index, id(self.origin.instruction)] = self._pc, self.now
 
-    def unfinished_wgmma(self, instruction_id: int) -> int:
-        """The instruction's op, if this warp has run it and not waited for it since; and otherwise 0."""
+    def read_sums(self, instruction_id: int) -> None:
+        """Warn if this warp has run that wgmma, and not waited for it since."""
         pc, time = self.log.wgmmas.get((self._block_index, self.index, instruction_id), (0, 0))
-        return 0 if not self._machine.watching or self._engine.has_waited(self._at, int(self.lanes[0]), time) else pc
+        if pc and self._machine.watching and not self._engine.has_waited(self._at, int(self.lanes[0]), time):
+            warp = as_ctype(state.Warp).from_address(self._machine.warp)
+            self.warn(EventKind.EARLY_READ, pc, is_committed=warp.wgmma_committed > time, wait_pc=warp.wgmma_wait_pc)
 
     @property
     def _block_index(self) -> int:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from ...simulator import events as ev
-from ...simulator.core.codes import OpKind
 from ..phrases import listed
 from .explanations import Explanation, on
 from .naming import Names
@@ -40,17 +39,16 @@ def unfenced(names: Names, events: Sequence[ev.Unfenced]) -> Explanation:
 
 
 def early_read(names: Names, events: Sequence[ev.EarlyRead]) -> Explanation:
-    event, program = events[0], names.outcome.program
-    origins = zip(program.origins, program.code["kind"] == OpKind.WAIT)
-    waits = [pc for pc, (at, is_wait) in enumerate(origins) if is_wait and at.instruction.ptx_line == event.wait_line]
-    reason, fix = "Nothing has waited for it.", "Put wgmma.wait_group 0 before this."
-    if not event.commits:
+    event = events[0]
+    waits = [event.wait_pc] if event.is_committed and event.wait_pc else []
+    reason, fix = "No wait has covered its group.", "Put wgmma.wait_group 0 before this."
+    if not event.is_committed:
         reason = "It is in no group yet, and a wait covers only committed groups."
         fix = "Put wgmma.commit_group after it, then wgmma.wait_group 0."
     elif waits:
-        allowed = program.code["mode"][waits[0]]
+        allowed = names.outcome.program.code["mode"][waits[0]]
         reason = f"The wait_group {allowed} on {_start(names, waits[0])} leaves its group running."
-    wgmma, pcs = _start(names, event.other_pc), [event.pc, *waits[:1], event.other_pc]
+    wgmma, pcs = _start(names, event.other_pc), [event.pc, *waits, event.other_pc]
     problem = f"The sums used on {names.at(event.pc)} come from the wgmma on {wgmma}, which may still be writing them."
     return Explanation("race", "Accumulators read too early", [problem, f"{reason} {fix}"], pcs, [wgmma])
 

@@ -311,6 +311,8 @@ def commit_ring(warp: Warp, channel: int, lane: int) -> Array[int]:
 @outline
 def commit_group(m: Machine, warp: Warp, op: Op, mask: int) -> None:
     time = tick(m)
+    if op.channel == Channel.WGMMA:
+        warp.wgmma_committed, warp.wgmma_wait_pc = time, 0
     for lane in lanes(mask):
         ring = commit_ring(warp, op.channel, lane)
         ring[1 + ring[0] % COMMIT_RING] = time
@@ -326,6 +328,8 @@ def finished_before(warp: Warp, op: Op, lane: int) -> int:
 @outline
 def wait_group(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
     """All but the latest `op.mode` groups are now complete."""
+    if op.channel == Channel.WGMMA:
+        warp.wgmma_wait_pc = op.pc
     while mask:
         before, alike = finished_before(warp, op, lowest(mask)), 0
         for lane in lanes(mask):

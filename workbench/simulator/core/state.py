@@ -309,6 +309,8 @@ class Warp(Struct):
     excused: int  # lanes whose phase has ended, so that their next wait passes
     pooling: int  # lanes that are about to share what they know
     synced: int  # the time of the last __syncwarp of all lanes
+    wgmma_committed: int  # the time of the last wgmma.commit_group
+    wgmma_wait_pc: int  # of the last wgmma.wait_group since, or 0
     converged: int  # the same, of any collective
     # A node for each lane:
     known: Array[int]  # all that happened before it

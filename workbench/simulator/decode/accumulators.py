@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...ptx.syntax import Instruction
-from ..core.codes import EventKind
 from ..warp import WarpView
 from .flow import BasicBlock
 from .idioms import read_by, written_by
@@ -21,11 +20,9 @@ class Pending(NamedTuple):
 
     wgmma: int  # its instruction's `id`
     commits: int = 0  # since it started
-    wait_line: int = 0  # in the PTX, of the last wait that left it running
 
     def check(self, warp: WarpView) -> None:
-        if started := warp.unfinished_wgmma(self.wgmma):
-            warp.warn(EventKind.EARLY_READ, started, commits=self.commits, wait_line=self.wait_line)
+        warp.read_sums(self.wgmma)
 
 
 State = dict[str, frozenset[Pending]]  # by register
@@ -42,7 +39,7 @@ def early_reads(blocks: Sequence[BasicBlock]) -> dict[int, list[Pending]]:
         state = dict(states[block])
         for instruction in block.instructions:
             if state or id(instruction) in wgmmas:
-                for pending in sorted(_advance(state, instruction), reverse=True):
+                for pending in sorted(_advance(state, instruction)):
                     # Storing them is part of the wgmma's own asm, if the compiler keeps the array in memory.
                     if not (instruction.name == "st" and _is_spill(instruction, wgmmas[pending.wgmma])):
                         suspects.setdefault((block, pending.wgmma), (id(instruction), pending))
@@ -84,6 +81,5 @@ def _advance(state: State, instruction: Instruction) -> frozenset[Pending]:
 def _after(instruction: Instruction, pendings: frozenset[Pending]) -> frozenset[Pending]:
     match instruction.operands:
         case (int(allowed),):
-            left = (each for each in pendings if each.commits <= allowed)
-            return frozenset(each._replace(wait_line=instruction.ptx_line) for each in left)
+            return frozenset(each for each in pendings if each.commits <= allowed)
     return frozenset(Pending(each.wgmma, min(each.commits + 1, _OLDEST)) for each in pendings)
