@@ -15,6 +15,7 @@ _UNDEFINED = re.compile(
 )
 _HINTS = {
     r"main is used, but never defined": "A program starts at `int main()`. For kernels alone, use wb.compile.",
+    r"omp_\w+ is used, but never defined": "For OpenMP, add the flag -Xcompiler=-fopenmp.",
     r"Unresolved extern function": "To call device code in another file, add the flag -rdc=true.",
     r'"cudaThreadSynchronize" is undefined': "CUDA 13 removed it. Use cudaDeviceSynchronize.",
     r'"cudaDeviceProp" has no member': "CUDA 13 removed some members. Ask for those with cudaDeviceGetAttribute.",
