@@ -1,5 +1,7 @@
 """Fixtures for the whole suite: `backend` runs a test on both back ends; `gpu` and `slow` markers skip."""
 
+import signal
+
 import pytest
 
 import workbench as wb
@@ -19,6 +21,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: takes long to compile or install, and runs only with --slow")
     config.addinivalue_line("markers", "gpu: needs a GPU, and skips with the reason when there is none")
+    # A script's background jobs ignore Ctrl-C, and some tests have no other way to stop an endless kernel.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)
