@@ -12,7 +12,7 @@ from dataclasses import replace
 from unittest import mock
 
 import numpy as np
-from simulator import CUDA, arrays
+from simulator import CUDA, Workload
 
 import workbench as wb
 from workbench.simulator import machine
@@ -38,6 +38,17 @@ __global__ void rowdot(float* a, float* b, float* c, int n) {  // not const, so 
     c[blockIdx.x * n + threadIdx.x] = sum;
 }
 
+__global__ void ragged(const float* a, const float*, float* c, int n) {  // a reduction whose steps depend on the block
+    __shared__ float partial[256];
+    int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;
+    if (i < n) partial[t] = a[i];
+    for (int gap = blockDim.x / 2; gap; gap /= 2) {
+        __syncthreads();
+        if (t < gap && i + gap < n) partial[t] += partial[t + gap];
+    }
+    if (t == 0) c[blockIdx.x] = partial[0];
+}
+
 __global__ void chain(float* a, float*, float* c, int) {  // each block waits for the one before
     if (blockIdx.x) while (atomicAdd(c + blockIdx.x - 1, 0) == 0) {}
     __threadfence();
@@ -46,7 +57,7 @@ __global__ void chain(float* a, float*, float* c, int) {  // each block waits fo
     atomicExch(c + blockIdx.x, 1);
 }
 """
-# label: kernel, n, elements in each array, grid, block
+# label: kernel, n, elements in each array, grid, block, and the types of the inputs and output if not float
 WORKLOADS = {
     "matmul": ("matmul", 128, 128**2, (8, 8), (16, 16)),
     "add 1M": ("add", 2**20, 2**20, 2**12, 256),
@@ -54,6 +65,10 @@ WORKLOADS = {
     "float4": ("vectors", 64, 2**16, 64, 256),
     "rowdot": ("rowdot", 128, 128**2, 128, 128),
     "chain": ("chain", 0, 2000, 2000, 1),
+    "histogram": ("histogram", 2**17, 2**17, 2**9, 256, np.float32, np.int32),
+    "reduce": ("reduce", 2**17, 2**17, 2**9, 256),
+    "ragged": ("ragged", 2**17, 2**17, 2**9, 256),
+    "wmma": ("wmma_matmul", 64, 64**2, (4, 4), 32, np.float16),
 }
 CHOICES = {each.name.lower(): EVERY_SHORTCUT & ~each for each in Shortcut} | {"all of them": PLAIN}
 ROUNDS = 15
@@ -70,8 +85,8 @@ def seconds(launch, arguments, shortcuts):
     return min(times)
 
 
-def slowdowns(module, name, n, size, grid, block):
-    launch, (a, b, c) = module[name][grid, block], arrays(size)
+def slowdowns(module, name, n, size, grid, block, *types):
+    launch, (a, b, c) = module[name][grid, block], Workload(name, name, n, size, (grid, block), size, *types).arrays()
     least = dict.fromkeys([EVERY_SHORTCUT, *CHOICES.values()], math.inf)
     for _ in range(ROUNDS):
         for shortcuts in least:

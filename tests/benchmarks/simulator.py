@@ -1,6 +1,7 @@
 """The simulator against plain C, and against Numba's CUDA simulator if that is installed.
 
     python tests/benchmarks/simulator.py
+    python tests/benchmarks/simulator.py OTHER     # instead, against another checkout in that folder, with all checks
 
 Each figure is the least CPU time of many runs, of the whole launch from Python. C and the simulator take turns, since
 a shared machine's speed drifts. Needs a C compiler.
@@ -8,18 +9,23 @@ a shared machine's speed drifts. Needs a C compiler.
 
 import ctypes
 import importlib.util
+import json
 import math
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 import workbench as wb
 
 CUDA = """
+#include <mma.h>
+
 __global__ void matmul(const float* a, const float* b, float* c, int n) {
     __shared__ float left[16][16], right[16][16];
     int tx = threadIdx.x, ty = threadIdx.y, row = blockIdx.y * 16 + ty, col = blockIdx.x * 16 + tx;
@@ -48,6 +54,38 @@ __global__ void softmax(const float* a, const float*, float* c, int n) {
     for (int gap = 16; gap; gap /= 2) sum += __shfl_xor_sync(~0u, sum, gap);
     for (int i = threadIdx.x; i < n; i += 32) c[blockIdx.x * n + i] = expf(x[i] - peak) / sum;
 }
+
+__global__ void histogram(const float* a, const float*, int* c, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) atomicAdd(&c[int(a[i] * 256)], 1);
+}
+
+__global__ void reduce(const float* a, const float*, float* c, int n) {
+    __shared__ float partial[256];
+    int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;
+    partial[t] = i < n ? a[i] : 0;
+    __syncthreads();
+    for (int gap = blockDim.x / 2; gap; gap /= 2) {
+        if (t < gap) partial[t] += partial[t + gap];
+        __syncthreads();
+    }
+    if (t == 0) c[blockIdx.x] = partial[0];
+}
+
+__global__ void wmma_matmul(const half* a, const half* b, float* c, int n) {
+    using namespace nvcuda::wmma;
+    fragment<matrix_a, 16, 16, 16, half, row_major> left;
+    fragment<matrix_b, 16, 16, 16, half, row_major> right;
+    fragment<accumulator, 16, 16, 16, float> sum;
+    fill_fragment(sum, 0);
+    int row = blockIdx.y * 16, col = blockIdx.x * 16;
+    for (int k = 0; k < n; k += 16) {
+        load_matrix_sync(left, a + row * n + k, n);
+        load_matrix_sync(right, b + k * n + col, n);
+        mma_sync(sum, left, right, sum);
+    }
+    store_matrix_sync(c + row * n + col, sum, n, mem_row_major);
+}
 """
 
 C = """
@@ -73,15 +111,46 @@ void softmax(const float* a, const float* unused, float* c, int n) {
         for (int i = 0; i < n; ++i) c[row * n + i] = expf(x[i] - peak) / sum;
     }
 }
+void histogram(const float* a, const float* unused, int* c, int n) {
+    for (int bin = 0; bin < 256; ++bin) c[bin] = 0;
+    for (int i = 0; i < n; ++i) ++c[(int)(a[i] * 256)];
+}
+void reduce(const float* a, const float* unused, float* c, int n) {
+    for (int block = 0; block < n / 256; ++block) {
+        float sum = 0;
+        for (int i = 0; i < 256; ++i) sum += a[256 * block + i];
+        c[block] = sum;
+    }
+}
+void wmma_matmul(const float* a, const float* b, float* c, int n) { matmul(a, b, c, n); }
 """
 
-# name: label, n, elements in each array, grid, block
-WORKLOADS = {
-    "matmul": ("tiled matmul 512^3", 512, 512**2, (32, 32), (16, 16)),
-    "add": ("add, 1M floats", 2**20, 2**20, 2**12, 256),
-    "softmax": ("row softmax 1024^2", 1024, 2**20, 1024, 32),
-}
-SECONDS_EACH = 10
+
+class Workload(NamedTuple):
+    label: str
+    kernel: str
+    n: int
+    size: int  # of each input
+    shape: tuple
+    output_size: int
+    input_type: type = np.float32
+    output_type: type = np.float32
+
+    def arrays(self):
+        a, b, _ = arrays(self.size)
+        return a.astype(self.input_type), b.astype(self.input_type), np.zeros(self.output_size, self.output_type)
+
+
+WORKLOADS = [
+    Workload("tiled matmul 512^3", "matmul", 512, 512**2, ((32, 32), (16, 16)), 512**2),
+    Workload("add, 1M floats", "add", 2**20, 2**20, (2**12, 256), 2**20),
+    Workload("row softmax 1024^2", "softmax", 1024, 2**20, (1024, 32), 2**20),
+    Workload("histogram of 1M", "histogram", 2**20, 2**20, (2**12, 256), 256, output_type=np.int32),
+    Workload("tree reduction of 1M", "reduce", 2**20, 2**20, (2**12, 256), 2**12),
+    Workload("wmma matmul 256^3", "wmma_matmul", 256, 256**2, ((16, 16), 32), 256**2, input_type=np.float16),
+]
+TINY = Workload("add, 32 floats", "add", 32, 32, (1, 32), 32)
+SECONDS_EACH, TURNS = 10, 6
 
 
 def least_seconds(function, *args, runs=3):
@@ -107,20 +176,59 @@ def arrays(size):
 def against_c(module):
     with tempfile.TemporaryDirectory() as folder:
         plain = compile_c(folder)
-    print(f"{'':22}{'C -O2':>10}{'unchecked (target 6x)':>26}{'all checks (target 15x)':>28}")
-    for name, (label, n, size, grid, block) in WORKLOADS.items():
-        a, b, expected = arrays(size)
+    print(f"{'':22}{'C -O2':>10}{'unchecked':>26}{'all checks':>28}   (targets for the first three: 6x and 15x)")
+    for workload in WORKLOADS:
+        (label, name, n, *_), (a, b, expected) = workload, workload.arrays()
+        floats, launch = [each.astype(np.float32) for each in (a, b)], module[name][workload.shape]
         c, baseline, seconds = np.zeros_like(expected), math.inf, {False: math.inf, True: math.inf}
         end = time.monotonic() + SECONDS_EACH
         while time.monotonic() < end:
-            baseline = min(baseline, least_seconds(getattr(plain, name), a.ctypes, b.ctypes, expected.ctypes, n))
+            pointers = [each.ctypes for each in (*floats, expected)]
+            baseline = min(baseline, least_seconds(getattr(plain, name), *pointers, n))
             for check in seconds:
-                c[:] = 0
                 with wb.use(backend="cpu", check=check):
-                    seconds[check] = min(seconds[check], least_seconds(module[name][grid, block], a, b, c, n))
+                    seconds[check] = min(seconds[check], least_seconds(launch, a, b, c, n, runs=2))
+                    c[:] = 0
+                    launch(a, b, c, n)
                 np.testing.assert_allclose(c, expected, rtol=1e-4)
         unchecked, checked = (f"{each * 1e3:.1f} ms, {each / baseline:.1f}x" for each in seconds.values())
         print(f"{label:22}{baseline * 1e3:7.2f} ms{unchecked:>26}{checked:>28}")
+
+
+def serve(module):
+    """Time each workload whose label comes in: a launch with a new shape of array, and then the same again."""
+    workloads = {each.label: each for each in [*WORKLOADS, TINY]}
+    for extra, line in enumerate(sys.stdin):
+        workload = workloads[line.strip()]
+        (a, b, c), launch = workload.arrays(), module[workload.kernel][workload.shape]
+        arguments = a, np.resize(b, b.size + extra), c, workload.n
+        with wb.use(backend="cpu", check=True):
+            first = least_seconds(launch, *arguments, runs=1)
+            again = least_seconds(launch, *arguments, runs=min(1 + int(0.1 / first), 100))
+        print(json.dumps([again, first]), flush=True)
+
+
+def against_checkout(other):
+    """Each has a process of its own, and they take turns. A new shape may bring a look at the -G build."""
+    command, pipes = [sys.executable, __file__, "--serve"], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    folders = Path(other).resolve(), Path(__file__).resolve().parents[2]
+    if not (folders[0] / "workbench").is_dir():
+        sys.exit(f"{other} is not a checkout of the workbench.")
+    servers = [
+        subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(at)}, text=True, **pipes) for at in folders
+    ]
+
+    def ask(server, label):
+        print(label, file=server.stdin, flush=True)
+        return json.loads(server.stdout.readline())
+
+    print(f"{'there, here, gain':22}{'repeated launch':>32}{'first launch of a shape':>32}")
+    for label, *_ in [*WORKLOADS, TINY]:
+        least = np.min([[ask(server, label) for server in servers] for _ in range(TURNS)], axis=0) * 1e3
+        columns = [f"{there:.3g} ms, {here:.3g} ms, {there / here:.2f}x" for there, here in least.T]
+        print(f"{label:22}{columns[0]:>32}{columns[1]:>32}", flush=True)
+    for server in servers:
+        server.communicate()
 
 
 def against_numba(module, n=64):
@@ -153,8 +261,12 @@ def against_numba(module, n=64):
     print(f"{theirs / ours:,.0f}x faster (target 1,000x)")
 
 
-def main():
+def main(other=None):
+    if other not in (None, "--serve"):
+        return against_checkout(other)
     module = wb.compile(CUDA, arch="sm_90")
+    if other:
+        return serve(module)
     against_c(module)
     if importlib.util.find_spec("numba"):
         against_numba(module)
@@ -163,4 +275,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

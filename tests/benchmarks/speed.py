@@ -1,6 +1,6 @@
 """Every speed target, measured on this machine. Run it when the machine is otherwise idle.
 
-python tests/benchmarks/speed.py
+python tests/benchmarks/speed.py [OTHER]     # OTHER: another checkout, whose simulator is timed too
 """
 
 import subprocess
@@ -9,10 +9,12 @@ from pathlib import Path
 
 from workbench.devices.cuda.discovery import why_no_gpu
 
-# Heading, script, and why it cannot run here.
+OTHER = sys.argv[1:2]
+# Heading, script, why it cannot run here, and arguments.
 SECTIONS = [
     ("Waiting", "startup.py", None),
     ("The simulator, on one core", "simulator.py", None),
+    ("The simulator against another checkout", "simulator.py", None if OTHER else "none was named", *OTHER),
     ("The simulator's shortcuts", "shortcuts.py", None),
     ("Whole programs", "whole_programs.py", None if sys.platform == "linux" else "it needs Linux"),
     ("Stepping and why", "stepping.py", None),
@@ -23,12 +25,12 @@ SECTIONS = [
 
 def main():
     failed = False
-    for heading, script, obstacle in SECTIONS:
+    for heading, script, obstacle, *arguments in SECTIONS:
         print(f"\n## {heading}", flush=True)
         if obstacle:
             print(f"Not measured: {obstacle}.")
         else:
-            failed |= subprocess.run([sys.executable, Path(__file__).with_name(script)]).returncode != 0
+            failed |= subprocess.run([sys.executable, Path(__file__).with_name(script), *arguments]).returncode != 0
     return failed
 
 

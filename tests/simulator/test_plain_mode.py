@@ -113,6 +113,57 @@ def test_shortcuts_change_nothing():
     assert set() in kinds and {"race"} in kinds and any("OutOfBounds" in each for each in kinds)
 
 
+# Parts of kernels that reduce or count in shared memory, in blocks that are alike or differ in some way.
+FILLS = ["s[t] = a[i];"] * 4 + ["s[t] = 0;", "if (i != 300) s[t] = a[i];", "if (a[i] % 200) s[t] = a[i];"]
+LOOPS = [
+    "for (int k = blockDim.x / 2; k; k /= 2)",
+    "for (int k = 1; k <= 32; k *= 2)",
+    "for (int k = 16; k > blockIdx.x / 4; k /= 2)",
+]
+BODIES = [
+    "if (t < k) s[t] += s[t + k];",
+    "if (t < k) { v = 3 * v + s[t + k]; s[t] = max(s[t], v); }",
+    "if (t < k) s[t] += k * s[t + k];",
+    "if (t % (2 * k) == 0 && t + k < blockDim.x) s[t] -= s[t + k];",
+    "if (2 * k * t + k < blockDim.x) s[2 * k * t] += s[2 * k * t + k];",
+    "if (t < k && i + k < 400) s[t] += s[t + k];",
+    "if (t < k) s[t] += s[t + k]; if (i == 400 && k == 4) s[0] = 1;",
+    "v = s[(t + k) % blockDim.x]; __syncthreads(); s[t] += v;",
+]
+ENDINGS = [
+    "v += s[t];", "if (!t) atomicAdd(b, s[0]);", "v += atomicAdd(b + s[t] % 2, 1);", "s[t / 2] = t;",
+    "atomicAdd(s + (a[i] * 7 & 31), 1); __syncthreads(); atomicAdd(b + t, s[t]);", "if (t > 40) { s[t] = 1; return; }",
+    "atomicAdd((unsigned long long*)b + t % 9, -1ull * v); if (i == 420) b[2] = 0;",
+]  # fmt: skip
+
+
+def reduction_of(seed):
+    rng = random.Random(seed)
+    parts = [
+        f"{rng.choice(FILLS)} __syncthreads();\n{rng.choice(LOOPS)} {{ {rng.choice(BODIES)} __syncthreads(); }}\n"
+        f"{rng.choice(ENDINGS)}\n"
+        for _ in range(rng.randint(1, 2))
+    ]
+    start = "__shared__ int s[128]; int t = threadIdx.x, i = blockIdx.x * blockDim.x + t, v = i;"
+    body = "__syncthreads();".join(parts)
+    return f"__global__ void k{seed}(int* a, int* b, int* out) {{ {start}\n{body}out[i] = v; }}\n"
+
+
+def compare_reductions(seeds):
+    module = wb.compile("".join(map(reduction_of, seeds)), arch="sm_90")
+    for seed in seeds:
+        launch = module[f"k{seed}"][7, (64, 128, 80)[seed % 3]]
+        plain = behaviour(launch, 0, shortcuts=PLAIN)
+        for shortcuts in (EXACT, EXACT & ~list(Shortcut)[seed % len(Shortcut)]):
+            assert behaviour(launch, 0, shortcuts=shortcuts) == plain, (shortcuts, reduction_of(seed))
+        yield {each[0] for each in plain[2]}
+
+
+def test_later_blocks_of_a_reduction_do_the_same_by_routine():
+    kinds = list(compare_reductions(range(24)))
+    assert set() in kinds and {"race"} in kinds and any("UnsetRead" in each for each in kinds)
+
+
 TILES = """
 #include <cuda_bf16.h>
 #include <mma.h>
@@ -156,4 +207,5 @@ def test_tile_plans_change_nothing():
 
 if __name__ == "__main__":
     for first in range(0, int(sys.argv[1]), KERNELS):
-        print(first, sum(map(bool, compare(range(first, first + KERNELS)))), "with events", flush=True)
+        seeds = range(first, first + KERNELS)
+        print(first, sum(map(bool, [*compare(seeds), *compare_reductions(seeds)])), "with events", flush=True)

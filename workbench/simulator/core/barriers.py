@@ -95,3 +95,6 @@ def arrive(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
         warp.parked |= mask
     warp.gathering[identity] |= mask
     count_warp(m, block, warp, identity)
+    if op.flags & Flag.STEADY and not warp.parked and m.grid.finished and not m.tracing:
+        if m.grid.cluster_size == 1 and m.grid.warp_count > 1:  # the first block's registers have no leavings yet
+            m.routines.opened = op

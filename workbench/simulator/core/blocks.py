@@ -6,8 +6,7 @@ from ..native import U32, Array, inline, invoke, memcpy, memset, outline, size_o
 from ..native.planes import fill
 from .barriers import BARRIER_COUNT
 from .basics import allocate
-from .codes import ALL_LANES, BLOCK_INDEX_PLANE, FRAME_PLANE, MOST_DEPTH, PLANE_BYTES, RANK_PLANE, Flag
-from .interpreter import LOOPS_PER_TURN
+from .codes import ALL_LANES, BLOCK_INDEX_PLANE, FRAME_PLANE, LOOPS_PER_TURN, MOST_DEPTH, PLANE_BYTES, RANK_PLANE, Flag
 from .machine_state import KernelCode, Machine
 from .ordering import COMMIT_BYTES, NODE_TABLES
 from .shadow import forget

@@ -22,6 +22,7 @@ NULL_PAGE = 1 << 32  # an address this close to 0 comes from a null pointer
 REACH = 1 << 37  # a stray global address is put down to an array that is nearer than this
 FUNCTION_BASE = (PARAMETER_TAGS << TAG_SHIFT) - (1 << 32)  # function n has the address FUNCTION_BASE + 16 * n
 
+LOOPS_PER_TURN = 1024
 MOST_DEPTH = 512
 MOST_OPS = 1 << 19
 MOST_EVENTS = 4096
@@ -88,14 +89,16 @@ class Flag(IntFlag):
     ONE_WORD = auto()  # such an access, of four bytes
     OWN_WORD = auto()  # a usual access to shared memory that is worth trying in `own_words`
     STORED_SOON = auto()  # such a load, which is not worth deferring
-    ADDS_INTEGERS = auto()  # an atomic add, of 32 bits
-    ADDS_FLOATS = auto()
+    ADDS_INTEGERS = auto()  # an atomic add of one number
+    ADDS_FLOATS = auto()  # of 32 bits
     RESULT_UNUSED = auto()  # an atomic whose thread cannot tell who came before it
     UNWATCHED = auto()  # a load that the compiler may have made up; it is checked where its value is kept
     QUIET = auto()  # no traffic to count or log
     INDEXED = auto()  # the address is  array + index * width:  the first two operands are the index and the array
     SIGNED_INDEX = auto()
     WIDE_INDEX = auto()  # of 64 bits
+    STEADY = auto()  # it does the same in every block that has the same steady registers (see `routines`)
+    REPEATED = auto()  # it does the same, but to other data
     HOISTED = auto()  # arithmetic that runs only when a block's registers are allocated
 
 
@@ -114,6 +117,7 @@ class Shortcut(IntFlag):
     SKIMMING = auto()  # lanes that plainly do not race are stamped in a tight loop (races.py)
     BROADCASTS = auto()  # of lanes that read one address, only the first and last are stamped
     OWN_WORDS = auto()  # a shared word that no other thread has touched since the barrier is served in one step
+    ROUTINES = auto()  # later blocks repeat only the work on data of a row of barriers (routines.py)
     SILENT_ATOMICS = auto()  # atomics that tell no thread anything are checked together, then applied (memory.py)
     TILE_PLANS = auto()  # the usual wmma and mma ops run in the core (tensor_cores.py)
     NEARER_FACTS = auto()  # a fact that took a long search is repeated where the search began (ordering.py)

@@ -76,6 +76,13 @@ def store_shuffled(m: Machine, warp: Warp, mask: int) -> None:
 
 
 @inline
+def note_store(m: Machine, warp: Warp, op: Op, mask: int) -> None:
+    warp.stored_pc, warp.stored_lanes = op.pc, mask
+    if warp.undefined:
+        store_shuffled(m, warp, mask if op.flags & Flag.RESULT_USED else 0)
+
+
+@inline
 def vote(m: Machine, warp: Warp, mode: int, group: int) -> None:
     ballot = 0
     for lane in lanes(group):

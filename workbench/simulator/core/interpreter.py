@@ -8,8 +8,8 @@ from .barriers import arrive, count_warp
 from .basics import plane, report, thread_of
 from .calls import call, return_to_caller
 from .clusters import arrive_at_cluster, wait_for_cluster
-from .codes import ALL_LANES, MOST_OPS, EventKind, Flag, OpKind, Space, Status
-from .collectives import give_up_waiting, meet, store_shuffled, try_to_meet
+from .codes import ALL_LANES, LOOPS_PER_TURN, MOST_OPS, EventKind, Flag, OpKind, Space, Status
+from .collectives import give_up_waiting, meet, note_store, try_to_meet
 from .machine_state import Machine
 from .mbarriers import signal
 from .memory import access_memory, copy_async
@@ -17,11 +17,11 @@ from .ordering import commit_group, fence, wait_group
 from .own_words import serve_own_words
 from .proxies import proxy_fence
 from .recording import tape_registers
+from .routines import learn_step
 from .state import Block, Op, Warp
 from .undefined import check_values
 from .whole_warps import serve_run, serve_tile
 
-LOOPS_PER_TURN = 1024
 FAIR_TURN = 64  # in every such long turn, lanes that loop on and on let the others of their warp run
 NANOSECONDS_PER_OP = 16
 
@@ -123,13 +123,6 @@ def may_loop_again(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> b
 
 
 @inline
-def note_store(m: Machine, warp: Warp, op: Op, mask: int) -> None:
-    warp.stored_pc, warp.stored_lanes = op.pc, mask
-    if warp.undefined:
-        store_shuffled(m, warp, mask if op.flags & Flag.RESULT_USED else 0)
-
-
-@inline
 def serve_words(m: Machine, warp: Warp, op: Op, mask: int) -> bool:
     if op.flags & Flag.OWN_WORD and (mask != ALL_LANES or op.flags & Flag.STORED_SOON):
         if serve_own_words(m, op, warp.registers, mask):
@@ -153,10 +146,12 @@ def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: i
     while cast(int, following) < end:
         op = following
         active = mask & (registers[op.guard] ^ op.invert if op.guard else op.invert)
-        if tracing:
+        if tracing and m.tracing:
             m.recorder.tallies[op.pc].runs += 1
             m.recorder.tallies[op.pc].active_lanes += popcount(mask)
         following = m.kernel.code[op.pc + 1] if tracing else op.following
+        if tracing and m.routines.learning and (active or op.guard):
+            learn_step(m, warp, op, active)
         if not active:
             continue
         kind = op.kind
@@ -221,10 +216,10 @@ def run_warp(m: Machine, block: Block, warp: Warp) -> bool:
             mask = ready & lanes_equal(warp.pcs, pc)
             limit = MOST_OPS if mask == ready else least(warp.pcs, ready & ~mask)
         warp.has_started = True
-        if m.tracing:
+        if m.tracing | cast(int, m.routines.learning):
             trace_lanes(m, block, warp, pc, mask, limit)
         else:
             run_lanes(m, block, warp, pc, mask, limit, False)
-        if not warp.alive:
-            return True
+        if not warp.alive or m.routines.opened:
+            return not warp.alive
     return False

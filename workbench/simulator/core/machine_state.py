@@ -123,6 +123,45 @@ class DeferredReads(Struct):
     owners: Array[int]
 
 
+class Step(Struct):
+    warp: Warp
+    op: Op  # null at the end of a round
+    mask: int
+    offsets: Array[U32]  # in shared memory
+
+
+class Routine(Struct):
+    """What a block did from one barrier to a later one (see `routines`)."""
+
+    barrier: Op
+    next: Routine
+    first_step: int
+    end_step: int
+    barriers: int  # that it passed
+    instructions: int
+    start: int  # the stretch of shared memory that it touched
+    end: int
+    before: int  # the addresses of copies of its steady registers
+    after: int
+    first_warp: Warp  # the warps that opened those two barriers, and their `loops_left`
+    first_loops: int
+    last_warp: Warp
+    last_loops: int
+
+
+class Routines(Struct):
+    known: Routine  # a list
+    steps: Array[Step]  # of them all
+    step_count: int
+    opened: Op  # a steady barrier that the running warp has just opened
+    learning: Routine
+    playing: Routine
+    # Of either:
+    began: int  # the count of instructions at its start
+    step: int
+    rounds: int
+
+
 class Recorder(Struct):
     """What a trace counts and logs (see `traffic`)."""
 
@@ -174,4 +213,5 @@ class Machine(Struct):
     facts: Embedded[Facts]
     search: Embedded[Search]
     deferred: Embedded[DeferredReads]
+    routines: Embedded[Routines]
     recorder: Embedded[Recorder]

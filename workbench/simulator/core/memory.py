@@ -68,6 +68,9 @@ def move(m: Machine, op: Op, registers: Array[U32], mask: int, to_host: int, sto
                     changed |= write_item(addresses[lane] + shift, 4, words[lane])
                 else:
                     words[lane] = read_item(addresses[lane] + shift, 4, 0)
+        elif item == 1 and mask == ALL_LANES and not (stores or signed):  # as in a histogram of text or pixels
+            for lane in range(32):
+                words[lane] = read_item(addresses[lane] + shift, 1, 0)
         else:
             for lane in lanes(mask):
                 if stores:
@@ -145,10 +148,15 @@ def is_ordinary(bits: int) -> bool:
 
 @outline
 def apply_all(m: Machine, op: Op, registers: Array[U32], mask: int, to_host: int) -> None:
-    addresses, flags, changed = m.request.addresses, op.flags, 0
-    olds, terms = plane(registers, op, DATA), plane(registers, op, DATA + 4)
+    addresses, flags, width, changed = m.request.addresses, op.flags, op.width, 0
+    olds, terms = plane(registers, op, DATA), plane(registers, op, DATA + 2 + op.width // 2)
     for lane in lanes(mask):
         host = addresses[lane] + to_host
+        if flags & Flag.ADDS_INTEGERS and width == 8:
+            total, term = cast(Array[int], host), (terms[32 + lane] << 32) | terms[lane]
+            olds[lane], olds[32 + lane], total[0] = total[0], total[0] >> 32, total[0] + term
+            changed |= term
+            continue
         if flags & (Flag.ADDS_INTEGERS | Flag.ADDS_FLOATS):
             old, term = read_item(host, 4, 0), terms[lane]
             new = old + term if flags & Flag.ADDS_INTEGERS else add_floats(old, term)

@@ -24,6 +24,7 @@ from .shadow import (
     ASYNC,
     ATOMICS,
     FENCED,
+    FOREIGN,
     LANE,
     LATEST_ATOMIC,
     LATEST_WRITE,
@@ -264,5 +265,49 @@ def check_reads(m: Machine, op: Op, registers: Array[U32], region: Region, stora
 
 
 @outline
-def check_atomics(m: Machine, op: Op, registers: Array[U32], region: Region, storage: Storage, mask: int) -> None:
-    check(m, op, registers, region, storage, mask, Access.ATOMIC)
+def skim_atomics(m: Machine, op: Op, region: Region, storage: Storage, mask: int) -> int:
+    """Record atomics, up to the first lane that may race or that needs a new plane. Returns the lanes from there on."""
+    block, addresses, pages, origin, shift = (
+        m.block,
+        m.request.addresses,
+        storage.pages,
+        region.origin,
+        lowest(op.width),
+    )
+    is_shared, latest = region.space == Space.SHARED, latest_plane(Access.ATOMIC)
+    if m.kernel.has_block_atomics or storage.is_visited or m.warp.fenced or op.channel or block.resumed != block.began:
+        return mask
+    floor = 1 if is_shared else block.resumed << TIME_SHIFT
+    synced, warp_synced = max(floor, block.synced << TIME_SHIFT), m.warp.synced << TIME_SHIFT
+    common = warp_stamp(m, op, Access.ATOMIC)
+    while mask:
+        start = (addresses[lowest(mask)] - origin) & -PAGE_BYTES
+        page = pages[start >> PAGE_SHIFT]
+        if page.shift != shift or not has_plane(page, latest) or (is_shared and not (page.used & LATEST_WRITE)):
+            return mask
+        latests, peers, foreigns = stamps(page, latest), stamps(page, latest + PEER), stamps(page, latest + FOREIGN)
+        conflicts, writes = page.used & (READS | WRITES), stamps(page, latest_plane(Access.WRITE))
+        for lane in lanes(mask):
+            offset, stamp = addresses[lane] - origin - start, common | lane
+            if not below(offset, PAGE_BYTES):
+                break
+            cell = offset >> shift
+            displaced = latests[cell]
+            for which in lanes(conflicts):
+                if stamps(page, which)[cell] and not floor <= stamps(page, which)[cell] < synced:
+                    return mask
+            # As `remember`, but with no branch that depends on the data.
+            is_peer, is_foreign = (
+                (displaced >= synced) & differ(displaced, stamp, THREAD | ASYNC),
+                below(displaced - 1, floor - 1),
+            )
+            if (is_shared and not writes[cell]) or (not peers and is_peer) or (not foreigns and is_foreign):
+                return mask
+            if peers:
+                is_peer &= is_better_peer(peers[cell], displaced, stamp, synced, warp_synced)
+                peers[cell] ^= (peers[cell] ^ displaced) & -is_peer
+            if foreigns:
+                foreigns[cell] ^= (foreigns[cell] ^ displaced) & -is_foreign
+            latests[cell] = stamp
+            mask &= mask - 1
+    return 0

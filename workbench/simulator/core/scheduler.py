@@ -17,7 +17,8 @@ from .interpreter import retire, run_warp
 from .machine_state import Machine
 from .mbarriers import find_mbarrier, report_byte_counts
 from .ordering import begin_turn, synchronise_lanes
-from .state import Block, Cluster, Warp
+from .routines import learn_step, leave_barrier, play_round
+from .state import Block, Cluster, Op, Warp
 from .watching import record_deferred
 
 PATIENT_ROUNDS = 256  # of nothing but endless polling, before a block counts as stuck
@@ -221,9 +222,16 @@ def resume(m: Machine) -> int:
         elif not block.live_warps:
             pass_to_peer(m, block)
         elif block.turn < m.grid.warp_count:
-            m.warp = block.warps[block.turn]
-            block.turn += run_warp(m, block, m.warp)
+            if m.routines.opened:
+                leave_barrier(m, block)
+            if m.routines.playing:
+                play_round(m, block)
+            else:
+                m.warp = block.warps[block.turn]
+                block.turn += run_warp(m, block, m.warp)
         else:
+            if m.routines.learning:
+                learn_step(m, m.warp, cast(Op, 0), 0)
             block.turn = 0
             m.instructions += 1
             review_round(m, block)

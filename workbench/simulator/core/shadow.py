@@ -155,9 +155,8 @@ def keep_aside(m: Machine, page: Page, which: int, cell: int, stamp: int) -> Non
 @inline
 def is_better_peer(peer: int, displaced: int, stamp: int, synced: int, warp_synced: int) -> bool:
     """Of two earlier accesses, keep the one more likely to be unordered with a later one: another warp's, if any."""
-    if peer < synced or differ(displaced, stamp, WARP | ASYNC):
-        return True
-    return not differ(peer, stamp, WARP) and (peer < warp_synced or not differ(peer, stamp, LANE))
+    is_spent = (not differ(peer, stamp, WARP)) & ((peer < warp_synced) | (not differ(peer, stamp, LANE)))
+    return (peer < synced) | differ(displaced, stamp, WARP | ASYNC) | is_spent
 
 
 @inline

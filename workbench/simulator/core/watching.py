@@ -7,9 +7,9 @@ last barrier matters only if something else touches it before the next, so it is
 from typing import cast
 
 from ..native import U32, Array, inline, lanes, lowest, memcpy, outline
-from .codes import ALL_LANES, MOST_DEFERRED, PLANE_BYTES, Access, Flag, Shortcut, Space
+from .codes import ALL_LANES, MOST_DEFERRED, PLANE_BYTES, Access, Flag, OpKind, Shortcut, Space
 from .machine_state import Machine
-from .races import check, check_atomics, check_reads
+from .races import check, check_reads, skim_atomics
 from .shadow import (
     ATOMICS,
     LATEST_WRITE,
@@ -160,9 +160,9 @@ def watch(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
             and watch_row(m, op, storage, offset, access)
         ):
             return
+    if op.kind == OpKind.ATOMIC and m.shortcuts & Shortcut.SKIMMING:
+        mask = skim_atomics(m, op, region, storage, mask)
     if mask and access == Access.READ:
         check_reads(m, op, registers, region, storage, mask)
-    elif mask and access == Access.ATOMIC:
-        check_atomics(m, op, registers, region, storage, mask)
     elif mask:
-        check(m, op, registers, region, storage, mask, Access.WRITE)
+        check(m, op, registers, region, storage, mask, access)

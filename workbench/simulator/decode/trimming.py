@@ -15,6 +15,7 @@ from ..memory.addresses import symbols_in
 from .assembler import Assembler
 from .idioms import read_by, registers_in, written_by
 from .special_registers import BLOCK_INDEX
+from .steadiness import mark_steady
 
 _CHANGING_PLANES = range(BLOCK_INDEX_PLANE * PLANE_BYTES, SINK_PLANE * PLANE_BYTES)  # blockIdx, the frame, the carry
 # After any other kind of op, lanes may be waiting to join.
@@ -34,6 +35,7 @@ class Trimmer:
     def __init__(self, out: Assembler, kernel: Function, shortcuts: Shortcut) -> None:
         self._out, self._first_op = out, len(out.ops)
         self._marks_words = Shortcut.OWN_WORDS in shortcuts
+        self._finds_routines = Shortcut.ROUTINES in shortcuts
         self._folds = Shortcut.FOLDING in shortcuts
         self._trimmed: set[int] = set()
         self._uniform: set[str] = set()  # hoisted registers that are the same in every thread
@@ -51,9 +53,10 @@ class Trimmer:
         ops, origins, meeting_points = self._out.ops, self._out.origins, self._out.jump_targets
         hoisted: set[str] = set()
         writers: dict[str, _Assembled] = {}  # the latest of each register, since lanes could last join
+        kernel: list[_Assembled] = []
         for _, group in groupby(range(self._first_op, len(ops)), lambda pc: id(origins[pc].instruction)):
             pcs = list(group)
-            each = _Assembled(origins[pcs[0]].instruction, range(pcs[0], pcs[-1] + 1))
+            kernel.append(each := _Assembled(origins[pcs[0]].instruction, range(pcs[0], pcs[-1] + 1)))
             if pcs[0] in meeting_points:
                 writers.clear()
             results = written_by(each.instruction)
@@ -71,6 +74,8 @@ class Trimmer:
             ops[pc]["invert"] = 0
             if pc not in meeting_points and ops[pc - 1]["kind"] in _MAY_STEP_OVER:
                 ops[pc - 1]["following"] = ops[pc]["following"]
+        if self._finds_routines and any(op["flags"] & Flag.STORED_SOON for op in ops):
+            mark_steady(self._out, kernel, {each.pcs[0] for each in kernel if self._pure_ops(each)}, hoisted)
 
     def _mark_own_word(self, pc: int) -> None:
         """A read that is deferred would have to be recorded anyway, if its word is about to be stored to."""
@@ -81,11 +86,17 @@ class Trimmer:
                 if each["kind"] == OpKind.ATOMIC or (each["kind"] == OpKind.STORE and each["space"] == Space.SHARED):
                     op["flags"] |= Flag.STORED_SOON
 
-    def _hoist(self, assembled: _Assembled) -> bool:
-        out, instruction = self._out, assembled.instruction
+    def _pure_ops(self, assembled: _Assembled) -> list[int]:
+        """Its arithmetic, if that is all that it does, and it depends on nothing but registers and presets."""
+        out = self._out
         pcs = [pc for pc in assembled.pcs if out.ops[pc]["kind"] != OpKind.CHECK]  # a divisor's check stays in place
-        is_arithmetic = {out.ops[pc]["kind"] for pc in pcs} == {OpKind.ARITHMETIC} and not instruction.guard
-        if not is_arithmetic or any(offset in _CHANGING_PLANES for pc in pcs for offset in out.operands_of(pc)):
+        is_arithmetic = all(out.ops[pc]["kind"] == OpKind.ARITHMETIC for pc in pcs)
+        is_changing = any(offset in _CHANGING_PLANES for pc in pcs for offset in out.operands_of(pc))
+        return pcs if is_arithmetic and not is_changing else []
+
+    def _hoist(self, assembled: _Assembled) -> bool:
+        out, instruction, pcs = self._out, assembled.instruction, self._pure_ops(assembled)
+        if instruction.guard or not pcs:
             return False
         self._trimmed.update(pcs)
         for pc in pcs:

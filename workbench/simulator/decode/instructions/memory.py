@@ -11,7 +11,7 @@ from .table import ORDERS, SCOPES, SINK, SPACES, Words, instruction
 _VECTORS = {"v2": 2, "v4": 4, "v8": 8}
 _MOVES = {1: "mov.b32", 2: "mov.b64", 4: "mov.b128"}
 _UPDATES = ("add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas")
-_ADDITIONS = {"u32": Flag.ADDS_INTEGERS, "s32": Flag.ADDS_INTEGERS, "f32": Flag.ADDS_FLOATS}
+_ADDITIONS = dict.fromkeys(["u32", "s32", "u64"], Flag.ADDS_INTEGERS) | {"f32": Flag.ADDS_FLOATS}
 # The tags of each space. On a GPU, parameters lie in the global window.
 _WINDOWS = {
     Space.SHARED: (codes.SHARED_TAGS, codes.PARAMETER_TAGS),
