@@ -51,7 +51,7 @@ class LaunchError(WorkbenchError):
 
 
 class Unsupported(WorkbenchError):
-    """The simulator does not implement an instruction."""
+    """The simulator lacks an instruction or a CUDA call, or a build or tool that is needed cannot be had."""
 
 
 class _CarriesFindings(Exception):

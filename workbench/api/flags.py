@@ -41,7 +41,7 @@ class Flags:
 
     @property
     def ignored_notice(self) -> str:
-        return f"Ignored {', '.join(self.ignored)}: time a launch with wb.time, and profile with %trace."
+        return f"Ignored {', '.join(self.ignored)}: time a launch with wb.time, and profile it with %profile."
 
 
 def parse(line: str | list[str]) -> Flags:

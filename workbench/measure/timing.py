@@ -28,7 +28,7 @@ from ..errors import ArgumentError, WorkbenchError
 from . import stopwatch
 
 _NOT_GPU_TIME = "and the simulator's time says nothing about a GPU's"
-_COUNT_INSTEAD = "For an estimate, use launch.profile(...) instead."
+_USE_PROFILE = "For an estimate, use launch.profile(...) instead."
 
 
 @dataclass(frozen=True, repr=False)
@@ -143,7 +143,7 @@ def time(
     if settings.active_gpu() is None:
         is_tracing = settings.current().collectors
         backend = "the CPU simulator inside wb.tracing()" if is_tracing else settings.describe_backend()
-        raise WorkbenchError(f"wb.time needs a GPU. Kernels run on {backend}, {_NOT_GPU_TIME}. {_COUNT_INSTEAD}")
+        raise WorkbenchError(f"wb.time needs a GPU. Kernels run on {backend}, {_NOT_GPU_TIME}. {_USE_PROFILE}")
     timings = []
     for name, each in entries.items():
         if isinstance(each, Launch):
@@ -217,7 +217,7 @@ def _only_gpu_work() -> Iterator[None]:
 
     def observe(call: Call, device: Device) -> None:
         if device is SIMULATOR:
-            raise WorkbenchError(f"wb.time: {call.name} runs in the simulator here, {_NOT_GPU_TIME}. {_COUNT_INSTEAD}")
+            raise WorkbenchError(f"wb.time: {call.name} runs in the simulator here, {_NOT_GPU_TIME}. {_USE_PROFILE}")
         for reference in call.packed.references:
             if reference.table:
                 raise ArgumentError(
