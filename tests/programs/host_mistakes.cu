@@ -7,7 +7,7 @@
 
 struct Pair { int *first, *second; };
 __device__ int table[8];
-__global__ void fill(int *x) { x[threadIdx.x] = 1; }  // <- second_half_too_soon unordered_copy stale_event graph_branches wrong_stream_waited_for
+__global__ void fill(int *x) { x[threadIdx.x] = 1; }  // <- second_half_too_soon unordered_copy stale_event graph_branches wrong_stream_waited_for odd_bytes
 __global__ void twice(const int *x, int *y)
 {
     int value = x[threadIdx.x];  // <- memset_in_elements uninitialized_copied managed_input_changed memset_not_waited_for large_host_array
@@ -28,6 +28,7 @@ int *ints(int n)
 }
 int deep(int n) { volatile char room[4096] = {}; return deep(n + 1) + room[n]; }  // <- stack_overflow
 
+#define CHECK(call) { cudaError_t error = call; if (error) exit(1); }  // its `error` is not the one below
 #define CASE(name) if (!strcmp(argv[1], #name))
 int main(int, char **argv)
 {
@@ -159,13 +160,32 @@ int main(int, char **argv)
         cudaMallocAsync(&d_x, sizeof host, a);  // <- allocated_in_another_stream
         fill<<<1, 64, 0, b>>>(d_x);
     }
+    CASE(query_ignored) {
+        fill<<<1, 64, 0, a>>>(managed);
+        cudaStreamQuery(a);
+        return managed[1];  // <- query_ignored
+    }
+    CASE(member_of_device_struct) {
+        Pair *d_pair;
+        cudaMalloc(&d_pair, sizeof(Pair));
+        cudaMalloc(&d_pair->second, 4);  // <- member_of_device_struct
+    }
+    CASE(odd_bytes) {
+        int *d_odd;
+        cudaMalloc(&d_odd, 63);
+        fill<<<1, 63>>>(d_odd);
+    }
+    CASE(symbol_as_argument) fill<<<1, 8>>>(table);  // <- symbol_as_argument
+    CASE(host_frees_pinned) delete[] pinned;  // <- host_frees_pinned
     CASE(null_pointer) printf("before"), *(volatile int *)argv[2] = 1;  // <- null_pointer
     CASE(stack_overflow) deep(0);
     CASE(aborts) abort();  // <- aborts
 
     CASE(printf_not_waited_for) greet<<<1, 1>>>();
+#ifndef FOR_A_GPU  // where these might not link
     CASE(unserved) cudaNoSuchCall();
     CASE(unserved_blas) cublasSscal(nullptr, 0, nullptr, nullptr, 1);
+#endif
     CASE(endless) {
         printf("%d\n", getpid());
         if (!fork()) printf("%d\n", getpid());

@@ -58,6 +58,11 @@ def line_with(text):
         ("structs", "out-of-bounds", "d_pairs has 3 elements"),
         ("freed_in_another_stream", "race", "frees it in stream `b`"),
         ("allocated_in_another_stream", "race", "allocates it in stream `a`"),
+        ("query_ignored", "race", "managed[1]"),
+        ("member_of_device_struct", "host-pointer", "The host writes byte 8 of d_pair"),
+        ("odd_bytes", "out-of-bounds", "writes it, but d_odd has 15 elements"),
+        ("symbol_as_argument", "host-pointer", "cudaGetSymbolAddress"),
+        ("host_frees_pinned", "host-pointer", "Release it with cudaFreeHost"),
         ("null_pointer", "crash", "pointer that is null"),
         ("stack_overflow", "crash", "stack overflowed"),
         ("aborts", "crash", "SIGABRT"),
@@ -70,7 +75,7 @@ def test_a_mistake_is_one_finding(case, kind, words):
 
 
 def test_a_crash_keeps_what_was_printed(backend):
-    run = wb.run(SOURCE, ["null_pointer"])
+    run = wb.run(SOURCE, ["null_pointer"], options=["-DFOR_A_GPU"] * (backend == "gpu"))
     assert (run.stdout, run.returncode) == ("before", -signal.SIGSEGV)
     assert set(run.findings[0].lines) == marked("null_pointer")
 

@@ -22,7 +22,7 @@ from .processes import Deadline, started
 ARENA_BYTES, STAGING_BYTES = 2**40, 2**22
 ARENA_ADDRESS = 0x5000_0000_0000  # in the child: far from its own memory, and from the simulator's addresses
 MOST_KEPT = 2**24  # characters of each output stream
-_REQUEST, _COMMAND = struct.Struct("64sQ384s32Q"), struct.Struct("7Q")
+_REQUEST, _COMMAND = struct.Struct("64sQ384sQQ1024s32Q"), struct.Struct("7Q")
 # NVRTC lifts our own limit on the stack. Without one, Linux would map the child's libraries among the simulator's
 # addresses, and endless recursion would fill the machine's memory.
 _LIMITED = ("/bin/sh", "-c", 'ulimit -S -s 8192; ulimit -c 0; exec "$0" "$@"')
@@ -34,6 +34,9 @@ class Ended(Exception):
 
 class BadAddress(Exception):
     """The process has no such memory."""
+
+    def __init__(self, address: int, is_store: bool) -> None:
+        self.address, self.is_store = address, is_store
 
 
 class Request(NamedTuple):
@@ -86,6 +89,7 @@ class Child:
         for descriptor in (channel.fileno(), *self._outputs):
             self._poll.register(descriptor, select.POLLIN)
         self._is_connected = True
+        self._stack_address, self._stack = 0, b""  # what came with the last packet
         self._functions: dict[str, int] = {}
         self._strings: dict[str, int] = {}
 
@@ -127,6 +131,8 @@ class Child:
             self.call("print", self.stage(piece), len(piece))
 
     def read(self, address: int, size: int) -> bytes:
+        if 0 <= (offset := address - self._stack_address) <= len(self._stack) - size:
+            return self._stack[offset : offset + size]
         self.read_into(address, data := np.empty(size, np.uint8))
         return data.tobytes()
 
@@ -193,7 +199,7 @@ class Child:
     def _transfer(self, function: str, address: int, size: int) -> None:
         """To or from the staging area. As a system call, it fails at a bad address where a copy would crash."""
         if self.call(function, self._file, address, size, 0) != size:
-            raise BadAddress
+            raise BadAddress(address, is_store=function == "pread")
 
     def _start(self, first: int, end: int, *functions: int) -> int:
         self.code = range(first, end)
@@ -209,7 +215,8 @@ class Child:
     def _result(self) -> int:
         """The result of the last command. The function that it calls may make requests of its own first."""
         while True:
-            name, thread, frames, *words = _REQUEST.unpack(self._receive())
+            name, thread, frames, self._stack_address, size, stack, *words = _REQUEST.unpack(self._receive())
+            self._stack = stack[:size]
             if not name[0]:
                 return words[0]
             request = Request(name.rstrip(b"\0").decode(), thread, frames, words)

@@ -9,7 +9,7 @@ from ..analysis.phrases import counted
 from ..errors import FATAL_KINDS, Finding
 from ..simulator.events import Event, OutOfBounds
 from ..simulator.memory.address_space import Allocation
-from .memory import PAGE, history, origin_of
+from .memory import PAGE, dtype_named, history, origin_of
 from .runtime import Runtime
 from .sites import Place
 
@@ -51,7 +51,9 @@ def in_context(runtime: Runtime, names: Names, finding: Finding) -> Finding | No
             if isinstance(event, OutOfBounds) and touched is allocation and _is_host_memory(runtime, event, touched):
                 return _host_pointer(runtime, names, event)
     if finding.kind not in FATAL_KINDS and not any(_is_users(names, event) for event, _ in events):
-        return None  # Thrust's and CUB's kernels read ahead, and overwrite their input, by rules of their own
+        # Thrust's and CUB's kernels overwrite their input, and read their scratch space, by rules of their own.
+        if not (finding.kind == "uninitialized" and allocation and _is_users_data(allocation)):
+            return None
     if finding.kind == "uninitialized" and allocation:
         if any(each.kind == "api" and each.array == allocation.name for each in runtime.report.findings()):
             return None
@@ -60,7 +62,9 @@ def in_context(runtime: Runtime, names: Names, finding: Finding) -> Finding | No
         sentences = [f"{history(allocation)} {sentences[0]}", _size_hint(names, finding, allocation)]
     if "__trap" in finding.message and names.outcome.program.syncs_grid and not names.outcome.job.cooperative:
         sentences.append("A kernel that calls grid.sync() must be launched with cudaLaunchCooperativeKernel.")
-    return replace(finding, message="\n  ".join([in_cuda_spelling(finding.message), *filter(None, sentences)]))
+    message = "\n  ".join([in_cuda_spelling(finding.message), *filter(None, sentences)])
+    lines = finding.lines or runtime.report.finding("", "", runtime.site.places[:1]).lines  # for a library's kernel
+    return replace(finding, message=message, lines=lines)
 
 
 def _is_users(names: Names, event: Event) -> bool:
@@ -68,6 +72,13 @@ def _is_users(names: Names, event: Event) -> bool:
     instructions = (names.outcome.program.origins[pc].instruction for pc in (event.pc, *event.calls))
     files = {at.file for instruction in instructions for at in instruction.locations}
     return not files.isdisjoint([names.listing.source_name, *names.listing.headers])
+
+
+def _is_users_data(allocation: Allocation) -> bool:
+    """Whether the user allocated it, and not as plain bytes."""
+    site = origin_of(allocation).site
+    dtype = dtype_named(site.pointee) if site and site.callee else None
+    return dtype is not None and dtype.itemsize > 1
 
 
 def _is_host_memory(runtime: Runtime, event: OutOfBounds, nearest: Allocation | None) -> bool:
@@ -88,6 +99,8 @@ def _host_pointer(runtime: Runtime, names: Names, event: OutOfBounds) -> Finding
         index = min(distances, key=distances.__getitem__)
         spelled = "".join(runtime.site.launch_arguments[index : index + 1]) or f"Argument {index + 1}"
         fix = f"{spelled} is a host pointer. Pass memory from cudaMalloc or cudaMallocManaged instead."
+        if values[index] in runtime.objects:
+            fix = f"In host code, {spelled} only stands for the device's variable. Use cudaGetSymbolAddress."
     action = f"{names.thread(event.thread, event.block)} {'writes' if event.access else 'reads'}"
     problem = f"{action} an address in the host's memory, which the GPU cannot reach."
     places = [*places_of(runtime, names, event.pc), *runtime.site.places[:1]]

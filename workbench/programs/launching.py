@@ -178,8 +178,8 @@ def _arrays(runtime: Runtime, kernel: LoadedKernel, parameters: Sequence[bytes])
             origin = origin_of(allocation)
             origin.dtype = origin.dtype or (kernel.dtypes or {}).get(index)
             allocation.itemsize = origin.dtype.itemsize if origin.dtype else 1
-            dtype = origin.dtype if origin.dtype and not allocation.size % allocation.itemsize else np.dtype(np.uint8)
-            buffers[allocation] = Buffer(allocation.name, allocation.data.view(dtype), allocation=allocation)
+            whole = allocation.data[: allocation.size - allocation.size % allocation.itemsize]
+            buffers[allocation] = Buffer(allocation.name, whole.view(origin.dtype or np.uint8), allocation=allocation)
     return list(buffers.values())
 
 
@@ -189,8 +189,10 @@ def _touch(
     start, marks, pcs = used
     if not len(marks):
         return
-    starts = np.flatnonzero(np.concatenate([[True], (marks[1:] != marks[:-1]) | (pcs[1:] != pcs[:-1])]))
-    edges, bits, ops = np.append(starts, len(marks)) + start, marks[starts], pcs[starts]
+    is_edge = np.ones(len(marks) + 1, bool)
+    is_edge[1:-1] = (marks[1:] != marks[:-1]) | (pcs[1:] != pcs[:-1])
+    (edges,) = is_edge.nonzero()
+    edges, bits, ops = edges + start, marks[edges[:-1]], pcs[edges[:-1]]
     for pc in set(ops[bits != 0].tolist()) - kernel.places.keys():
         kernel.places[pc] = places_of(runtime, names, pc)
     runtime.touch(allocation, Touch(operation, edges, bits, partial(_places_at, kernel, edges, ops)))

@@ -15,6 +15,7 @@ from .sites import Site
 
 CRASH, RETRY, STEP = range(3)  # as in native/channel.cpp
 _MOST_STEPS = 20_000  # each takes a round trip
+_FREE = r"\b(?:free|delete)\b"
 _CAUSES = {
     signal.SIGFPE: "An integer was divided by zero, or a division overflowed.",
     signal.SIGABRT: "It was aborted, by a failed assert, an exception that nothing caught, or a corrupted heap.",
@@ -52,24 +53,34 @@ def judge(runtime: Runtime, received: Signal) -> int:
     """For a simulated program. It may go on, unless it would crash on a GPU."""
     report, site = runtime.report, runtime.site
     allocation = runtime.memory.nearest(received.address) if received.number == signal.SIGSEGV else None
-    if allocation is None:
-        finding = crash(report, site, received, on_gpu=False)
-    elif origin_of(allocation).kind not in ("device", "variable") and not allocation.is_freed:
+    if allocation and origin_of(allocation).kind not in ("device", "variable") and not allocation.is_freed:
         return _judge_access(runtime, allocation, received)
-    else:
-        name, action = (
-            allocation.name,
-            f"The host {received.verb} {element(allocation, received.address - allocation.address)}",
-        )
-        kind, title, fix = "out-of-bounds", f"{action} after it was freed", "Free it only after the last use."
-        if not origin_of(allocation).is_mapped:
-            kind, title = "host-pointer", f"{action}, which is device memory"
-            fix = f"Only kernels can use {name}. Copy it with cudaMemcpy, or allocate it with cudaMallocManaged."
-            if received.address < allocation.address and re.search(r"\b(free|delete)\b", site.text):
-                title, fix = f"The host frees {name}, which is device memory", "Release it with cudaFree."
-        finding = report.finding(kind, title, site.places[:3], history(allocation), fix, array=name)
-    report.add(finding, report.enter(Entry("host", "crash", "host", site.line)))
+    if allocation := allocation or (_wrongly_freed(runtime) if received.number == signal.SIGABRT else None):
+        blame(runtime, allocation, received)
+    elif not (received.number == signal.SIGABRT and runtime.sticky_error):  # it gave up after a kernel's fault
+        report.add(crash(report, site, received, on_gpu=False), report.enter(Entry("host", "crash", "host", site.line)))
     return CRASH
+
+
+def blame(runtime: Runtime, allocation: Allocation, received: Signal) -> None:
+    """Report a use of an allocation that is not the host's to use in that way."""
+    report, site, name, origin = runtime.report, runtime.site, allocation.name, origin_of(allocation)
+    action = f"The host {received.verb} {element(allocation, received.address - allocation.address)}"
+    kind, title = "host-pointer", f"{action}, which is device memory"
+    fix = f"Only kernels can use {name}. Copy it with cudaMemcpy, or allocate it with cudaMallocManaged."
+    if received.number == signal.SIGABRT or (received.address < allocation.address and re.search(_FREE, site.text)):
+        title = f"The host frees {name}, which is {origin.kind} memory"
+        fix = f"Release it with cudaFree{'Host' * (origin.kind == 'pinned')}."
+    elif origin.is_mapped:
+        kind, title, fix = "out-of-bounds", f"{action} after it was freed", "Free it only after the last use."
+    finding = report.finding(kind, title, site.places[:3], history(allocation), fix, array=name)
+    report.add(finding, report.enter(Entry("host", "crash", "host", site.line)))
+
+
+def _wrongly_freed(runtime: Runtime) -> Allocation | None:
+    """The C library aborts when it is given managed or pinned memory to free."""
+    names = re.findall(rf"{_FREE}[\s(\[\]]*(\w+)\s*[);]", runtime.site.text)
+    return next((each for each in runtime.memory.live if origin_of(each).is_mapped and each.name in names), None)
 
 
 def _judge_access(runtime: Runtime, allocation: Allocation, received: Signal) -> int:

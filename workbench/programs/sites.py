@@ -141,9 +141,10 @@ class Site:
 
     def _is_never_read(self, name: str, following: list[str]) -> bool:
         """Only where the source leaves no doubt: the local variable is next assigned, or not mentioned again."""
-        text = self.files[self.places[0].file].text
-        in_a_macro = re.search(rf"#\s*define\s+\w+(?:\\\n|.)*\b{name}\b", text)
-        if in_a_macro or not re.search(rf"(?m)^.*[ \t{{](cuda\w+|auto) {name}\b", text):
+        file = self.files[self.places[0].file]
+        text, declaration = file.text, rf"[ \t{{](cuda\w+|auto) {name}\b"
+        bodies = (texts(body) for body in file.macros.values() if name in texts(body))
+        if not all(re.search(declaration, code) for code in (text, *map(" ".join, bodies))):  # a macro may read it
             return False
         if name not in following:
             return not any(each.is_loop for each in enclosing(text).get(self.line, ()))

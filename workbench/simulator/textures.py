@@ -76,7 +76,7 @@ class Texture:
         for axis, size, mode in zip(range(axes), self.shape, self.modes):
             position = coordinates[axis]
             if self.is_normalised:
-                steps = 2.0 ** (21 if size <= 8192 else 22)
+                steps = 2.0 ** (21 + (max(self.shape) > 2**13) + (max(self.shape) > 2**16))
                 position = np.floor(position * steps) / steps * size
             is_lone_row = axis == len(at) and layers is not None
             if is_lone_row or (not self.is_normalised and mode != AddressMode.BORDER):

@@ -72,7 +72,7 @@ def out_of_bounds(names: Names, events: Sequence[ev.OutOfBounds]) -> Explanation
         if names.outcome.program.code["kind"][event.pc] == OpKind.ATOMIC:
             problem, fix = f"{action} a local variable.", "Atomics work only on global and shared memory."
     else:
-        straddles = 0 <= array.byte(event.address) < array.place.size
+        straddles = 0 <= array.index(event.address) < array.place.size // array.itemsize
         problem = f"{action} {f'{event.width} bytes from there' if straddles else 'it'}, but {array.name} has "
         problem += f"{array.extent}."
         fix = "Handle the last few elements one at a time." if straddles else _bounds_fix(names, event, array)

@@ -126,7 +126,8 @@ class Names:
             return [Declared(f"{unmangled(whole)}[{part}]", (), place.size)]
         name = {Space.LOCAL: "local memory", Space.PARAMETER: "a parameter"}.get(place.space, unmangled(place.name))
         itemsize = place.allocation.itemsize if place.allocation else 4
-        itemsize = 1 if place.size % itemsize else itemsize
+        if place.size % itemsize and not (place.allocation and place.allocation.origin):  # the 4 was only a guess
+            itemsize = 1
         unknown = Declared(name, (place.size // itemsize,), itemsize)
         if place.space != Space.LOCAL:
             return [unknown]

@@ -61,15 +61,21 @@ def wait_for_device(runtime: Runtime) -> None:
     runtime.wait_for(None, "the device")
 
 
+def _learns_of_the_end(runtime: Runtime) -> bool:
+    """A query always finds the work done, and so tells as much as a wait, if the program looks at the answer."""
+    return not ("Query" in runtime.request.name and runtime.site.ignores_result)
+
+
 @serves("cudaStreamSynchronize", "cudaStreamQuery")
 def wait_for_stream(runtime: Runtime, stream: Stream) -> None:
-    """A query always finds the work done, and so tells the host as much as a wait."""
-    runtime.wait_for(stream, stream.name)
+    if _learns_of_the_end(runtime):
+        runtime.wait_for(stream, stream.name)
 
 
 @serves("cudaEventSynchronize", "cudaEventQuery")
 def wait_for_event(runtime: Runtime, event: Event) -> None:
-    runtime.wait(event.clock, event.name)
+    if _learns_of_the_end(runtime):
+        runtime.wait(event.clock, event.name)
 
 
 @serves("cudaEventCreateWithFlags")

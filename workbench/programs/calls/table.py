@@ -10,10 +10,12 @@ a NamedTuple is a struct by value, and any other class is a handle, which is loo
 
 import ctypes
 import re
+import signal
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args, get_type_hints
 
 from ...errors import Unsupported
+from .. import signals
 from ..child import BadAddress
 from ..report import Entry
 from ..runtime import Code, CudaError, Runtime
@@ -76,7 +78,10 @@ def answer(runtime: Runtime) -> int:
             raise CudaError(Code(runtime.sticky_error))
         words = iter(runtime.request.words)
         return row.function(runtime, *[read(runtime, words) for read in row.readers]) or 0
-    except BadAddress:
+    except BadAddress as error:
+        if (allocation := runtime.memory.find(error.address)) and runtime.settings.check:
+            signals.blame(runtime, allocation, signals.Signal(signal.SIGSEGV, error.address, error.is_store, 0))
+            return _fail(runtime, CudaError(Code.InvalidValue))
         return _fail(runtime, CudaError(Code.InvalidValue, "One of its pointers is null, or points to nothing."))
     except CudaError as error:
         return _fail(runtime, error)

@@ -23,7 +23,8 @@ extern "C" char __executable_start, etext;
 namespace {
 typedef unsigned long Word;
 struct Frames { void *at[48]; };
-struct Request { char name[64]; Word thread; Frames frames; Word words[32]; };  // a result has no name
+struct Stack { Word address, size; char bytes[1024]; };
+struct Request { char name[64]; Word thread; Frames frames; Stack stack; Word words[32]; };  // a result has no name
 struct Command { Word (*function)(Word, Word, Word, Word, Word, Word); Word words[6]; };  // no function: return
 
 int channel = -1;
@@ -41,11 +42,17 @@ void send_request(const Request &request) {
         if (errno != EINTR) _exit(1);
 }
 
-Word ask(const char *name, const Frames &frames, const Word *words, int count) {
+// The stack from `words` up to `stack_end` goes along if it fits, which saves the round trips to read it.
+Word ask(const char *name, const Frames &frames, const Word *words, int count, Word stack_end = 0) {
     int saved_errno = errno;
-    Request request = {{}, (Word)pthread_self(), frames, {}}, result = {};
+    Request request = {{}, (Word)pthread_self(), frames, {}, {}}, result = {};
     strncpy(request.name, name, sizeof request.name - 1);
     memcpy(request.words, words, count * sizeof(Word));
+    Word stack_size = stack_end - (Word)words;
+    if (stack_size <= sizeof request.stack.bytes) {
+        request.stack.address = (Word)words, request.stack.size = stack_size;
+        memcpy(request.stack.bytes, words, stack_size);
+    }
     pthread_mutex_lock(&turn);
     send_request(request);
     Command command;
@@ -138,22 +145,22 @@ __attribute__((constructor(101))) void start() {
 
 #ifdef SIMULATED
 // `kernel<<<...>>>(...)` pushes its sizes, then calls a stub that pops them and launches. Only the push is on the
-// user's line, so the launch is sent with the push's frames.
+// user's line, so the launch is sent with the push's frames. The kernel's arguments lie on the stack below the push's.
 struct Dim3 { unsigned x, y, z; };
-struct Configuration { Dim3 grid, block; Word shared_bytes, stream; Frames frames; };
+struct Configuration { Dim3 grid, block; Word shared_bytes, stream, stack; Frames frames; };
 static thread_local Configuration pushed[8];
 static thread_local unsigned depth;
-static thread_local const Frames *launch_frames;
+static thread_local const Configuration *popped;
 
 extern "C" unsigned __cudaPushCallConfiguration(Dim3 grid, Dim3 block, Word shared_bytes, Word stream) {
-    pushed[depth++ % 8] = {grid, block, shared_bytes, stream, callers()};
+    pushed[depth++ % 8] = {grid, block, shared_bytes, stream, (Word)__builtin_dwarf_cfa(), callers()};
     return 0;
 }
 
 extern "C" int __cudaPopCallConfiguration(Dim3 *grid, Dim3 *block, Word *shared_bytes, Word *stream) {
     const Configuration &top = pushed[--depth % 8];
     *grid = top.grid, *block = top.block, *shared_bytes = top.shared_bytes, *stream = top.stream;
-    launch_frames = &top.frames;
+    popped = &top;
     return 0;
 }
 
@@ -162,8 +169,8 @@ extern "C" Channels cudaCreateChannelDesc(int x, int y, int z, int w, int kind) 
 
 // Every other CUDA function is a generated stub that calls this.
 extern "C" Word workbench_forward(const char *name, const Word *words, int count) {
-    Frames frames = launch_frames ? *launch_frames : callers();
-    launch_frames = nullptr;
-    return ask(name, frames, words, count);
+    const Configuration *launch = popped;
+    popped = nullptr;
+    return launch ? ask(name, launch->frames, words, count, launch->stack) : ask(name, callers(), words, count);
 }
 #endif
