@@ -150,6 +150,7 @@ def test_a_misspelt_mark_is_an_error(declaration, word, mark):
 
 def test_a_kernel_with_a_misspelt_mark_is_known_to_have_failed():
     assert kernel_names("__gobal__ void k() {}") == ["k"]
+    assert kernel_names("__global__ void __launch_bounds__((1 + 1) * 32) __cluster_dims__(2) k() {") == ["k"]
 
 
 @pytest.mark.parametrize("default_arch", ["sm_75", "sm_90"])

@@ -28,7 +28,7 @@ from .source.defaults import literal_defaults
 from .source.files import clean
 from .source.host_code import HostCode, mark_meant
 from .source.includes import SourceFile
-from .source.outline import Item, declarator_name, outline
+from .source.outline import ATTRIBUTES, Item, declarator_name, outline
 from .source.tokens import Edit, line_of, spell, split, texts, tokenize
 
 _MOST_LISTED = 12
@@ -287,6 +287,7 @@ def kernel_names(source: str) -> list[str]:
     # An unclosed bracket hides all that follows it.
     code = " ".join(texts(file.outline.tokens))
     code = re.sub(r"\w+(?= void )", lambda word: mark_meant(word[0]) or word[0], code)
-    hidden = re.findall(r"__global__ (?:\w+ |__launch_bounds__ \([^)]*\) )*?(?!__launch_bounds__)(\w+) \(", code)
+    code = re.sub(rf"\b(?:{'|'.join(ATTRIBUTES)}) \((?:[^()]|\([^()]*\))*\) ", "", code)
+    hidden = re.findall(r"__global__ (?:\w+ )*?(\w+) \(", code)
     known = {name.split("::")[-1] for name in found}
     return list(dict.fromkeys(found + [name for name in hidden if name not in known]))

@@ -9,7 +9,7 @@ from .tokens import Directive, Token, closer, outermost, spell, split, texts, to
 
 _CLASS_KEYS = {"struct", "class", "union", "enum"}
 # Followed by parentheses that are not a parameter list.
-_ATTRIBUTES = {
+ATTRIBUTES = {
     "__launch_bounds__", "__cluster_dims__", "__maxnreg__", "__align__", "alignas", "__attribute__", "__declspec",
     "decltype", "noexcept", "requires", "throw", "static_assert", "asm", "_Pragma", "__builtin_align__",
 }  # fmt: skip
@@ -20,7 +20,7 @@ TYPE_WORDS = {
 SPECIFIERS = {
     "typedef", "using", "template", "static", "extern", "inline", "constexpr", "consteval", "const", "volatile",
     "friend", "explicit", "virtual", "typename", "__host__", "__forceinline__", "__inline__", "__noinline__",
-    *_CLASS_KEYS, *_ATTRIBUTES,
+    *_CLASS_KEYS, *ATTRIBUTES,
 }  # fmt: skip
 
 
@@ -117,7 +117,7 @@ def declarator_name(tokens: Sequence[Token]) -> str:
             break
         if text == "(" and last > first + 1 and tokens[first + 1].text in ("*", "&"):
             return declarator_name(tokens[first + 1 : last])
-        if text.isidentifier() and text not in TYPE_WORDS and text not in _ATTRIBUTES:
+        if text.isidentifier() and text not in TYPE_WORDS and text not in ATTRIBUTES:
             name, after_type = (text if after_type else ""), True
         elif text == "::":
             name, after_type = "", False
@@ -198,9 +198,9 @@ def _declaration(tokens: list[Token], start: int, macros: Mapping[str, Macro], s
             continue
         elif text in _CLASS_KEYS:
             is_class = True
-        elif text == "(" and before not in _ATTRIBUTES and (in_operator or _is_parameter_list(tokens, first, macros)):
+        elif text == "(" and before not in ATTRIBUTES and (in_operator or _is_parameter_list(tokens, first, macros)):
             item.kind, item.parameters = "function", split(tokens[first + 1 : last])
-        elif text.isidentifier() and item.kind != "function" and not in_operator and text not in _ATTRIBUTES:
+        elif text.isidentifier() and item.kind != "function" and not in_operator and text not in ATTRIBUTES:
             item.name = item.name if text == "final" else text
     item.tokens = tokens[start : last + 1]
     item.head = tokens[start : head_end or last]
