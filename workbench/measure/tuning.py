@@ -2,10 +2,10 @@
 
 import inspect
 import itertools
-import math
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,7 +24,6 @@ from ..devices.simulated import SIMULATOR
 from ..display import Displayable
 from ..errors import ArgumentError, CompileError, KernelError, KernelWarning, LaunchError, Unsupported, WorkbenchError
 from . import stopwatch
-from .profiling.model import LAUNCH
 from .profiling.profile import Profile, estimate_call
 from .profiling.rates import DEFAULT, rates_of
 from .timing import Timing, rounded, table, time_staged
@@ -58,7 +57,9 @@ class Candidate:
 
     @property
     def _cost(self) -> float:
-        return self.timing.median_ms if self.timing else self.profile.estimated_ms if self.profile else math.inf
+        if self.timing:
+            return self.timing.median_ms
+        return self.profile.estimated_ms if self.profile else (self.counters or {})["warp_instructions"]
 
     @property
     def _spread(self) -> float:
@@ -66,7 +67,9 @@ class Candidate:
 
     @property
     def _figures(self) -> list[str]:
-        return self.timing._figures() if self.timing else [f"about {rounded(self._cost, 4)} ms"]
+        if self.timing:
+            return self.timing._figures()
+        return [f"about {rounded(self._cost, 4)} ms" if self.profile else f"{self._cost:,} warp instructions"]
 
 
 class Tuning(Displayable):
@@ -103,8 +106,11 @@ class Tuning(Displayable):
     def _method(self) -> str:
         if timing := self._ranked[0].timing:
             return f"Ranked by GPU time on {timing.device}."
-        best = self._ranked[0].profile
-        is_tiny = best is not None and best.limit == LAUNCH
+        if not (best := self._ranked[0].profile):
+            return (
+                "Ranked by instructions, not time: an estimate needs the machine code, and kernel.sass has none here."
+            )
+        is_tiny = best._is_mostly_overhead
         return (
             f"Ranked by estimated time on the {DEFAULT}, since no GPU ran them. Estimates within 15% of each other may "
             "be in the wrong order." + " At this size most of each is the launch's own overhead." * is_tiny
@@ -190,8 +196,10 @@ class _Trial:
             if 0 in launch.grid:
                 raise _Rejection("cannot launch: the grid is empty")
             if choice.device_for(call) is SIMULATOR:
-                counters = self._count(launch, args, by_name)
-                return Candidate(parameters, launch, counters=counters, profile=estimate_call(call, rates_of(DEFAULT)))
+                counters, profile = self._count(launch, args, by_name), None
+                with suppress(Unsupported):  # as on a Mac, which has no nvdisasm
+                    profile = estimate_call(call, rates_of(DEFAULT))
+                return Candidate(parameters, launch, counters=counters, profile=profile)
             return Candidate(parameters, launch, timing=self._time(launch, call, args, by_name))
         except _Rejection as rejection:
             return Candidate(parameters, reason=str(rejection))

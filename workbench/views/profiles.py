@@ -31,7 +31,7 @@ def _notes(profile: Profile) -> list[Note]:
     """A cause's quoted lines are left to the source panel."""
     rows = ([row.strip() for row in cause.message.split("\n")] for cause in profile.causes)
     causes = [Note(f"{title}. {figures} {fix}", "warning") for title, *_, figures, fix in rows]
-    return [*(causes or [Note(profile._verdict, "good")]), *(Note(text, "bad") for text in profile.notes)]
+    return [*(causes or [Note(profile._verdict, "good")]), *(Note(text, "warning") for text in profile.notes)]
 
 
 def _limits(profile: Profile, everyone: Sequence[Profile]) -> Bars:
@@ -93,14 +93,12 @@ def _roofline(profiles: Sequence[Profile]) -> Plot | None:
     for pipe, (peak, slope) in roofs.items():
         start = max(left, bottom - slope)
         lines.append([spot(start, start + slope), spot(peak - slope, peak), spot(right, peak, f"{pipe} peak")])
+    names = [each.label.partition("[")[0] for each, _ in placed]
+    if len({*names}) < len(names):  # launches of one kernel
+        names = [each.label for each, _ in placed]
     dots = [
-        spot(
-            x,
-            y,
-            each.label.partition("[")[0],
-            f"{10**x:.3g} operations a byte, at an estimated {10**y:.3g} trillion a second",
-        )
-        for (x, y), (each, _) in zip(points, placed)
+        spot(x, y, name, f"{10**x:.3g} operations a byte, at an estimated {10**y:.3g} trillion a second")
+        for (x, y), name in zip(points, names)
     ]
     x_ticks = [spot(power, bottom, f"{10.0**power:g}") for power in range(left, right + 1)]
     y_ticks = [spot(left, power, f"{10.0**power:g}") for power in range(bottom, int(top) + 1)]

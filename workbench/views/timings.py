@@ -54,5 +54,5 @@ def tuning(result: Any) -> Picture:
     notes += [Note(repr(each), "bad") for each in rejected[:_MOST_REJECTIONS]]
     if len(ranked) > _MOST_BARS or len(rejected) > _MOST_REJECTIONS:
         notes.append(Note("Not all candidates are shown. They are in .results."))
-    axis = "ms (shorter is faster)" if ranked[0].timing else "estimated ms (shorter is faster)"
-    return Picture(result._heading, [[Bars("", drawn, axis)]], notes)
+    unit = "ms" if ranked[0].timing else "estimated ms" if ranked[0].profile else "warp instructions"
+    return Picture(result._heading, [[Bars("", drawn, f"{unit} (shorter is faster)")]], notes)

@@ -5,6 +5,7 @@ import runpy
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -32,6 +33,14 @@ __global__ void queue(const float* x, float* y, int* turn) {
     while (atomicAdd(turn, 0) != blockIdx.x) {}
     y[blockIdx.x] = x[blockIdx.x];
     atomicAdd(turn, 1);
+}
+__global__ void draw(const float* x, float* y, int* next, int n) {
+    for (int i; (i = atomicAdd(next, 1)) < n;) y[i] = x[i];
+}
+__global__ void tenth(const float* x, float* y, int* next) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    y[i] = 0.1 * x[i];
+    if (!threadIdx.x) next[1] = atomicAdd(next, 1);
 }
 """
 N = 1 << 22
@@ -117,6 +126,23 @@ def test_it_says_when_it_saw_only_a_part():
     with wb.use(max_instructions=10_000):
         assert "real time is longer" in module().total[1, 64].profile(*arrays(), N).notes[0]
     assert "wait for one another" in module().queue[4, 1].profile(*arrays(4), np.zeros(1, np.int32)).notes[0]
+
+
+def test_a_work_queue_is_doubted_and_a_cheap_double_is_noted():
+    counter = np.zeros(2, np.int32)
+    [note] = module().draw[64, 32].profile(*arrays(4096), counter, 4096).notes
+    assert "common counter" in note
+    profile = module().tenth[4, 256].profile(*arrays(1024), counter)
+    [note] = profile.notes
+    assert "doubles on line 21" in note and not profile.causes
+
+
+def test_tuning_goes_on_without_machine_code(monkeypatch):
+    monkeypatch.setattr("workbench.compiler.sass.find_tool", lambda tool: None)
+    monkeypatch.setattr("workbench.compiler.sass.cache", SimpleNamespace(fetch=lambda kind, key, make: make()))
+    x, y = arrays(64)
+    tuned = wb.tune(module().scale, {"B": [8, 64]}, lambda B: (64 // B, B), (x, y, 1), {"y": 2 * x})
+    assert tuned.best == {"B": 64} and "by instructions, not time" in repr(tuned)
 
 
 def test_a_bad_launch_is_refused():

@@ -7,7 +7,9 @@ from math import prod
 from os import PathLike
 from typing import Any, NamedTuple
 
-from ...analysis.phrases import counted
+import numpy as np
+
+from ...analysis.phrases import counted, listed
 from ...api import settings
 from ...api.kernel import Launch
 from ...compiler.sass import assembled
@@ -95,9 +97,13 @@ class Profile(Displayable):
         return {name: ms for name, ms in self.limits.items() if ms > _WORTH_SHOWING * self.estimated_ms}
 
     @property
+    def _is_mostly_overhead(self) -> bool:
+        return 2 * self.limits[model.LAUNCH] > self.estimated_ms
+
+    @property
     def _verdict(self) -> str:
         share = self.limits[self.limit] / self.estimated_ms
-        if share < _NEAR and self.limit != model.LAUNCH:
+        if share < _NEAR and not self._is_mostly_overhead:
             first, second = list(self.limits)[:2]
             return f"No one fault stands out. Several limits share the time, above all {first} and {second}."
         meaning = _MEANINGS.get(self.limit, "its arithmetic keeps those units busy")
@@ -174,10 +180,12 @@ def estimate_call(call: Call, rates: Rates) -> Profile:
     waves, warps = counted(found.waves, "wave"), counted(found.resident * work.warps, "warp")
     basis = f"From {len(sample.blocks):,} of {counted(blocks, 'block')}. "
     basis += f"They run in {waves}, with {warps} on a multiprocessor."
+    causes = causes_of(work, rates, source)
+    notes = [*_doubts(sample, rates), *_cheap_doubles(work, rates, causes)]
     return Profile(
-        label, rates.name, rates.milliseconds(found.cycles), causes_of(work, rates, source), limits,
+        label, rates.name, rates.milliseconds(found.cycles), causes, limits,
         {line: rates.milliseconds(cycles) for line, cycles in enumerate(found.by_line) if line and cycles > 0},
-        list(_doubts(sample, rates)), _source=source, _roofline=_roofline(work, rates), _basis=basis,
+        notes, _source=source, _roofline=_roofline(work, rates), _basis=basis,
     )  # fmt: skip
 
 
@@ -186,18 +194,36 @@ def _doubts(sample: Sample, rates: Rates) -> Iterator[str]:
         yield "A block was too long to simulate to its end, so the real time is longer than this estimate."
     if sample.waited_for_others:
         yield "Blocks wait for one another here, and the estimate leaves that wait out, with all that follows it."
+    if sample.took_others_work:
+        yield (
+            "Blocks seem to draw their work from a common counter. They are simulated one at a time, so each "
+            "took all of it, and this estimate may be far off."
+        )
     if (arch := sample.call.program.arch).rstrip("af") != rates.arch:
         yield f"The machine code is for {arch}, and the {rates.name}'s ({rates.arch}) would differ a little."
 
 
+def _cheap_doubles(work: Workload, rates: Rates, causes: Sequence[Cause]) -> Iterator[str]:
+    """Doubles among floats that are no cause on this GPU may well be one on the reader's."""
+    is_conversion = [each.name == "F2F" and "F64" in each.opcode for each in work.code]
+    lines = sorted({*work.lines[(work.runs > 0) & is_conversion].tolist()} - {0})
+    is_fast = rates.pipes["FP64"] < 4 * rates.pipes["FP32"]
+    if lines and is_fast and all(each.kind != "double-precision" for each in causes):
+        yield (
+            f"Floats meet doubles on line{'s' * (len(lines) > 1)} {listed(lines)}, perhaps through a literal such as "
+            "0.5 for 0.5f. That costs little here, but a T4 or a GeForce takes 32 or 64 times as long over a double."
+        )
+
+
 def _roofline(work: Workload, rates: Rates) -> Roofline | None:
     """Of floating-point operations, or if there are none of integer ones."""
-    each = work.flops if work.runs @ work.flops else 32 * (work.pipes == "integer")
+    pipes = np.where(work.pipes == "integer multiply", "integer", work.pipes)
+    each = work.flops if work.runs @ work.flops else 32 * (pipes == "integer")
     operations = work.runs * work.lanes * each * work.blocks
     dram_bytes = sum(access.dram_bytes for access in work.accesses) * work.blocks
     if not (operations.any() and dram_bytes):
         return None
-    pipe = max(rates.pipes, key=lambda pipe: operations[work.pipes == pipe].sum())
+    pipe = max(rates.pipes, key=lambda pipe: operations[pipes == pipe].sum())
     cycles = rates.multiprocessors * rates.clock_khz * 1e3
     peak = _OPERATIONS_IN_A_SLOT.get(pipe, 64) * cycles / rates.pipes[pipe]
     return Roofline(float(operations.sum()), dram_bytes, model.SHOWN_AS.get(pipe, pipe), peak, cycles / rates.dram_byte)

@@ -65,6 +65,21 @@ class Sample:
             each.weight = 1 / total if is_first else (1 - (len(self.blocks) - len(others)) / total) / len(others)
         self.typical = max(others or self.blocks, key=lambda each: len(each.rows))
         self.neighbours = dict(self._neighbours()) if self.typical.cost < _BUDGET else {}
+        self.took_others_work = self._took_others_work(self.blocks[0])
+
+    def _took_others_work(self, block: Block) -> bool:
+        """Alone, a block that draws its work from a common counter does all of it. Two together do no more."""
+        ops, total = self.program.code[block.rows["pc"][block.spaces == Space.GLOBAL]], prod(self.call.geometry.grid)
+        draws = ((ops["kind"] == OpKind.ATOMIC) & (ops["flags"] & Flag.RESULT_UNUSED == 0)).any()
+        if not draws or self.was_stopped or self.waited_for_others or block.share < 1 or total == 1:
+            return False
+        pair = sorted([block.index, (block.index + total // 2) % total])
+        with _without_products(self.program):
+            one, other, both = (
+                self._simulation.run(blocks=blocks, max_instructions=MOST_INSTRUCTIONS).warp_instructions
+                for blocks in (pair[:1], pair[1:], pair)
+            )
+        return both < 0.6 * (one + other)
 
     def _spread(self, total: int) -> list[int]:
         """In an order whose every start is spread evenly. The first has odd coordinates: see `_neighbours`."""
