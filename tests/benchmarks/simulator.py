@@ -215,7 +215,8 @@ def against_checkout(other):
     if not (folders[0] / "workbench").is_dir():
         sys.exit(f"{other} is not a checkout of the workbench.")
     servers = [
-        subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(at)}, text=True, **pipes) for at in folders
+        subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(at), "TQDM_DISABLE": "1"}, text=True, **pipes)
+        for at in folders
     ]
 
     def ask(server, label):
@@ -225,7 +226,7 @@ def against_checkout(other):
     print(f"{'there, here, gain':22}{'repeated launch':>32}{'first launch of a shape':>32}")
     for label, *_ in [*WORKLOADS, TINY]:
         least = np.min([[ask(server, label) for server in servers] for _ in range(TURNS)], axis=0) * 1e3
-        columns = [f"{there:.3g} ms, {here:.3g} ms, {there / here:.2f}x" for there, here in least.T]
+        columns = [f"{there:.2f} ms, {here:.2f} ms, {there / here:.2f}x" for there, here in least.T]
         print(f"{label:22}{columns[0]:>32}{columns[1]:>32}", flush=True)
     for server in servers:
         server.communicate()

@@ -18,7 +18,7 @@ def set_depth(warp: Warp, lane: int, depth: int) -> None:
     warp.registers[(FRAME_PLANE + 1) * 32 + lane] = depth << (DEPTH_SHIFT - 32)
 
 
-@outline
+@inline
 def swap_registers(warp: Warp, callee: Callee, frame: int, lane: int) -> None:
     """Trade a lane's registers for those in a frame, so that an outer call of the same function keeps its own."""
     saved = cast(Array[U32], frame + callee.saved_at - 4 * callee.first_plane)

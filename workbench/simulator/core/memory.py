@@ -215,16 +215,22 @@ def update(m: Machine, op: Op, registers: Array[U32], region: Region, storage: S
 
 @outline
 def access_local(m: Machine, op: Op, registers: Array[U32], region: Region, mask: int, depth: int) -> None:
-    served = 0
-    for lane in lanes(mask):
-        owner = m.request.owners[lane]
-        if depth > depth_of(m.warp, owner) or op.kind == OpKind.ATOMIC:
+    addresses, owners, frame_size, served = m.request.addresses, m.request.owners, m.kernel.frame_size, mask
+    for lane in lanes(mask if depth or op.kind == OpKind.ATOMIC else 0):
+        if depth > depth_of(m.warp, owners[lane]) or op.kind == OpKind.ATOMIC:
             refuse(m, op, registers, lane, op.kind != OpKind.LOAD, EventKind.OUT_OF_BOUNDS)
-        else:
-            served |= 1 << lane
-            offset = m.request.addresses[lane] - (depth << DEPTH_SHIFT) - region.origin
-            host = frame_of(m, m.block, m.warp, owner, depth) + offset
-            m.changes += move_lane(m, op, registers, lane, host, DATA, op.kind == OpKind.STORE) != 0
+            served &= ~(1 << lane)
+    to_host = frame_of(m, m.block, m.warp, 0, depth) - (depth << DEPTH_SHIFT) - region.origin
+    item, stores, signed, changed = op.item, op.kind == OpKind.STORE, op.flags & Flag.SIGNED, 0
+    for position in range(op.width >> lowest(item)):
+        words = plane(registers, op, DATA + position)
+        for lane in lanes(served):
+            host = addresses[lane] + to_host + owners[lane] * frame_size + position * item
+            if stores:
+                changed |= write_item(host, item, words[lane])
+            else:
+                words[lane] = read_item(host, item, signed)
+    m.changes += changed != 0
     if m.tape and served:
         tape_access(m, op, region, region.storage, served, op.kind == OpKind.STORE, depth)
 

@@ -52,6 +52,8 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
             return False
         first = ((high[0] << 32) | low[0]) + op.offset
     region = m.memory.hints[op.pc].region
+    if not below(first - region.low, region.run_starts):  # as at an op's first store, from which on bytes are saved
+        region = region_of(m, op.pc, first)
     if first & 3 or not below(first - region.low, region.run_starts) or not (m.shortcuts & Shortcut.RUNS):
         return False
     storage, offset = region.storage, first - region.origin
