@@ -12,19 +12,16 @@ _LEAST_SHARE = 0.01  # of the time, for a line to show it
 
 
 def one(profile: Profile) -> Picture:
-    rows = [[_limits(profile, [profile]), _roofline([profile])], [_source(profile)]]
-    return Picture(profile._heading, rows, [*_notes(profile), Note(profile._basis)])  # type: ignore[arg-type]
+    charts = (_limits(profile, [profile]), _roofline([profile]))
+    return Picture(profile._heading, [charts, [_source(profile)]], [*_notes(profile), Note(profile._basis)])
 
 
 def several(profiles: Profiles) -> Picture:
     """Their bars share one scale."""
-    notes = [note for each in profiles for note in (Note(each._heading), *_notes(each))]
-    rows = [
-        [_limits(each, list(profiles)) for each in profiles],
-        [_roofline(list(profiles))],
-        list(map(_source, profiles)),
-    ]
-    return Picture(profiles._heading, rows, notes)  # type: ignore[arg-type]
+    shown = profiles._told_apart
+    notes = [note for each in shown for note in (Note(each._heading), *_notes(each))]
+    limits, sources = [_limits(each, shown) for each in shown], [_source(each) for each in shown]
+    return Picture(profiles._heading, [limits, [_roofline(shown)], sources], notes)
 
 
 def _notes(profile: Profile) -> list[Note]:
@@ -65,7 +62,7 @@ def _source(profile: Profile) -> Code:
         hover = [f"about {share:.0%} of the estimated time"] * bool(gutter) + ([cause.kind] if cause else [])
         text = shortened(profile._source[number - 1])
         lines.append(Line(number, text, gutter, "\n".join(hover), "warning" if cause else "plain"))
-    return Code(f"Share of the estimate, by line of {profile.label.partition('[')[0]}", lines)
+    return Code(f"Share of the estimate, by line of {profile._name}", lines)
 
 
 def _roofline(profiles: Sequence[Profile]) -> Plot | None:
@@ -93,14 +90,11 @@ def _roofline(profiles: Sequence[Profile]) -> Plot | None:
     for pipe, (peak, slope) in roofs.items():
         start = max(left, bottom - slope)
         lines.append([spot(start, start + slope), spot(peak - slope, peak), spot(right, peak, f"{pipe} peak")])
-    names = [each.label.partition("[")[0] for each, _ in placed]
-    if len({*names}) < len(names):  # launches of one kernel
-        names = [each.label for each, _ in placed]
     dots = [
-        spot(x, y, name, f"{10**x:.3g} operations a byte, at an estimated {10**y:.3g} trillion a second")
-        for (x, y), name in zip(points, names)
+        spot(x, y, each._name, f"{10**x:.3g} operations a byte, at an estimated {10**y:.3g} trillion a second")
+        for (x, y), (each, _) in zip(points, placed)
     ]
     x_ticks = [spot(power, bottom, f"{10.0**power:g}") for power in range(left, right + 1)]
-    y_ticks = [spot(left, power, f"{10.0**power:g}") for power in range(bottom, int(top) + 1)]
+    y_ticks = [spot(left, power, f"{10.0**power:g}") for power in range(bottom + 1, math.floor(top) + 1)]
     x_label = "operations for each byte of DRAM; the slope is DRAM's limit"
     return Plot("Roofline", lines, dots, x_ticks, y_ticks, x_label, "trillions of operations a second, estimated")

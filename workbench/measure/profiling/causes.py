@@ -21,6 +21,7 @@ from .workload import Workload
 
 WORTH_MENDING = 0.25  # of the estimate: a smaller saving is within the model's error
 _MOST_LINES = 4
+_DOUBLE_LENGTH = 2.5  # instructions in double for each in float: the median of 1/x, sqrt, exp, log, sin, tanh and pow
 _VERBS = {Kind.READ: "load from", Kind.WRITE: "store to", Kind.ATOMIC: "atomic on"}
 
 
@@ -56,7 +57,7 @@ def causes_of(work: Workload, rates: Rates, source: Sequence[str]) -> list[Cause
             lines = tuple(sorted(line for line in found.lines or slow_lines if 0 < line <= len(source)))
             where = f", line{'s' * (len(lines) > 1)} {listed(lines)}" if lines else ""
             rows = [
-                f"{found.title}{where}: mending it could save about {min(saving / whole, 0.99):.0%} of the time",
+                f"{found.title}{where}: mending it alone could save about {min(saving / whole, 0.99):.0%} of the time",
                 *(f"  {line} | {source[line - 1].strip()}" for line in lines),
                 f"  {found.figures}",
                 f"  {found.fix}",
@@ -272,12 +273,10 @@ def _local_memory(work: Workload, rates: Rates) -> Mend | None:
 
 
 def _double_precision(work: Workload, rates: Rates) -> Mend | None:
-    is_double = work.pipes == "FP64"
-    converts = np.array([each.name == "F2F" and "F64" in each.opcode for each in work.code])
-    if not work.runs[converts].any():  # with no floats about, the doubles are meant
+    is_double, converts = work.pipes == "FP64", work.converts_doubles
+    if not converts.any():  # with no floats about, the doubles are meant
         return None
-    # A float needs half the moves, and its division and library functions far fewer steps.
-    runs = np.where(converts, 0, np.where(work.in_double, work.runs / 2, work.runs))
+    runs = np.where(converts, 0, np.where(work.in_double, work.runs / _DOUBLE_LENGTH, work.runs))
     return Mend(
         replace(work, runs=runs, pipes=np.where(is_double, "FP32", work.pipes)),
         "Double precision",
@@ -286,7 +285,8 @@ def _double_precision(work: Workload, rates: Rates) -> Mend | None:
         f"{_round(work.runs[converts].sum() / work.warps):,} conversions between float and double. On the {rates.name} "
         f"they cost {rates.pipes['FP64'] / rates.pipes['FP32']:.0f} and "
         f"{rates.pipes['conversions'] / rates.pipes['FP32']:.0f} times as much as a float operation.",
-        "A literal such as 0.5 is a double, and so is all that it touches. If floats will do, write 0.5f and expf.",
+        "A double variable or cast, or a literal such as 0.5, makes doubles of all that it touches. If floats will "
+        "do, write float, 0.5f and expf.",
     )
 
 

@@ -17,12 +17,7 @@ from .workload import Workload
 ISSUE, L1, L2, DRAM, ATOMICS = "instruction issue", "L1 and shared memory", "L2", "DRAM", "atomics"
 LATENCY, BLOCK_STARTS, LAUNCH = "latency", "starting blocks", "launch overhead"
 _SCHEDULERS = 4
-SHOWN_AS = {
-    "warp groups": "tensor cores",
-    "conversions": "special functions",
-    "integer multiply": "FP32",
-    "shuffle": L1,
-}
+SHOWN_AS = {"warp groups": "tensor cores", "conversions": "special functions", "shuffle": L1}
 _LOADS = ("LDG", "LD", "ATOMG", "ATOM", "LDL", "LDGSTS")
 _SHARED_LOADS = ("LDS", "LDSM", "ATOMS")
 
@@ -84,8 +79,6 @@ def _inside_multiprocessor(work: Workload, rates: Rates) -> dict[str, np.ndarray
     """For one block."""
     limits = defaultdict(lambda: _by_line(work, 0 * work.runs), {ISSUE: _by_line(work, work.runs / _SCHEDULERS)})
     for pipe, cycles in rates.pipes.items():
-        # Integer multiplies use half of the FP32 lanes, and leave the other half free.
-        cycles = rates.pipes["FP32"] if pipe == "integer multiply" else cycles
         limits[SHOWN_AS.get(pipe, pipe)] += _by_line(work, work.runs * work.slots * (work.pipes == pipe) * cycles)
     for access in work.accesses:
         limits[L1][access.line] += _passes(access, rates)
@@ -151,14 +144,14 @@ def _lifetime(work: Workload, rates: Rates, busy: float) -> tuple[np.ndarray, fl
                 late, culprit = own, source
         if late:
             spent[wait.loop[-1] if wait.loop else wait.at - 1] += late
-            waited[culprit] += late * is_far[culprit]
+            waited[culprit] += late
 
-    lifetime = _by_line(work, spent)
+    lifetime = _by_line(work, runs * stalls + waited)  # a wait is put down to the line that is waited for
     lifetime[0] += rates.block_turnover + dram * np.isin(names, ["UTMALDG", "UBLKCP"]).any()
     if not runs[names == "BAR"].any():
         return lifetime, 0
     # Barriers keep a block's warps in step, so that they all wait for memory at once, and then all compete.
-    on_chip = spent.sum() - waited.sum()
+    on_chip = spent.sum() - waited[is_far].sum()
     return lifetime * (1 + max(busy - on_chip, 0) / lifetime.sum()), busy
 
 

@@ -82,6 +82,10 @@ class Profile(Displayable):
         return "\n\n".join([*map(_wrapped, parts), _wrapped("\n".join([*self.notes, self._basis]))])
 
     @property
+    def _name(self) -> str:
+        return self.label.partition("[")[0]
+
+    @property
     def _times(self) -> str:
         measured = (
             f"; measured {rounded(self.measured.median_ms)} ms on the {self.measured.device}" if self.measured else ""
@@ -136,8 +140,15 @@ class Profiles(Displayable):
         return "\n\n".join([self._heading, *map(repr, self)])
 
     @property
+    def _told_apart(self) -> list[Profile]:
+        """With numbers in their labels, if a kernel comes twice."""
+        if len({each._name for each in self}) == len(self):
+            return self._profiles
+        return [replace(each, label=f"({number}) {each.label}") for number, each in enumerate(self, 1)]
+
+    @property
     def _heading(self) -> str:
-        first, last = self[0], self[-1]
+        first, last = self._told_apart[0], self._told_apart[-1]
         ratio = first.estimated_ms / last.estimated_ms
         speed = f"{max(ratio, 1 / ratio):,.1f} times as {'fast' if ratio >= 1 else 'slow'} as"
         return f"By the estimates, {last.label} is {'about as fast as' if 0.9 < ratio < 1.1 else speed} {first.label}"
@@ -205,8 +216,7 @@ def _doubts(sample: Sample, rates: Rates) -> Iterator[str]:
 
 def _cheap_doubles(work: Workload, rates: Rates, causes: Sequence[Cause]) -> Iterator[str]:
     """Doubles among floats that are no cause on this GPU may well be one on the reader's."""
-    is_conversion = [each.name == "F2F" and "F64" in each.opcode for each in work.code]
-    lines = sorted({*work.lines[(work.runs > 0) & is_conversion].tolist()} - {0})
+    lines = sorted({*work.lines[work.converts_doubles].tolist()} - {0})
     is_fast = rates.pipes["FP64"] < 4 * rates.pipes["FP32"]
     if lines and is_fast and all(each.kind != "double-precision" for each in causes):
         yield (

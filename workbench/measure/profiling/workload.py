@@ -68,6 +68,11 @@ class Workload:
     def warps(self) -> int:
         return -(-self.threads // 32)
 
+    @property
+    def converts_doubles(self) -> np.ndarray:
+        """By instruction: it runs, and converts to or from double."""
+        return (self.runs > 0) & [each.name == "F2F" and "F64" in each.opcode for each in self.code]
+
 
 def workload_of(sample: Sample, kernel: CompiledKernel, rates: Rates) -> Workload:
     call, origins = sample.call, sample.program.origins
