@@ -155,3 +155,22 @@ def test_a_click_on_a_comparison_asks_why(trace):
     assert first(picture, Code).title.startswith("y[65] is 332") and lit(picture, "x") == [66]
     stepping = change(picture, link=0)
     assert line(stepping) == 14 and first(press(stepping, "↩ comparison"), Code).title.startswith("y[65]")
+
+
+def test_constant_and_device_arrays_are_drawn():
+    compiled = wb.compile("""__constant__ int unused[4], taps[2][2] = {{1, 2}, {3, 4}}; __device__ int bias = 5, last[2];
+    __global__ void other(int* y) { *y = unused[*y]; }
+    __global__ void k(int* y) {
+        last[1] = taps[1][threadIdx.x] + bias;
+        *y = last[1];
+    }""")
+    trace = compiled.k[1, 1].trace(np.zeros(1, np.int32))
+    warp = trace.steps().warp(0)
+    (step,) = warp.visits(4)
+    assert set(warp.arrays) == {"taps", "bias", "last", "y"} and warp.reads("taps", step).tolist() == [2]
+    assert [each.tolist() for each in warp.array("last", step)] == [[0, 8], [False, True]]
+    drawn = {each.title: each for each in panels(trace.steps().show(4)._picture())}
+    assert drawn["taps[2][2], const"].fields["value"].tolist() == [[1, 2], [3, 4]]
+    drawn = {each.title: each for each in panels(trace.why("y", 0)._picture())}
+    assert drawn["taps[2][2]"].lit.tolist() == [[False, False], [True, False]]
+    assert drawn["bias[1]"].fields["value"].tolist() == [5]

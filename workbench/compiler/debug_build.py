@@ -8,6 +8,8 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import starmap
 from typing import Any
 
 from ..c_types import CType
@@ -90,13 +92,16 @@ class _Reader:
         from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 
         sections: dict[str, Any] = dict.fromkeys(inspect.signature(DWARFInfo).parameters)
+        row_bytes = cache(self._row_bytes)  # a library's headers bring 100,000 rows, nearly all of one byte
         for name, text in _SECTION.findall(self.build.module.text):
-            items = ((item, int(bits) // 8) for bits, row in _DATA.findall(text) for item in row.split(","))
-            data = b"".join(self._number(item.strip()).to_bytes(size, "little") for item, size in items)
+            data = b"".join(starmap(row_bytes, _DATA.findall(text)))
             if (parameter := f"{name[1:]}_sec") in sections:
                 sections[parameter] = DebugSectionDescriptor(io.BytesIO(data), name, 0, len(data), 0)
         sections["config"] = DwarfConfig(little_endian=True, machine_arch="x64", default_address_size=8)
         return DWARFInfo(**sections)
+
+    def _row_bytes(self, bits: str, row: str) -> bytes:
+        return b"".join(self._number(item.strip()).to_bytes(int(bits) // 8, "little") for item in row.split(","))
 
     def _number(self, item: str) -> int:
         if item[0].isdigit():

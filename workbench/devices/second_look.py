@@ -62,7 +62,7 @@ class SecondLook:
         try:
             if aliased:
                 outcome = _sample(partial(run, trace=True), blocks, look)
-                events = list[Event](find_aliasing(outcome, aliased))
+                events = list[Event](find_aliasing(outcome, self._compiled.parameters, aliased))
                 look.findings += explain(replace(outcome, events=events), self._listing)
             if self._compiled.program.may_erase_mistakes:
                 self._look_unoptimised(run, blocks, look)
@@ -77,6 +77,8 @@ class SecondLook:
         image, listing = self._unoptimised
         image.copy_constants()
         outcome = _sample(partial(run, image=image), blocks, look)
+        if outcome.status == "faulted":  # a trace is slower, but carries on to what a bad access would hide
+            outcome = _sample(partial(run, image=image, trace=True), blocks, look)
         kept = {symbol.partition("#")[0] for symbol in _shared_variables(self._optimised.module)}
         look.findings += erased_findings(outcome, listing, kept)
         if outcome.blocks_finished < len(blocks) and outcome.status != "faulted":

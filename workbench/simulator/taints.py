@@ -47,6 +47,11 @@ def _calls(instruction: Instruction, name: str) -> bool:
     return instruction.name == "call" and name in symbols_in(instruction.operands)
 
 
+def _size(access: Instruction) -> int:
+    """In bytes, of one element."""
+    return TYPE_BITS[next(each for each in access.modifiers if each in TYPE_BITS)] // 8
+
+
 def _flat(operand: Operand) -> tuple[Operand, ...]:
     return operand if isinstance(operand, tuple) else (operand,)
 
@@ -60,13 +65,20 @@ class _Rewriter:
         for block in lay_out(function):
             for statement in ([*group] for _, group in groupby(block.instructions, lambda each: each.locations)):
                 stores = [each for each in statement if each.name == "st" and "param" not in each.modifiers]
-                loaded = {name for each in statement if each.name == "ld" for name in written_by(each)}
+                loaded = {name for each in statement if self._loads_a_part(each) for name in written_by(each)}
                 copies = [
                     each for each in stores if not loaded.isdisjoint(r.name for r in registers_in(each.operands[1:]))
                 ]
                 is_memcpy = any(latch.loop == [block] for latch in block.targets)  # no other loop is one block with -G
                 self._of_structs.update(map(id, copies if len(copies) > 1 or is_memcpy else ()))
                 self._printed.update(map(id, stores if any(_calls(each, "vprintf") for each in statement) else ()))
+
+    def _loads_a_part(self, instruction: Instruction) -> bool:
+        """Whether it is a load of anything but a whole variable."""
+        match instruction.name, instruction.operands:
+            case "ld", (Register(), Address(Register(name), offset)) if name in STACK_POINTERS:
+                return all(slot[:2] != (offset, _size(instruction)) for slot in self._slots)
+        return instruction.name == "ld"
 
     def rewritten(self) -> Function:
         function, instructions = self.function, list(map(self._with_own_bounds, self.function.instructions))
@@ -146,7 +158,7 @@ class _Rewriter:
             yield from self._passed_on(instruction, is_clean=bool(addresses) or name == "wgmma")
 
     def _access(self, access: Instruction, address: Address, is_of_struct: bool) -> Iterator[Instruction]:
-        size = TYPE_BITS[next(each for each in access.modifiers if each in TYPE_BITS)] // 8
+        size = _size(access)
         space = ".shared" * (not _NAMES_SHARED.isdisjoint(access.modifiers))
         values = {"ld": _flat(access.operands[0]), "st": _flat(access.operands[1])}.get(access.name, (0,))
         is_of_struct |= len(values) > 1

@@ -96,10 +96,9 @@ def _draw(
         return Picture(title, [], notes, controls=_sliders(steps, warp, 0), rebuild=partial(_rebuild, steps))
 
     step, centres = min(step, len(warp) - 1), dict(centres or {})
-    sizes = {buffer.name: buffer.data.size for buffer in steps._replayer.job.buffers}
+    sizes = {name: array.length for name, array in warp.arrays.items()}
     notes += [Note(f"{name} is too large to draw at each step.") for name in sizes if sizes[name] > MOST_ELEMENTS]
-    names = [name for name in warp.array_names if 0 < sizes.get(name, 1) <= MOST_ELEMENTS]
-    arrays = [_array(warp, step, name, name not in sizes, centres) for name in names]
+    arrays = [_array(warp, step, name, centres) for name in sizes if 0 < sizes[name] <= MOST_ELEMENTS]
     return Picture(
         title,
         [[_variables(steps, warp, step, lane)], *([grid] for grid in arrays[ARRAYS_UNDER_SOURCE:])],
@@ -180,7 +179,7 @@ def _variables(steps: Steps, warp: WarpSteps, step: int, lane: int | None) -> Ta
     )
 
 
-def _array(warp: WarpSteps, step: int, name: str, is_shared: bool, centres: dict[str, int]) -> Grid:
+def _array(warp: WarpSteps, step: int, name: str, centres: dict[str, int]) -> Grid:
     """The zoom goes to what has just been changed or read, and stays there. `centres` remembers where."""
     values, changed = warp.array(name, step)
     use = np.full(changed.shape, -1, np.int8)
@@ -190,4 +189,4 @@ def _array(warp: WarpSteps, step: int, name: str, is_shared: bool, centres: dict
         centres[name] = int(np.argmax(use))
     grid = value_grid(name, values, centres.get(name, 0))
     fills = {"use": Categories(drawn_part(grid, use), "", USES), **grid.fills}
-    return replace(grid, title=f"{grid.title}, {'shared' if is_shared else 'global'}", fills=fills, compact=True)
+    return replace(grid, title=f"{grid.title}, {warp.arrays[name].space}", fills=fills, compact=True)

@@ -88,13 +88,13 @@ def input_mark(why: Why, where: np.ndarray) -> Mark:
 
 
 def input_grids(why: Why) -> list[Grid]:
-    """The arguments that have inputs, as the launch was given them."""
+    """The arrays that have inputs, as the launch was given them."""
     grids = []
-    for buffer in why._replayer.job.buffers:
-        is_input = flows_into(why, buffer.name, buffer.data.shape)
+    for name, values in why._given.items():
+        is_input = flows_into(why, name, values.shape)
         if is_input.any():
-            grid = value_grid(buffer.name, buffer.data, int(np.argmax(is_input)))
-            title = grid.title + ", before the launch" * why._replayer.wrote(buffer.name)
+            grid = value_grid(name, values, int(np.argmax(is_input)))
+            title = grid.title + ", before the launch" * (name in why._replayer.addresses and why._replayer.wrote(name))
             lit = drawn_part(grid, is_input)
             grids.append(replace(grid, title=title, lit=lit, marks=[*grid.marks, input_mark(why, lit)]))
     return grids

@@ -24,6 +24,8 @@ MISTAKES = {
     "one_branch": ("int v;\nif (t) v = 1;\ny[t] = v;", "uninitialized", "thread 0 of block 0 reads v"),
     "other_branch": ("int v;\nif (t) y[t] = v = 1;\nelse y[t] = v + 1;", "uninitialized", "reads v"),
     "later_pass": ("for (int j = 0; j < 2; j++) { int v;\nif (!j) v = 1;\ny[t] += v; }", "uninitialized", "reads v"),
+    "two_stores": ("int a, b;\na = 1; y[t] = a; y[t + 64] = b;", "uninitialized", "reads b"),
+    "pointer": ("const int* p;\nif (t) p = x;\ny[t] = p[t];", "uninitialized", "Give p a value first."),
     "counter": ("for (int j; j < n; j++) y[t] += 1;", "uninitialized", "reads j"),
     "index": ("int i;\ny[t] = x[i & 7];", "uninitialized", "reads i"),
     "array": ("int h[8];\nh[0] = 0; h[x[t] & 3]++;\ny[t] = h[t & 3];", "uninitialized", "`int h[8] = {};`"),
@@ -95,6 +97,13 @@ def test_a_launch_runs_and_warns_each_time(module, backend, name):
         assert [each.kind for each in caught[0].message.findings] == [MISTAKES[name][1]]
 
 
+@pytest.mark.parametrize("overrun", ["int a[2] = {}; for (int j = 0; j < 3; j++) a[j] = 1; *y = *a;", "y[n] = 1;"])
+def test_an_overrun_does_not_hide_an_unset_variable(overrun):
+    source = f"__global__ void k(int* y, int n) {{ {overrun}\nint s;\nwhile (n--) s += 1;\n*y += s; }}"
+    findings = wb.compile(source).k[1, 1].trace(np.zeros(3, np.int32), 3).findings
+    assert [(each.kind, each.lines) for each in findings] == [("out-of-bounds", (1,)), ("uninitialized", (2, 3, 4))]
+
+
 def test_the_lines_are_the_declaration_the_read_and_the_use():
     source = "template <class T> __global__ void k(T* y, int n) {\nT s;\nwhile (n--) s += 1;\n*y = s; }"
     (finding,) = wb.compile(source).k[1, 1].trace(np.zeros(1), 3).findings
@@ -157,4 +166,5 @@ def test_a_program_is_looked_at_too_and_runs_on(on_cpu):
         *y = a[0];
     }
     int main() { int* y; cudaMalloc(&y, 4); k<<<1, 1>>>(y); printf("%d", cudaDeviceSynchronize()); }""")
-    assert ([(each.kind, each.lines) for each in run.findings], run.stdout) == ([("out-of-bounds", (6,))], "0")
+    assert [(each.kind, each.lines[0]) for each in run.findings] == [("out-of-bounds", 6), ("uninitialized", 4)]
+    assert run.stdout == "0"

@@ -78,3 +78,10 @@ def test_the_sentences_and_the_fix_use_the_headers_lines(module):
 def test_a_call_in_the_cell_that_was_not_inlined():
     source = INNER.replace("HOW", "__noinline__") + "__global__ void k(int* x) {\nput(x, 0);\nput(x, 9);\n}"
     assert wb.compile(source).k[1, 1].trace(ints(4)).findings[0].lines == (3, 7)
+
+
+def test_an_asm_wrapper_is_not_its_callers_caller(tmp_path):
+    (tmp_path / "put.cuh").write_text('__device__ void put(int* x) { asm volatile("st.u32 [%0], 1;" :: "l"(x)); }')
+    (tmp_path / "main.cu").write_text('#include "put.cuh"\n__global__ void k(int* x) { put(x + 1); }')
+    (finding,) = wb.load(tmp_path / "main.cu").k[1, 1].trace(ints(1)).findings
+    assert "line 1 of put.cuh, called from line 2 of k\n" in finding.message

@@ -6,6 +6,8 @@ from itertools import permutations
 
 import numpy as np
 
+from ...c_types import Pointer
+from ...compiler.program import Parameter
 from ...simulator.core.codes import Access
 from ...simulator.events import Event
 from ...simulator.outcome import Outcome
@@ -24,13 +26,13 @@ class Aliasing(Event):
     promised: list[str]  # those of the two that are __restrict__
 
 
-def find_aliasing(outcome: Outcome, restricted: Collection[str]) -> Iterator[Aliasing]:
+def find_aliasing(outcome: Outcome, parameters: Sequence[Parameter], restricted: Collection[str]) -> Iterator[Aliasing]:
     """From a trace's log. An access counts if its address can have come from only one parameter."""
     log, program, job = outcome.log, outcome.program, outcome.job
-    pointers = (each for each in job.pointers if each.inside is None)
-    names = {
-        program.parameters[each.parameter].offset + each.offset: job.buffers[each.buffer].name for each in pointers
-    }
+    names = {at.offset: each.name for at, each in zip(program.parameters, parameters) if isinstance(each.type, Pointer)}
+    for each in job.pointers:  # these may be fields of a struct
+        if each.inside is None:
+            names[program.parameters[each.parameter].offset + each.offset] = job.buffers[each.buffer].name
     sources = {pc: offsets & names.keys() for pc, offsets in program.address_sources.items()}
     through = {at: log[np.isin(log["pc"], [pc for pc, each in sources.items() if each == {at}])] for at in names}
     for order, (first, second) in enumerate(permutations(names, 2)):

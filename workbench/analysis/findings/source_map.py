@@ -159,8 +159,9 @@ class SourceMap:
         shown = [line for line in wanted if line.file][:MOST_HEADER_LINES] + in_cell
         where = self._where(shown) if shown else f"in {self._listing.kernel_name}"
         if len(shown) > len(in_cell):
-            first = sorted(set(shown) & set(own), key=lambda line: (not line.file, line))
-            callers = [line for line in shown if line not in own]
+            innermost = {*more, *(line for chain in chains for line in chain[:1])}
+            first = sorted(innermost.intersection(shown), key=lambda line: (not line.file, line))
+            callers = [line for line in shown if line not in innermost]
             shown, where = first + callers, self._where(first) + f", called from {self._where(callers)}" * bool(callers)
             where += f", in {self._listing.kernel_name}" * (not in_cell)
         labels = [f"{line.file}:{line.number}" if line.file else str(line.number) for line in shown]

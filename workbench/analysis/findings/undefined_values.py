@@ -37,7 +37,7 @@ def unset_value(names: Names, events: Sequence[UnsetUse]) -> Explanation:
     declared = source.in_file(variable.file, variable.line)
     part, ctype = variable.name + _path(variable.type, event.source_offset), variable.type
     fix = f"Give it a value first, as in `{_declaration(variable.name, ctype)}`."
-    if not re.search(rf"\b{variable.name}\s*(\[[^]]*\]\s*)*[,;]", declared.text) or "(" in ctype.name:
+    if not re.search(rf"\b{variable.name}\s*(\[[^]]*\]\s*)*[,;]", declared.text) or "*" in ctype.name:
         fix = f"Give {part} a value first."
     problem = f"{who(names, event)} reads {part} on {read}, but nothing has written it since {declared} declared it."
     return Explanation("uninitialized", f"Uninitialized variable {part}", [problem + use, fix], pcs, [declared])

@@ -20,7 +20,7 @@ from .probes import Probe, Role, Site
 from .recording import NEVER, Recording, lanes_of, value_type
 from .replay import Replayer, Wanted
 
-_ALL_SPACES = (Space.LOCAL, Space.SHARED, Space.GLOBAL)
+_ALL_SPACES = (Space.LOCAL, Space.SHARED, Space.GLOBAL, Space.CONST)
 
 
 def stores_of(probe: Probe) -> Keep:
@@ -182,7 +182,7 @@ class Steps(Displayable):
         rows = recording.rows
         wanted = np.arange(rows["phase"].max(initial=0) + 1) if phases is None else phases
         times = np.append(rows["time"], NEVER)[rows["phase"].searchsorted(wanted, "right")]
-        return _typed(*recording.contents(arrays[name], times), _dtype(recording, arrays[name]))
+        return contents(recording, arrays[name], times)
 
     def __repr__(self) -> str:
         warp = self.warp(0)
@@ -231,8 +231,17 @@ def _shared_arrays(recording: Recording) -> dict[str, NamedArray]:
     return {array.name: array for array in arrays if array}
 
 
-def _dtype(recording: Recording, array: NamedArray) -> np.dtype:
-    return np.dtype((recording.dtype(array), array.shape))
+def module_arrays(recording: Recording) -> dict[str, NamedArray]:
+    """The user's `__constant__` and `__device__` variables that a tape has accesses to."""
+    tags = np.unique(recording.rows["tag"][recording.rows["width"] > 0]).tolist()
+    places = (recording.outcome.memory.places[tag] for tag in tags)
+    own = (each for each in places if each.space != Space.SHARED and each.name in recording.names.listing.variables)
+    return {array.name: array for array in (recording.array(place.tag) for place in own)}
+
+
+def contents(recording: Recording, array: NamedArray, times: np.ndarray) -> np.ma.MaskedArray:
+    """[time, ...] of an array that is no argument."""
+    return _typed(*recording.contents(array, times), np.dtype((recording.dtype(array), array.shape)))
 
 
 class Step(NamedTuple):
@@ -323,29 +332,29 @@ class WarpSteps:
         return table
 
     @cached_property
-    def array_names(self) -> list[str]:
-        """The shared arrays, then the arguments."""
-        return [*_shared_arrays(self._recording), *(buffer.name for buffer in self._replayer.job.buffers)]
+    def arrays(self) -> dict[str, NamedArray]:
+        """The shared ones, the module's, and then the arguments."""
+        recording = self._recording
+        given = zip(self._replayer.job.buffers, recording.outcome.memory.buffer_places)
+        arguments = {each.name: NamedArray(each.name, each.data.shape, each.data.itemsize, at) for each, at in given}
+        return _shared_arrays(recording) | module_arrays(recording) | arguments
 
     def array(self, name: str, step: int) -> tuple[np.ma.MaskedArray, np.ndarray]:
         """An array's contents, masked where unset, and which elements any warp has changed since the last step."""
-        recording, times = self._recording, self._times[step : step + 2]
-        if array := _shared_arrays(recording).get(name):
-            (data, is_set), dtype = recording.contents(array, times), _dtype(recording, array)
-        else:
-            number = self.array_names.index(name) - len(_shared_arrays(recording))
-            given, place = self._array_at_start(number), recording.outcome.memory.buffer_places[number]
+        recording, times, array = self._recording, self._times[step : step + 2], self.arrays[name]
+        if name in (arguments := [buffer.name for buffer in self._replayer.job.buffers]):
+            given = self._array_at_start(arguments.index(name))
             data, dtype = np.tile(given.reshape(-1).view(np.uint8), (2, 1)), np.dtype((given.dtype, given.shape))
             is_set = np.ones(data.shape, bool)
-            recording.stores(Space.GLOBAL).apply(place.address, times, data, is_set)
+            recording.stores(Space.GLOBAL).apply(array.place.address, times, data, is_set)
+        else:
+            (data, is_set), dtype = recording.contents(array, times), np.dtype((recording.dtype(array), array.shape))
         changed = ((data[0] != data[1]) | (is_set[0] != is_set[1])).reshape(*dtype.shape, dtype.base.itemsize)
         return _typed(data[1], is_set[1], dtype), changed.any(axis=-1)
 
     def reads(self, name: str, step: int) -> np.ndarray:
         """The flat indices of the elements of an array that this warp read in a step."""
-        recording, outcome = self._recording, self._recording.outcome
-        places = dict(zip((buffer.name for buffer in outcome.job.buffers), outcome.memory.buffer_places))
-        array = _shared_arrays(recording).get(name) or recording.array(places[name].tag)
+        recording, array = self._recording, self.arrays[name]
         first, stop = recording.rows["time"].searchsorted(self._times[step : step + 2])
         rows = recording.rows[first:stop]
         rows = rows[(rows["tag"] == array.place.tag) & (rows["access"] == Access.READ) & (rows["width"] > 0)]

@@ -18,6 +18,7 @@ from .not_finite import origins
 from .probes import Role, Site
 from .recording import number_text
 from .replay import Replayer
+from .steps import contents, module_arrays
 
 MOST_LINES, MOST_ELEMENTS = 12, 9  # in the text
 Index = tuple[int, ...]
@@ -68,6 +69,7 @@ class Why(Displayable):
         self.notes: list[str] = []
         self._name, self._is_whole = self.array + subscript(flat, result.shape), is_whole
         self._replayer, self._result = replayer, result
+        self._given = {buffer.name: buffer.data for buffer in job.buffers}  # the arrays, before the launch
         if block >= 0:
             self._flow = Flow(replayer, block)
             self.notes += replayer.notes
@@ -140,6 +142,9 @@ class Why(Displayable):
                 text = number_text(np.frombuffer(data, dtype, 1, start)[0]) if 0 <= start <= len(data) - size else ""
                 self.input_values.setdefault((array.name, _index(array.shape, flat)), text)
         self.inputs = list(self.input_values)
+        declared = module_arrays(recording)
+        for name in sorted(declared.keys() & {name for name, _ in self.inputs}):
+            self._given.setdefault(name, contents(recording, declared[name], np.zeros(1, int)).data[0, ...])
 
     def _in_source(self, node: Node) -> Node:
         """The node, or if it is in a library, the place where its thread last was in the user's source."""
