@@ -158,7 +158,8 @@ def test_a_click_on_a_comparison_asks_why(trace):
 
 
 def test_constant_and_device_arrays_are_drawn():
-    compiled = wb.compile("""__constant__ int unused[4], taps[2][2] = {{1, 2}, {3, 4}}; __device__ int bias = 5, last[2];
+    compiled = wb.compile("""__constant__ int unused[4], taps[2][2] = {{1, 2}, {3, 4}};
+    __device__ int bias = 5, last[2];
     __global__ void other(int* y) { *y = unused[*y]; }
     __global__ void k(int* y) {
         last[1] = taps[1][threadIdx.x] + bias;
@@ -166,11 +167,25 @@ def test_constant_and_device_arrays_are_drawn():
     }""")
     trace = compiled.k[1, 1].trace(np.zeros(1, np.int32))
     warp = trace.steps().warp(0)
-    (step,) = warp.visits(4)
+    (step,) = warp.visits(5)
     assert set(warp.arrays) == {"taps", "bias", "last", "y"} and warp.reads("taps", step).tolist() == [2]
     assert [each.tolist() for each in warp.array("last", step)] == [[0, 8], [False, True]]
-    drawn = {each.title: each for each in panels(trace.steps().show(4)._picture())}
+    drawn = {each.title: each for each in panels(trace.steps().show(5)._picture())}
     assert drawn["taps[2][2], const"].fields["value"].tolist() == [[1, 2], [3, 4]]
     drawn = {each.title: each for each in panels(trace.why("y", 0)._picture())}
     assert drawn["taps[2][2]"].lit.tolist() == [[False, False], [True, False]]
     assert drawn["bias[1]"].fields["value"].tolist() == [5]
+
+
+@pytest.mark.slow
+def test_the_insides_of_cooperative_groups_are_left_out():
+    compiled = wb.compile("""#include <cooperative_groups.h>
+    __global__ void k(int* y) {
+        __shared__ int s[8];
+        auto block = cooperative_groups::this_thread_block();
+        auto tile = cooperative_groups::tiled_partition<4>(block);
+        int t = block.thread_rank();
+        s[t] = tile.thread_rank(); block.sync(); y[t] = s[7 - t];
+    }""")
+    warp = compiled.k[1, 8].trace(np.zeros(8, np.int32)).steps().warp(0)
+    assert list(warp.arrays) == ["s", "y"] and [row.name for row in warp.variables(len(warp) - 1)] == ["y", "t"]

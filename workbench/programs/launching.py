@@ -53,6 +53,7 @@ class LoadedKernel:
     dtypes: dict[int, np.dtype] | None = None  # of what each parameter points to, once `learn_types` has run
     places: dict[int, list[Place]] = field(default_factory=dict)  # of the ops that touch global memory
     second_look: SecondLook | None = None
+    restricted: dict[int, str] = field(default_factory=dict)  # the names of its `__restrict__` parameters
 
     @cached_property
     def _cell(self) -> Cell:
@@ -75,19 +76,29 @@ class LoadedKernel:
             for index, parameter in enumerate(typed.parameters):
                 if isinstance(parameter.type, Pointer) and (target := parameter.type.target).size:
                     self.dtypes[index] = target.dtype if isinstance(target, Scalar) else np.dtype(f"V{target.size}")
+            self.restricted = {index: each.name for index, each in enumerate(typed.parameters) if each.restrict}
             kept = {symbol for symbol, each in typed.program.variables.items() if each.space != "shared"}
             if typed.entry == self.entry and kept <= self.image.places.keys():  # both compilers chose the same names
                 self.second_look = SecondLook(self.image, self.listing, typed)
 
     @cached_property
-    def may_erase_mistakes(self) -> bool:
-        """Whether it is worth asking NVRTC. A library's kernel is not."""
+    def _words(self) -> list[str]:
+        """Of the device code, if this kernel is worth asking NVRTC about. A library's is not."""
         with suppress(WorkbenchError):
             is_own = any(item.name in self.listing.kernel_name for _, item, _ in self._cell.kernels)
-            return is_own and not self._cell.uses_cute and may_erase_mistakes(self._cell.device_words())
-        return False
+            return self._cell.device_words() if is_own and not self._cell.uses_cute else []
+        return []
 
-    def look_again(self, job: Job) -> Look:
+    @cached_property
+    def may_erase_mistakes(self) -> bool:
+        return may_erase_mistakes(self._words)
+
+    @cached_property
+    def may_promise(self) -> bool:
+        """Whether a parameter may be `__restrict__`."""
+        return any(word.startswith("__restrict") for word in self._words)
+
+    def look_again(self, job: Job, aliased: frozenset[str]) -> Look:
         """For what the optimiser erases, before the launch changes memory."""
         from ..simulator.machine import run
 
@@ -97,8 +108,8 @@ class LoadedKernel:
             return Look.not_taken("NVRTC does not compile this kernel as nvcc does") if job.trace else Look()
         quiet = replace(job, trace=False, direct=False, footprints=False, on_output=None)
         return self.second_look.look(
-            lambda image, **options: run(image, replace(quiet, **options)),
-            range(prod(job.grid)), frozenset(), None if job.trace else (job.grid, job.block, job.shared_bytes),
+            lambda image=self.image, **options: run(image, replace(quiet, **options)),
+            range(prod(job.grid)), aliased, None if job.trace else (job.grid, job.block, job.shared_bytes),
         )  # fmt: skip
 
 
@@ -130,7 +141,7 @@ def launch(
         direct=not chosen.collectors, footprints=bool((chosen.check and has_room) or memory.registered),
         progress=(pace := Pace(runtime, operation)), on_output=lambda text: runtime.printed.append((operation, text)),
     )  # fmt: skip
-    look = kernel.look_again(job) if chosen.check else Look()
+    look = kernel.look_again(job, _aliased(runtime, kernel, parameters)) if chosen.check else Look()
     outcome = run(kernel.image, job)
     pace.finish()
     if outcome.events:
@@ -168,12 +179,24 @@ def _trace(runtime: Runtime, names: Names, operation: Operation, look: Look) -> 
     return findings
 
 
+def _pointees(runtime: Runtime, parameters: Sequence[bytes]) -> list[Allocation | None]:
+    return [runtime.memory.find(int.from_bytes(value, "little")) if len(value) == 8 else None for value in parameters]
+
+
+def _aliased(runtime: Runtime, kernel: LoadedKernel, parameters: Sequence[bytes]) -> frozenset[str]:
+    """The `__restrict__` parameters that point into the same allocation as another."""
+    pointees = _pointees(runtime, parameters)
+    sharing = [index for index, each in enumerate(pointees) if each and pointees.count(each) > 1]
+    if sharing and kernel.may_promise:
+        _arrays(runtime, kernel, parameters)
+    return frozenset(kernel.restricted[index] for index in sharing if index in kernel.restricted)
+
+
 def _arrays(runtime: Runtime, kernel: LoadedKernel, parameters: Sequence[bytes]) -> list[Buffer]:
     """The allocations that the parameters point into. One whose type is not yet known takes its parameter's."""
     kernel.learn_types()
     buffers: dict[Allocation, Buffer] = {}
-    for index, value in enumerate(parameters):
-        allocation = runtime.memory.find(int.from_bytes(value, "little")) if len(value) == 8 else None
+    for index, allocation in enumerate(_pointees(runtime, parameters)):
         if allocation and allocation.data.size:
             origin = origin_of(allocation)
             origin.dtype = origin.dtype or (kernel.dtypes or {}).get(index)

@@ -168,3 +168,18 @@ def test_a_program_is_looked_at_too_and_runs_on(on_cpu):
     int main() { int* y; cudaMalloc(&y, 4); k<<<1, 1>>>(y); printf("%d", cudaDeviceSynchronize()); }""")
     assert [(each.kind, each.lines[0]) for each in run.findings] == [("out-of-bounds", 6), ("uninitialized", 4)]
     assert run.stdout == "0"
+
+
+def test_a_program_may_pass_two_halves_of_an_allocation_but_not_one_twice(on_cpu):
+    run = wb.run("""__global__ void twice(const float* __restrict__ x, float* __restrict__ y) {
+        y[threadIdx.x] = 2 * x[threadIdx.x];
+    }
+    int main() {
+        float* both;
+        cudaMalloc(&both, 64);
+        cudaMemset(both, 0, 64);
+        twice<<<1, 8>>>(both, both + 8);
+        twice<<<1, 4>>>(both + 8, both + 8);
+    }""")
+    (finding,) = run.findings
+    assert (finding.kind, finding.lines) == ("aliasing", (2,)) and "writes both[8] on line 2" in finding.message

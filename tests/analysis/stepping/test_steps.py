@@ -278,7 +278,7 @@ def test_ptx_has_lines_but_no_variables(module, tmp_path):
         (lambda trace: trace.steps().values("summ", line("add")), "Did you mean sum?"),
         (lambda trace: trace.steps().values("sum", 15), "no variable sum on line 15. There is: x, y, t"),
         (lambda trace: trace.steps().values("tile", 15), r'use steps.shared\("tile"\)'),
-        (lambda trace: trace.steps().values("t", 3), "no statement on line 3. The nearest are on 2 and 4"),
+        (lambda trace: trace.steps().values("t", 3), "runs no code on line 3. The nearest are on 2 and 4"),
         (lambda trace: trace.steps().values("t", "4"), "line must be a line's number"),
         (lambda trace: trace.steps().values("t.x", 4), "t has no field x"),
         (lambda trace: trace.steps().shared("tiles"), "Did you mean tile?"),

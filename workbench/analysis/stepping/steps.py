@@ -13,6 +13,7 @@ from ...compiler.debug_build import Local
 from ...display import Displayable
 from ...errors import ArgumentError, Finding
 from ...simulator.core.codes import Access, Keep, Space
+from ...simulator.memory.addresses import RESERVED_SHARED_BYTES
 from ..findings.naming import NamedArray
 from ..findings.source_map import Line
 from ..phrases import counted, is_positive_integer, listed, position, suggestion
@@ -140,7 +141,7 @@ class Steps(Displayable):
         if not sites:
             numbers = sorted(self.lines_of(file), key=lambda number: abs(number - line))[:2]
             raise ArgumentError(
-                f"{self.kernel_name} has no statement on {Line(file, line, '')}. "
+                f"{self.kernel_name} runs no code on {Line(file, line, '')}. "
                 + f"The nearest are on {listed(sorted(numbers))}." * bool(numbers)
             )
         seen = [(site, visible(site)) for site in sites]
@@ -227,7 +228,8 @@ def _visits(recording: Recording, thread: int, variables: dict[Site, Local]) -> 
 
 
 def _shared_arrays(recording: Recording) -> dict[str, NamedArray]:
-    arrays = (recording.names.array(place.tag) for place in recording.outcome.program.shared)
+    own = (place for place in recording.outcome.program.shared if place.offset >= RESERVED_SHARED_BYTES)
+    arrays = (recording.names.array(place.tag) for place in own)
     return {array.name: array for array in arrays if array}
 
 
@@ -321,7 +323,7 @@ class WarpSteps:
         recording, row, table = self._recording, self._last_rows[step], []
         times, depth = self._times[step : step + 2], int(recording.rows["depth"][row])
         for variable in visible(recording.probe(row).site).values():
-            if is_kept(variable, recording):
+            if is_kept(variable, recording) and not _is_group(value_type(variable)):
                 threads = range(32 * self.index, 32 * self.index + self.lanes)
                 data, is_set = np.stack([recording.read(variable, thread, times, depth) for thread in threads], axis=2)
                 for name, ctype, offset in islice(_parts(variable.name, value_type(variable), 0), most_elements):
@@ -362,6 +364,11 @@ class WarpSteps:
         steps = np.arange(0, rows["width"].max(initial=0), array.itemsize)
         is_read = lanes_of(rows["mask"])[..., None] & (steps < rows["width"][:, None, None])
         return np.unique((starts[..., None] + steps)[is_read] // array.itemsize)
+
+
+def _is_group(ctype: CType) -> bool:
+    """Whether it is a handle of cooperative groups, whose fields tell a user nothing."""
+    return any(each.name.startswith("_data.coalesced.") for each in leaves(ctype))
 
 
 def _parts(name: str, ctype: CType, offset: int) -> Iterator[tuple[str, CType, int]]:
