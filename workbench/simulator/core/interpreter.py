@@ -14,7 +14,6 @@ from .machine_state import Machine
 from .mbarriers import signal
 from .memory import access_memory, copy_async
 from .ordering import commit_group, fence, wait_group
-from .own_words import serve_own_words
 from .proxies import proxy_fence
 from .recording import tape_registers
 from .routines import learn_step
@@ -123,14 +122,7 @@ def may_loop_again(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> b
 
 
 @inline
-def serve_words(m: Machine, warp: Warp, op: Op, mask: int) -> bool:
-    if op.flags & Flag.OWN_WORD and (mask != ALL_LANES or op.flags & Flag.STORED_SOON):
-        if serve_own_words(m, op, warp.registers, mask):
-            if op.kind == OpKind.STORE:
-                note_store(m, warp, op, mask)
-            return True
-    if mask != ALL_LANES or not (op.flags & Flag.ONE_WORD):
-        return False
+def serve_words(m: Machine, warp: Warp, op: Op) -> bool:
     if op.kind == OpKind.LOAD:
         return serve_run(m, op, warp.registers, 0) if op.space == Space.GLOBAL else serve_tile(m, op, warp.registers)
     if op.space != Space.GLOBAL or not serve_run(m, op, warp.registers, 1):
@@ -158,7 +150,8 @@ def run_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit: i
         if kind == OpKind.ARITHMETIC:
             invoke(op.handler, registers, op.operands, active)
             continue
-        if op.flags & Flag.USUAL and not tracing and serve_words(m, warp, op, active):
+        is_one_word = (op.flags & (Flag.ONE_WORD | Flag.STORED_SOON)) == Flag.ONE_WORD
+        if is_one_word and active == ALL_LANES and not tracing and serve_words(m, warp, op):
             continue
         if kind <= OpKind.STORE or kind == OpKind.ATOMIC:
             access_memory(m, op, registers, active)

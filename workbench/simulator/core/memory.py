@@ -35,6 +35,7 @@ from .codes import (
 )
 from .machine_state import Machine
 from .ordering import read_flag, write_flag
+from .own_words import serve_own_words
 from .proxies import require_fence
 from .races import STRONG
 from .recording import note_writers, tape_access
@@ -328,6 +329,9 @@ def serve_store(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
 
 @outline
 def access_memory(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
+    if op.flags & Flag.OWN_WORD and (mask != ALL_LANES or op.flags & Flag.STORED_SOON) and not m.tracing:
+        if serve_own_words(m, op, registers, mask):
+            return
     if mask == ALL_LANES and op.flags & Flag.USUAL and m.shortcuts & Shortcut.GATHERS and not m.tracing:
         if serve_scattered(m, op, registers, 0) if op.kind == OpKind.LOAD else serve_scattered(m, op, registers, 1):
             return
