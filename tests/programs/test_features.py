@@ -30,3 +30,16 @@ def test_cute_encodes_its_own_tensor_map(backend):
     if blank.is_simulated:
         (finding,) = blank.findings
         assert finding.kind == "tensor-map" and "Build it with make_tma_copy" in finding.message
+
+
+@pytest.mark.slow
+def test_unset_input_to_thrust_is_one_finding(on_cpu):
+    source = """#include <thrust/execution_policy.h>
+    #include <thrust/reduce.h>
+    int main() {
+        int* d_in;
+        cudaMalloc(&d_in, 400), cudaMemset(d_in, 0, 100);
+        return thrust::reduce(thrust::device, d_in, d_in + 100);
+    }"""
+    (finding,) = wb.run(source).findings
+    assert (finding.kind, finding.lines) == ("uninitialized", (6,)) and "count of elements" in finding.message

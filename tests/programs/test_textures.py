@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.simulator.textures import Texture
 
 SOURCE = Path(__file__).with_name("texture_mistakes.cu")
 MISTAKES = {
@@ -29,6 +31,24 @@ def test_a_trace_counts_the_texels_that_are_fetched(on_cpu):
     with wb.tracing() as traces:
         assert not wb.run(SOURCE, ["none"]).findings
     assert traces[1].counters["global_load_sectors"] == 1
+
+
+@pytest.mark.parametrize(
+    "shape, at, recorded",
+    [
+        ((8191, 1, 1), [0.7453939914703369, 0.5], 251),
+        ((8193, 1, 1), [0.3999074101448059, 0.5], 15),
+        ((65535, 1, 1), [0.9489635825157166, 0.5], 47),
+        ((65537, 1, 1), [0.1525067239999771, 0.5], 85),
+        ((70001, 37, 1), [0.25, 0.2618773579597473], 207),
+    ],
+)
+def test_a_long_texture_keeps_as_much_of_a_coordinate_as_an_h200(shape, at, recorded):
+    def zeros_and_ones(addresses, _):
+        return np.float32(addresses // (4 if shape[1] == 1 else texture.pitch) % 2)[:, None]
+
+    texture = Texture(0, np.dtype("f4"), 1, shape, 4 * shape[0], filters=True, is_normalised=True)
+    assert texture.sample(zeros_and_ones, None, np.array(at)[:, None]).view("f4")[0, 0] * 256 == recorded
 
 
 def test_what_is_not_served_is_named(on_cpu):

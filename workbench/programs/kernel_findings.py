@@ -62,6 +62,7 @@ def in_context(runtime: Runtime, names: Names, finding: Finding) -> Finding | No
         sentences = [f"{history(allocation)} {sentences[0]}", _size_hint(names, finding, allocation)]
     if "__trap" in finding.message and names.outcome.program.syncs_grid and not names.outcome.job.cooperative:
         sentences.append("A kernel that calls grid.sync() must be launched with cudaLaunchCooperativeKernel.")
+        sentences.append("Otherwise the barrier is undefined: a GPU may trap, or may seem to work.")
     message = "\n  ".join([in_cuda_spelling(finding.message), *filter(None, sentences)])
     lines = finding.lines or runtime.report.finding("", "", runtime.site.places[:1]).lines  # for a library's kernel
     return replace(finding, message=message, lines=lines)

@@ -74,7 +74,8 @@ def blame(runtime: Runtime, allocation: Allocation, received: Signal) -> None:
     elif origin.is_mapped:
         kind, title, fix = "out-of-bounds", f"{action} after it was freed", "Free it only after the last use."
     finding = report.finding(kind, title, site.places[:3], history(allocation), fix, array=name)
-    report.add(finding, report.enter(Entry("host", "crash", "host", site.line)))
+    outcome = "crash" if runtime.request.name == "signal" else f"{runtime.request.name} fails"
+    report.add(finding, report.enter(Entry("host", outcome, "host", site.line)))
 
 
 def _wrongly_freed(runtime: Runtime) -> Allocation | None:

@@ -54,7 +54,7 @@ class DecodedKernel:
     constant: list[Place]
     find_sources: Callable[[], dict[int, set[int]]]  # few launches need `address_sources`
     line_of: Callable[[str, Instruction], str]  # in words, given its function's name
-    last_presets: tuple[object, np.ndarray] = (None, np.zeros(0))  # a launch's shape and parameters, and its planes
+    last_presets: tuple[object, bytes, np.ndarray] = (None, b"", np.zeros(0))  # its shape, parameters and planes
 
     def function_at(self, pc: int) -> range:
         return next((ops for ops in reversed(self.functions.values()) if pc in ops), range(0))

@@ -179,25 +179,31 @@ _UNTRACED = _recorder_tables(0, 0)
 
 def _presets(program: DecodedKernel, job: Job, memory: LaunchMemory) -> np.ndarray:
     """[warp, plane, lane]: the planes that hold literals, parameters and special registers."""
-    key = job.grid, job.block, job.shared_bytes, job.cluster, job.cooperative, memory.parameters
-    last_key, last_planes = program.last_presets
-    if key == last_key and Shortcut.KEPT_PRESETS in job.shortcuts:
-        return last_planes
+    shape, parameters = (job.grid, job.block, job.shared_bytes, job.cluster, job.cooperative), memory.parameters
+    last_shape, last_parameters, planes = program.last_presets
+    if shape != last_shape or Shortcut.KEPT_PRESETS not in job.shortcuts:
+        planes, last_parameters = _presets_of_shape(program, job, memory), b""
+    if parameters != last_parameters:
+        planes = planes.copy()
+        for index, preset in enumerate(program.presets):
+            if isinstance(preset, ParameterPreset):
+                part = slice(preset.offset, preset.offset + preset.size)
+                if parameters[part] != last_parameters[part]:
+                    planes[:, index] = int.from_bytes(parameters[part], "little", signed=preset.signed) % 2**32
+    program.last_presets = shape, parameters, planes
+    return planes
+
+
+def _presets_of_shape(program: DecodedKernel, job: Job, memory: LaunchMemory) -> np.ndarray:
+    """With zeros for the parameters."""
     number = np.arange(-(-math.prod(job.block) // 32) * 32, dtype=np.int64).reshape(-1, 32)
     threads = Threads(
         number, job.grid, job.block, job.shared_bytes, memory.shared_size - RESERVED_SHARED_BYTES,
         job.cluster or (1, 1, 1), bool(job.cluster), GRID_BARRIER.address * job.cooperative,
     )  # fmt: skip
-
-    def word(preset: int | str | ParameterPreset) -> int:
-        if isinstance(preset, ParameterPreset):
-            return int.from_bytes(memory.parameters[preset.offset :][: preset.size], "little", signed=preset.signed)
-        return preset if isinstance(preset, int) else 0
-
     planes = np.empty((len(number), len(program.presets), 32), np.uint32)
-    planes[:] = np.array([word(preset) for preset in program.presets], np.int64)[:, None]
+    planes[:] = np.array([preset if isinstance(preset, int) else 0 for preset in program.presets], np.int64)[:, None]
     for index, preset in enumerate(program.presets):
         if isinstance(preset, str):
             planes[:, index] = VALUES[preset](threads)
-    program.last_presets = key, planes
     return planes

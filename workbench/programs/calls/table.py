@@ -12,6 +12,7 @@ import ctypes
 import re
 import signal
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, get_args, get_type_hints
 
 from ...errors import Unsupported
@@ -49,6 +50,7 @@ def serves(*names: str, needs_context: bool = True) -> Callable[[F], F]:
     return enter
 
 
+@cache
 def row_for(symbol: str) -> Row | None:
     return ROWS.get(_VARIANT.sub("", symbol, 1))
 

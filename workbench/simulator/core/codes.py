@@ -122,7 +122,7 @@ class Shortcut(IntFlag):
     TILE_PLANS = auto()  # the usual wmma and mma ops run in the core (tensor_cores.py)
     NEARER_FACTS = auto()  # a fact that took a long search is repeated where the search began (ordering.py)
     KEPT_TABLES = auto()  # a launch leaves its blank tables to the next (workspace.py)
-    KEPT_PRESETS = auto()  # and its preset planes, if the next has the same shape and parameters (machine.py)
+    KEPT_PRESETS = auto()  # and its preset planes, if the next has the same shape (machine.py)
 
 
 PLAIN, EVERY_SHORTCUT = Shortcut(0), ~Shortcut(0)
