@@ -287,16 +287,14 @@ def _waiter(names: Names, event: ev.Deadlock) -> str:
     return f"{who(names, event)}{others}, on {names.at(event.pc)}, {doing[event.waits]}."
 
 
-_DESCRIBED_TITLES = {
-    "assert": "Assertion failed", "tensor-map": "Bad tensor map",
-    "misaligned": "Misaligned access", "out-of-bounds": "Out of bounds",
-}  # fmt: skip
+_DESCRIBED_TITLES = {"assert": "Assertion failed", "tensor-map": "Bad tensor map", "misaligned": "Misaligned access"}
 
 
 def described(names: Names, events: Sequence[ev.Described]) -> Explanation:
     event = events[0]
     kind, text = event.kind, event.text
-    title = _DESCRIBED_TITLES[kind] + (f" at {on(names, event)}" if names.array(event.tag) else "")
+    title = _DESCRIBED_TITLES.get(kind, kind.replace("-", " ").capitalize())
+    title += f" at {on(names, event)}" if names.array(event.tag) else ""
     is_copy = names.outcome.program.origins[event.pc].instruction.name == "cp"
     more = sum(each.count for each in events) - 1
     sentences = [f"{who(names, event)} issued this copy.", text] if is_copy else [f"In {who(names, event)}: {text}"]
