@@ -18,9 +18,9 @@ from .sheet import PIXELS_PER_INCH, missing_glyphs_allowed
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
-# An output may add 300 KB to a notebook. It holds the PNG and, if widget state is saved, the widget's code (under
-# 45 KB) and one more payload: the data if they are small, else the PNG again. Base64 adds a third to each payload.
-PAYLOAD_BYTES = 88_000
+# An output may add 300 KB to a notebook. It holds the PNG and, if widget state is saved, the widget's code (about
+# 50 KB) and one more payload: the data if they are small, else the PNG again. Base64 adds a third to each payload.
+PAYLOAD_BYTES = 87_000
 
 
 def mimebundle(
