@@ -88,8 +88,10 @@ def apply_types(program: Program, info: DebugInfo) -> None:
     for variable in (variable for scope in scopes for variable in scope.values() if variable.space == "shared"):
         if typed := _shared_variable(variable, info.probes):
             program.variables[variable.name] = typed
+    kept = {(each.name, each.type.size) for each in program.variables.values() if each.space == "shared"}
     for probe in info.probes:  # a -G build also has those that were optimised away, which go by name and size
-        if declared := re.fullmatch(rf"(?:__t)?{PREFIX}\d+_(\w+)", probe.name):
+        declared = re.fullmatch(rf"(?:__t)?{PREFIX}\d+_(\w+)", probe.name)
+        if declared and (declared[1], probe.target.size) not in kept:
             key = f"{declared[1]}:{probe.target.size}"
             program.variables[key] = Variable(declared[1], key, "shared", probe.target)
 

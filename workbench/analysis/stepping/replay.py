@@ -116,9 +116,10 @@ class Replayer:
     def _probed_listing(self) -> Listing:
         """With the shared variables that only the -G build has."""
         module, known = self.probed.module, dict(self.listing.variables)
+        by_size = {(each.name, math.prod(each.shape) * each.itemsize): each for each in known.values()}
         for symbol, place in shared_places(module, map(module.functions.__getitem__, self.probed.sites)).items():
             name = local[1] if (local := split_local(symbol)) else demangle(symbol).rpartition("::")[2]
-            if declared := known.get(f"{name}:{place.size}"):
+            if declared := by_size.get((name, place.size)):
                 known.setdefault(symbol, declared)
         return replace(self.listing, variables=known)
 
