@@ -9,8 +9,8 @@ from workbench.devices.cuda.discovery import why_no_gpu
 
 # These take longest with an empty cache, so one that started late would leave a core idle.
 SLOW_GROUPS = [
-    "test_notebooks", "browser", "test_against_gpu", "test_installing", "test_pipelines", "test_recorded_cases",
-    "test_mutants", "test_doc_examples", "test_toolchain",
+    "test_notebooks", "browser", "test_recorded_cases", "test_doc_examples", "test_installing", "test_against_gpu",
+    "test_pipelines", "test_mutants", "test_toolchain", "test_building", "test_recorded_programs", "test_features",
 ]  # fmt: skip
 
 

@@ -18,6 +18,7 @@ RECORDED = recording.load()
 NAMES = sorted({statement.split(".")[0] for statement in RECORDED})
 BATCH = 300
 OPTIMISED_PER_NAME = 100  # the optimiser would take minutes over the thousands of forms of set, setp and cvt
+QUICK_PER_NAME = 12
 
 
 def difference(statement, actual):
@@ -59,6 +60,13 @@ def sample_of(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
+def test_a_few_forms_match(name):
+    statements = sample_of(name)
+    check(statements[:: len(statements) // QUICK_PER_NAME | 1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
 def test_results_match(name):
     check(sample_of(name))
 
@@ -69,6 +77,7 @@ def test_every_other_form_matches_without_the_optimiser(monkeypatch):
     check(sorted(set(RECORDED).difference(*map(sample_of, NAMES))))
 
 
+@pytest.mark.slow
 def test_results_match_on_the_plainest_processor(monkeypatch):
     """With no AVX, FMA or F16C, LLVM leans on library functions, and only the C library's are there."""
     name = "x86-64" if platform.machine().lower() in ("x86_64", "amd64") else "generic"

@@ -99,6 +99,7 @@ def test_a_reopened_notebook_shows_the_saved_picture_and_text(lab):
     expect(output.locator("img")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_an_executed_export_shows_its_pictures_offline(lab, tmp_path):
     cell = nbformat.v4.new_code_cell("import workbench as wb\nwb.compare([1, 2], [1, 3])")
     nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "report.ipynb")

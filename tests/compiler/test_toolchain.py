@@ -102,6 +102,7 @@ def test_cute_needs_no_flags_and_is_cached_with_its_types(monkeypatch):
 
 
 @needs_cute
+@pytest.mark.slow
 def test_cute_s_tma_on_an_old_gpu_names_the_architecture():
     with pytest.raises(NeedsNewerArch) as caught:
         compile_cuda(TILED_COPY.read_text(), default_arch="sm_75")

@@ -10,6 +10,7 @@ import run_cases
 CASES = Path(__file__).parents[1] / "cases"
 BARRIER = re.compile(r"(?:__sync(?:threads|warp)|__threadfence|block\.sync|named_(?:sync|arrive)<\w+>)\([^;()]*\)(?=;)")
 ATOMIC = re.compile(r"\batomic(?=[A-Z]\w+\()")
+LIBRARY = re.compile(r"#include <(cute/|cub/|cuda/|cooperative_groups)")  # each takes seconds to compile
 UPDATES = {
     "Add": "old + v", "Sub": "old - v", "Min": "v < old ? v : old", "Max": "v > old ? v : old", "And": "old & v",
     "Or": "old | v", "Xor": "old ^ v", "Exch": "v",
@@ -38,9 +39,9 @@ HARMLESS = {
 def mutants():
     for path in sorted(CASES.glob("*/*.cu")):
         source = path.read_text()
-        marks = [pytest.mark.slow] if "<cute/" in source else []
         for pattern, replacement in () if path.stem.endswith("_bug") else ((BARRIER, "(void)0"), (ATOMIC, "plain")):
-            for match in pattern.finditer(source):
+            for number, match in enumerate(pattern.finditer(source)):
+                marks = [pytest.mark.slow] if number or LIBRARY.search(source) else []
                 start = source.rfind("\n", 0, match.start()) + 1
                 if "//" not in source[start : match.start()]:
                     line = source.count("\n", 0, start) + 1

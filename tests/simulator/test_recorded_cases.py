@@ -9,8 +9,15 @@ import run_cases
 CASES = sorted((Path(__file__).parents[1] / "cases").glob("*/*.py"))
 
 
+def marks_of(path):
+    """CuTe takes long to compile, but the compiler's tests need one of its cases anyway."""
+    is_slow = path.stem.startswith("cute_") and path.stem != "cute_tiled_copy_parameter"
+    return [pytest.mark.slow] if is_slow else []
+
+
 def each(paths):
-    return pytest.mark.parametrize("path", list(paths), ids=lambda path: f"{path.parent.name}/{path.stem}")
+    cases = [pytest.param(path, id=f"{path.parent.name}/{path.stem}", marks=marks_of(path)) for path in paths]
+    return pytest.mark.parametrize("path", cases)
 
 
 @each(path for path in CASES if not path.stem.endswith("_bug"))

@@ -34,6 +34,7 @@ def run_softmax(notebook, x, axis):
 @pytest.mark.parametrize(
     "shape", [(1,), (131, 3), (9, 136), (3, 1000), (2, 1029), (2, 8200), (2, 16392), (3, 70, 33), (2, 1, 3, 5), (0, 4)]
 )
+@pytest.mark.slow
 def test_softmax_on_every_axis_of_ragged_shapes(softmax, backend, shape, dtype):
     x = (30 * np.random.default_rng(1).standard_normal(shape)).astype(dtype)
     for axis in range(-1, len(shape) - 1):
@@ -44,12 +45,14 @@ def test_softmax_on_every_axis_of_ragged_shapes(softmax, backend, shape, dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize(("shape", "axis"), [((2, 33_000), 1), ((2, 1030, 72), 1), ((513, 8), 0)])
+@pytest.mark.slow
 def test_softmax_in_clusters_on_ragged_shapes(softmax, backend, shape, axis, dtype):
     x = (30 * np.random.default_rng(1).standard_normal(shape)).astype(dtype)
     wb.assert_close(run_softmax(softmax, x, axis), softmax.reference(x, axis))
 
 
 @pytest.mark.parametrize(("n", "axis"), [(8, 1), (701, 1), (8196, 1), (16_388, 1), (75, 0), (1025, 0)])
+@pytest.mark.slow
 def test_softmax_treats_special_values_as_pytorch_does(softmax, backend, n, axis):
     x = np.zeros((8, n), np.float32)
     x[0], x[1, :-2], x[2, 1], x[3, 1] = -np.inf, -np.inf, np.inf, np.nan
@@ -77,6 +80,7 @@ def test_softmax_refuses_what_it_cannot_do(softmax, backend):
 
 @pytest.mark.parametrize("version", ["scatter_add", "runs", "reproducible"])
 @pytest.mark.parametrize(("n", "bins"), [(0, 3), (1, 1), (33, 2), (9001, 129), (2500, 300), (4099, 5000), (777, 9001)])
+@pytest.mark.slow
 def test_scatter_on_ragged_sizes(scatter, backend, version, n, bins):
     rng = np.random.default_rng(n)
     a, index = rng.integers(-9, 10, n).astype(np.float32), rng.integers(bins, size=n, dtype=np.int32)

@@ -46,6 +46,7 @@ def launch_for(module, name, M, N):
 
 @pytest.mark.parametrize("name", LADDER)
 @pytest.mark.parametrize(("size", "offset"), [*((size, 0) for size in SIZES), ((9, 12, 16), 1)])
+@pytest.mark.slow
 def test_right_and_clean_at_any_size_and_alignment(backend, module, name, size, offset):
     C, A, B, M, N, K = args = arguments(*size, offset)
     launch = launch_for(module, name, M, N)
@@ -66,6 +67,7 @@ def test_right_without_asynchronous_copies_on_a_t4(name):
 
 
 @pytest.mark.parametrize("name", ["matmul_shared", "matmul_buffered", "matmul_prefetched"])
+@pytest.mark.slow
 def test_deleting_any_barrier_is_found_as_the_notebook_promises(name):
     source = source_of(NOTEBOOK, name)
     barriers = list(re.finditer(r"__syncthreads\(\);", source))

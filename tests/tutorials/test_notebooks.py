@@ -63,6 +63,7 @@ def test_passes_strict_nbval_and_tests_every_kernel(path, backend, tmp_path):
     assert validate(path, backend, tmp_path) == []
 
 
+@pytest.mark.slow
 def test_the_audit_catches_kernels_that_escape(tmp_path, monkeypatch):
     names = ["never_launched", "never_compared", "overwritten", "wrong", "right"]
     cells = [

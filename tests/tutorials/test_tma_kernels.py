@@ -55,6 +55,7 @@ def test_half_matmul(backend, size):
 
 @pytest.mark.parametrize(("M", "N", "K"), [(1, 8, 8), (520, 264, 72)])
 @pytest.mark.parametrize("cluster", [1, 2])
+@pytest.mark.slow
 def test_persistent_matmuls_cover_ragged_bands(backend, M, N, K, cluster):
     C, A, B = (boxes.array for boxes in half_matmul(M, N, K)[1][:3])
     maps = [wb.tensor_map(matrix, (rows, 64), swizzle=128) for matrix, rows in [(C, 16), (A, 128), (B, 256 // cluster)]]
@@ -79,6 +80,7 @@ def test_half_matmul_refuses_rows_that_tma_cannot_describe(size):
         "__syncthreads();  // out is whole before the copy engine reads it",
     ],
 )
+@pytest.mark.slow
 def test_a_missing_wait_is_found(line):
     launch, args = half_matmul(8, 8, 328, without=line)
     assert launch.trace(*args).findings[0].kind == "race"
