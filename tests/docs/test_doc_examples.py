@@ -12,6 +12,7 @@ import run_page
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+QUICK = {"README.md", "api.md"}
 LINK = re.compile(r"""\]\(([^)\s]+)|\b(?:src|href)="([^"]+)"|^\[[^\]]+\]: +(\S+)""", re.MULTILINE)
 
 
@@ -48,7 +49,11 @@ def broken_links(page):
     return broken
 
 
-@each(page for page in PAGES if run_page.examples(page.read_text(encoding="utf-8")))
+@each(
+    pytest.param(page, marks=() if page.name in QUICK else pytest.mark.slow)
+    for page in PAGES
+    if run_page.examples(page.read_text(encoding="utf-8"))
+)
 def test_examples_run(page, tmp_path):
     if "import torch" in page.read_text(encoding="utf-8"):
         pytest.importorskip("torch")
