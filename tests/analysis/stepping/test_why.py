@@ -168,3 +168,8 @@ def test_where_the_chain_stops(module):
 def test_a_wrong_question(module, array, index, message):
     with pytest.raises(wb.ArgumentError, match=message):
         module.saxpy[1, 8].trace(2, X, X.copy(), 8).why(array, index)
+
+
+def test_a_shared_scalar_is_filled_in_but_not_the_bare_name_of_an_array():
+    source = "__global__ void k(int* y) { __shared__ int s[2], c; s[1] = 7; c = 2;\n*y = *(s + 1) * c;\n}"
+    assert wb.compile(source).k[1, 1].trace(np.zeros(1, np.int32)).why("y", 0).links[0].filled == "*y = *(s + 1) * 2;"

@@ -135,9 +135,8 @@ def _fix(names: Names, event: Race) -> str:
     if event.apart == Apart.BLOCKS:
         if accesses != {Access.WRITE} and (program.syncs_grid or (are_peers and array and array.space == "shared")):
             barrier = "cluster.sync()" if are_peers else "grid.sync()"
-            return (
-                f"__syncthreads() does not reach across blocks. Put {barrier} between the two, in each pass of a loop."
-            )
+            again = ", in each pass of the loop" * names.source.share_a_loop(event.pc, event.other_pc)
+            return f"__syncthreads() does not reach across blocks. Put {barrier} between the two{again}."
         if Access.ATOMIC in accesses:
             return (
                 "An atomic does not protect a plain access. Do the plain one in a launch of its own, before or after."

@@ -54,7 +54,7 @@ class Filling:
             if mention.stop > mention.start + len(mention.name):
                 array = value.partition(" ")[0] if isinstance(ctype, Pointer) else mention.name
                 elements[array] += [mention] * mention.is_read
-            elif not ctype and mention.name in loads:  # a shared or device variable
+            elif not ctype and mention.name in dict(loads.get(mention.name, ())):  # a shared or device scalar
                 elements[mention.name] += [mention] * mention.is_read
             elif not mention.is_target and (mention.name in built_in or isinstance(ctype, Scalar) and value != "?"):
                 fills[mention] = str(built_in.get(mention.name, value))
