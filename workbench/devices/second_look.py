@@ -22,8 +22,9 @@ from ..simulator.image import Image, OtherBuild
 from ..simulator.outcome import Outcome
 from ..simulator.taints import Slot, with_taints
 
-# In warp instructions: for the first and the last block, for others, and for all of a kernel's launches.
-BUDGET_FOR_ENDS, BUDGET_FOR_OTHERS, BUDGET_FOR_LAUNCHES = 4_000_000, 1_000_000, 20_000_000
+# In warp instructions: for the first and the last block, and for all of a kernel's launches.
+BUDGET_FOR_ENDS, BUDGET_FOR_LAUNCHES = 4_000_000, 20_000_000
+BUDGET_FOR_OTHERS = {"trace": 1_000_000, "launch": 100_000}  # for the blocks between
 _COST_OF_STARTING = 25_000
 _SUBJECT = "Unset variables, and other mistakes that the optimiser erases,"
 _START = "the start of the first block"
@@ -34,6 +35,7 @@ class Look:
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     spent: int = _COST_OF_STARTING
+    budget_for_others: int = 0
 
     @classmethod
     def not_taken(cls, reason: str) -> "Look":
@@ -56,7 +58,7 @@ class SecondLook:
 
     def look(self, run: Run, blocks: Sequence[int], aliased: frozenset[str], shape: Hashable = None) -> Look:
         """`aliased` names `__restrict__` parameters that overlap others. Only a launch gives its `shape`."""
-        look = Look()
+        look = Look(budget_for_others=BUDGET_FOR_OTHERS["launch" if shape else "trace"])
         if shape and (self._remaining <= 0 or (shape, aliased) in self._cleared):
             return look
         try:
@@ -121,8 +123,8 @@ def _sample(run: Run, blocks: Sequence[int], look: Look) -> Outcome:
         return outcome
 
     outcome = run_ends(1, BUDGET_FOR_ENDS)
-    affordable = BUDGET_FOR_OTHERS // (outcome.warp_instructions + 100)
+    affordable = look.budget_for_others // (outcome.warp_instructions + 100)
     if outcome.status == "finished" and affordable > 1 and len(blocks) > 2:
         with suppress(MemoryError):  # a rehearsal may copy only so much from the GPU
-            return run_ends(affordable, 2 * BUDGET_FOR_OTHERS)
+            return run_ends(affordable, 2 * look.budget_for_others)
     return outcome

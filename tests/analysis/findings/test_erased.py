@@ -120,7 +120,7 @@ def test_a_launch_looks_once_for_each_shape_and_not_when_unchecked(module, on_cp
 
 
 def test_a_large_trace_looks_at_its_last_block_and_says_what_it_left_out(monkeypatch):
-    monkeypatch.setattr(second_look, "BUDGET_FOR_OTHERS", 2000)
+    monkeypatch.setitem(second_look.BUDGET_FOR_OTHERS, "trace", 2000)
     source = "__global__ void k(int* y) { int v; if (blockIdx.x + 1 < gridDim.x) v = 1; y[blockIdx.x] = v; }"
     trace = wb.compile(source).k[1000, 1].trace(np.zeros(1000, np.int32))
     assert [each.block for each in trace.findings] == [999] and "of 1,000 blocks" in trace.notes[0]
