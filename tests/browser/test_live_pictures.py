@@ -201,8 +201,8 @@ def test_cuda_cells_are_highlighted_as_cpp_and_numbered(lab):
 def test_tuning_chart(lab):
     lab.run("%%cuda\n__global__ void ones(float* y) { y[blockIdx.x * blockDim.x + threadIdx.x] = 1; }")
     picture = lab.show(
-        "wb.tune(ones, {'BLOCK': [4, 32]}, launch=lambda BLOCK: (64 // BLOCK, BLOCK),\n"
-        "        args=(np.zeros(64, np.float32),), expected={'y': np.ones(64, np.float32)})"
+        "wb.tune(ones, {'BLOCK': [4, 32]}, launch=lambda BLOCK: (2**16 // BLOCK, BLOCK),\n"
+        "        args=(np.zeros(2**16, np.float32),), expected={'y': np.ones(2**16, np.float32)})"
     )
     best, worst = picture.part("bar").all()
     assert best.bounding_box()["width"] < worst.bounding_box()["width"]

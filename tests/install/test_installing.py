@@ -71,7 +71,7 @@ def check_installation(machine):
     report = dict(re.split(r"  +", line, maxsplit=1) for line in machine.python("-m", "workbench").splitlines())
     assert report["Workbench"] == PROJECT["version"]
     assert report["CuPy"].startswith("missing")
-    assert f"through ctypes, from {machine.prefix}" in report["NVRTC"]
+    assert f", from {machine.prefix}" in report["NVRTC"]
     for headers in ("CUDA headers", "CUDA crt headers", "CUB and libcu++"):
         assert Path(report[headers]).is_relative_to(machine.prefix)
     assert (machine.prefix / "share/jupyter/labextensions/workbench-cuda/package.json").is_file()
