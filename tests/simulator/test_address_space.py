@@ -124,6 +124,12 @@ def test_each_view_keeps_its_own_bounds(stop, i, j, name, index):
     assert (finding.kind, finding.array, finding.index) == ("out-of-bounds", name, index) and not whole.any()
 
 
+def test_no_two_allocations_lie_a_round_distance_apart():
+    space = AddressSpace()
+    starts = np.array([space.allocate(4 << number % 7 * 3, "x").address for number in range(2000)])
+    assert len(set(starts % 2**36)) == len(starts)
+
+
 @pytest.mark.parametrize("index", [2**36, -(2**36), 2**40])
 def test_a_wild_index_is_put_down_to_its_own_array_and_not_the_nearest(index):
     for which, name in enumerate("ab"):

@@ -23,6 +23,7 @@ WINDOW_SHIFT, WINDOW_COUNT = 38, 256
 FIRST_ADDRESS = 0x0800_0000_0000  # from here to the heap, a process on Linux has nothing mapped
 HEAP_ADDRESS = FIRST_ADDRESS + (WINDOW_COUNT << WINDOW_SHIFT)
 GAP, HEAP_GAP = 2**20, 2**16  # the least distance between two allocations, and between two pieces of the heap
+STAGGER = 2**28 + 2**12  # between the windows' first addresses, so that no round index leads from one to another
 HEAP_BYTES = 8 * 2**20  # a GPU's default for device `malloc`
 HEAP_ALIGNMENT, SLAB_BYTES = 16, 2**16
 MOST_REMEMBERED = 100_000  # allocations that have ended
@@ -78,7 +79,7 @@ class AddressSpace:
         self.heap_bytes, self.heap_used = heap_bytes, 0
         self.textures: dict[int, Texture] | None = None  # and surfaces, by handle. Only a whole program has them
         self._windows: dict[int, list[Allocation]] = defaultdict(list)  # each in order of address
-        self._used = [GAP * (window + 1) for window in range(WINDOW_COUNT)]  # staggered, so no round index spans two
+        self._used = [GAP + STAGGER * window for window in range(WINDOW_COUNT)]
         self._turn = 0
         self._heap_address, self._slab, self._slab_used = HEAP_ADDRESS + GAP, NO_BYTES, 0
         self._ended: deque[Allocation] = deque()
