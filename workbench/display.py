@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from .views.model import Picture
+    from .views.sheet import Sheet
 
 Output = dict[str, Any] | tuple[dict[str, Any], dict[str, Any]]  # data by MIME type, alone or with its metadata
 
@@ -35,23 +36,25 @@ class Displayable:
         module, function = self._view.split(":")
         return getattr(import_module(f"workbench.views.{module}"), function)(self)
 
-    def _picture_or_error(self) -> Picture:
+    def _sheet(self) -> Sheet:
+        from .views import figures, scene
+
         picture = self._picture()
         if picture is None:
             raise ValueError(f"This {type(self).__name__} has nothing to draw:\n{self!r}")
-        return picture
+        return figures.draw(scene.compose(picture))
 
     def figure(self) -> Figure:
         """The picture as a new matplotlib figure."""
-        from .views.figures import draw
+        from .views.vectors import figure
 
-        return draw(self._picture_or_error())
+        return figure(self._sheet())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the picture to a file, in the format that its suffix names (.png, .svg, .pdf)."""
-        from .views.export import save
+        from .views.vectors import save
 
-        save(self._picture_or_error(), path)
+        save(self._sheet(), path)
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Output:
         from .views.export import mimebundle

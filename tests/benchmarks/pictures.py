@@ -3,7 +3,7 @@
     python tests/benchmarks/pictures.py
 
 "Output" is the CPU time to make the PNG and the widget; "live" adds packing the data that a large picture sends
-afterwards. The first row also pays for importing matplotlib. The size includes saved widget state.
+afterwards. The first row also pays for imports. The size includes saved widget state.
 """
 
 import base64

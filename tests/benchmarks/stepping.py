@@ -72,7 +72,7 @@ def redraw(picture, **values):
 
 def main():
     print(f"{'':52} {'seconds':>7} {'limit':>8}")
-    wb.threads(1, 1)._repr_mimebundle_()  # imports matplotlib
+    wb.threads(1, 1)._repr_mimebundle_()  # pays for the imports
     for tile in (16, 32):
         trace = matmul_trace(tile)
         steps = report(f"Stepping opens, {tile} x {tile} tiles", lambda trace=trace: opened(trace), LIMIT_SECONDS)

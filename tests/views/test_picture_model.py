@@ -142,12 +142,22 @@ def test_text_stays_text_whatever_the_user_has_set(tmp_path):
     assert "<script>" not in svg and svg.count(r"&lt;script&gt;$x$ $\nonsense{$") > len(texts)
 
 
-def test_drawing_needs_no_pyplot_and_importing_needs_no_matplotlib():
+def test_an_output_needs_no_matplotlib_and_a_figure_no_pyplot():
     script = (
-        "import sys, workbench as wb; layout = wb.layout('(4,8):(8,1)'); assert 'matplotlib' not in sys.modules;"
-        "layout._repr_mimebundle_(); assert 'matplotlib.pyplot' not in sys.modules"
+        "import sys, workbench as wb; layout = wb.layout('(4,8):(8,1)');"
+        "layout._repr_mimebundle_(); assert 'matplotlib' not in sys.modules;"
+        "layout.figure(); assert 'matplotlib.pyplot' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_an_outputs_png_looks_like_the_figure():
+    values = np.arange(24).reshape(4, 6)
+    grid = grid_of(values, marks=[Mark(values == 3, "odd one")], tilings=[Tiling(2, 3)], boxes=[Box(1, 1, strong=True)])
+    shown = Shown(Picture("A title", [[grid]], [Note("A note // 行", "warning")]))
+    pngs = shown._repr_mimebundle_(include={"image/png"})["image/png"], shown.figure()._repr_png_()
+    painted, drawn = (np.asarray(Image.open(io.BytesIO(png)).convert("RGB").reduce(10), int) for png in pngs)
+    assert np.abs(painted - drawn).max() < 64 < np.ptp(drawn)
 
 
 @pytest.mark.parametrize("name, start", [("a b.png", b"\x89PNG"), ("a.PDF", b"%PDF"), ("a.svg", b"<?xml")])

@@ -13,7 +13,10 @@ from .templates import short_number
 HUES = ("#77AADD", "#EE8866", "#EEDD88", "#44BB99", "#FFAABB", "#99DDFF", "#AAAA00", "#B8A1D9")
 SHADES = (0.0, -0.3, 0.55, -0.5)  # towards white if positive, towards black if negative
 CATEGORY_COUNT = len(HUES) * len(SHADES)
-RAMPS = {"ordered": "viridis", "diverging": "RdBu_r", "heat": "YlOrRd"}
+RAMPS = {  # evenly spaced points of viridis, and ColorBrewer's YlOrRd
+    "ordered": "#440154 #482475 #414487 #355f8d #2a788e #21918c #22a884 #44bf70 #7ad151 #bddf26 #fde725",
+    "heat": "#ffffcc #ffeda0 #fed976 #feb24c #fd8d3c #fc4e2a #e31a1c #bd0026 #800026",
+}
 LEVELS = 64
 MAX_SWATCHES = 8  # an integer scale with no more values than this lists them
 MARK_COLOURS = {"cross": "#D81B60", "dot": "#7A3FE0", "ring": "#0077BB", "slash": "#959da6"}
@@ -55,7 +58,7 @@ def ink(colour: str) -> str:
 
 
 def _hex(channels: np.ndarray) -> str:
-    return "#" + np.round(channels[:3]).astype(np.uint8).tobytes().hex()
+    return "#" + np.round(channels).astype(np.uint8).tobytes().hex()
 
 
 @cache
@@ -65,9 +68,9 @@ def category_palette() -> tuple[str, ...]:
 
 @cache
 def _ramp_palette(ramp: str) -> tuple[str, ...]:
-    from matplotlib import colormaps
-
-    return tuple(_hex(255 * colour) for colour in colormaps[RAMPS[ramp]](np.linspace(0.04, 0.96, LEVELS)))
+    points = np.array([rgb(colour) for colour in RAMPS[ramp].split()])
+    at = np.linspace(0.04, 0.96, LEVELS) * (len(points) - 1)
+    return tuple(map(_hex, np.transpose([np.interp(at, range(len(points)), channel) for channel in points.T])))
 
 
 def paint(fill: Categories | Scale, values: np.ndarray) -> Paint:

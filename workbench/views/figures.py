@@ -1,15 +1,14 @@
-"""Draw a picture with matplotlib, without touching pyplot or its global state."""
+"""Draw a scene on a sheet. `static/picture.js` does the same in the browser."""
 
+import math
 from collections.abc import Callable, Sequence
-
-from matplotlib.figure import Figure
 
 from .colours import Legend, ink
 from .geometry import GAP, WIDTH
 from .grid_figures import draw_grid, grid_height
-from .model import Bars, Button, Code, Note, Picture, Plot, Table
-from .scene import GridScene, PanelScene, Scene, compose
-from .sheet import INK, MONO, MUTED, SANS, TINTS, TONES, Sheet, text_width, wrap
+from .model import Bars, Button, Code, Note, Plot, Table
+from .scene import GridScene, PanelScene, Scene
+from .sheet import BOLD, INK, MONO, MUTED, SANS, TINTS, TONES, Sheet, text_width, wrap
 from .text_figures import HEADING_LINE, draw_bars, draw_code, draw_plot, draw_table
 
 NARROWEST = 360
@@ -18,21 +17,17 @@ LEGEND_ROW = 22
 TEXT_PANELS: dict[type, Callable[..., float]] = {Bars: draw_bars, Code: draw_code, Table: draw_table, Plot: draw_plot}
 
 
-def draw(picture: Picture) -> Figure:
-    return draw_scene(compose(picture))
-
-
-def draw_scene(scene: Scene) -> Figure:
+def draw(scene: Scene) -> Sheet:
     sheet, picture = Sheet(), scene.picture
     left = max((panel.width + GAP for panel in scene.side), default=0)
     columns = _column_widths(scene)
     panels_width = left + max((sum(widths) + GAP * (len(widths) - 1) for widths in columns), default=0)
-    texts = [text_width(picture.title, 14, bold=True), *(_note_width(note) for note in picture.notes)]
+    texts = [text_width(picture.title, 14, BOLD), *(_note_width(note) for note in picture.notes)]
     width = max(panels_width, min(max(texts), WIDTH), NARROWEST)
 
     y = 0.0
-    for line in wrap(picture.title, width, 14, bold=True):
-        sheet.text(0, y, line, 14, bold=True)
+    for line in wrap(picture.title, width, 14, BOLD):
+        sheet.text(0, y, line, 14, font=BOLD)
         y += 21
     y = _notes(sheet, y, width, picture.notes)
     settings = [f"{c.label}: {c.value}" for c in picture.controls if not isinstance(c, Button) and c.value != "all"]
@@ -45,7 +40,9 @@ def draw_scene(scene: Scene) -> Figure:
         side_bottom += _panel(sheet, 0, side_bottom, panel, scene.fill, _heading_height(panel)) + GAP
     for row, widths in zip(scene.rows, columns):
         top = _row(sheet, left, top, row, widths, scene.fill)
-    return sheet.finish(width, _legends(sheet, max(top, side_bottom), width, scene.legends[scene.fill]))
+    height = _legends(sheet, max(top, side_bottom), width, scene.legends[scene.fill])
+    sheet.width, sheet.height = (4 * math.ceil(side / 4) for side in (width, height))  # whole pixels of the PNG
+    return sheet
 
 
 def _row(sheet: Sheet, x: float, y: float, row: Sequence[PanelScene | None], widths: list[int], fill: str) -> float:
@@ -97,10 +94,10 @@ def _notes(sheet: Sheet, y: float, width: float, notes: Sequence[Note]) -> float
 def _heading(panel: PanelScene) -> tuple[list[str], list[str]]:
     """A panel's title, and the lines that name its axes."""
     if not isinstance(panel, GridScene):
-        return wrap(panel.panel.title, panel.width, 12, bold=True), []
+        return wrap(panel.panel.title, panel.width, 12, BOLD), []
     axes = [f"{arrow} {name}" for arrow, name in (("↓", panel.grid.y_label), ("→", panel.grid.x_label)) if name]
     axes += filter(None, [panel.grid.caption])
-    return wrap(panel.grid.title, panel.width, 12, bold=True), wrap("   ".join(axes), panel.width, 10.5)
+    return wrap(panel.grid.title, panel.width, 12, BOLD), wrap("   ".join(axes), panel.width, 10.5)
 
 
 def _heading_height(panel: PanelScene) -> float:
@@ -111,7 +108,7 @@ def _panel(sheet: Sheet, x: float, y: float, panel: PanelScene, fill: str, headi
     """Draw a panel under its heading, and return the height of both."""
     title, axes = _heading(panel)
     for number, line in enumerate(title):
-        sheet.text(x, y + HEADING_LINE * number, line, 12, bold=True)
+        sheet.text(x, y + HEADING_LINE * number, line, 12, font=BOLD)
     for number, line in enumerate(axes, len(title)):
         sheet.text(x, y + HEADING_LINE * number, line, 10.5, MUTED)
     if isinstance(panel, GridScene):
@@ -161,9 +158,9 @@ def _legends(sheet: Sheet, y: float, width: float, legends: Sequence[Legend]) ->
         else:
             at = reserve(20 + title)
             if legend.style == "line":
-                sheet.lines([((at, y + 8), (at + 15, y + 8))], INK, legend.weight)
+                sheet.line((at, y + 8), (at + 15, y + 8), INK, legend.weight)
             else:
-                sheet.symbols([at + 8], [y + 8], legend.style, legend.swatches[0].colour, 8)
+                sheet.symbols([(at + 8, y + 8)], legend.style, legend.swatches[0].colour, 8)
             sheet.text(at + 20, y + 1, legend.title, 11, MUTED)
         x += 16
     return y + (LEGEND_ROW if legends else 0) - 6

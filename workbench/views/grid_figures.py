@@ -7,7 +7,7 @@ import numpy as np
 from .colours import MARK_COLOURS, ink, rgb
 from .geometry import CHARACTER, GAP, LINE, SMALL_CHARACTER, TICKS_HEIGHT, Frame, tick_step
 from .scene import GridScene, Layer
-from .sheet import ACCENT, EMPTY, INK, MUTED, PAPER, Segment, Sheet
+from .sheet import ACCENT, EMPTY, INK, MUTED, PAPER, Cells, Sheet
 from .templates import label_lines
 
 FADE = 0.18  # how much of its colour a cell keeps when it is not lit
@@ -55,8 +55,8 @@ class _View:
         self.cell_width, self.cell_height = self.frame.width / self.frame.cols, self.frame.height / self.frame.rows
 
     def draw(self) -> None:
-        self._cells()
         self._lines()
+        self._cells()  # and their marks, over the lines
         self._boxes()
         self._ticks()
         if not self.merged:
@@ -84,41 +84,41 @@ class _View:
         rows, cols = scene.grid.plane
         if self.row + frame.rows == rows and not self.merged:
             pixels[-1, max(0, scene.grid.size - (rows - 1) * cols - self.col) :] = rgb(PAPER)
-        self.sheet.image(self.x, self.y, frame.width, frame.height, pixels.astype(np.uint8))
+        self.sheet.cells.append(Cells(self.x, self.y, frame.width, frame.height, pixels.astype(np.uint8)))
 
     def _marks(self, pixels: np.ndarray, marks: np.ndarray) -> None:
         height, width = self.frame.height / marks.shape[0], self.frame.width / marks.shape[1]
         side = min(width, height)
         small = max(4.5, side / 5)
         for number, mark in enumerate(self.scene.grid.marks, 1):
-            rows, cols = np.nonzero(marks == number)
-            colour = MARK_COLOURS[mark.symbol]
+            places, colour = np.argwhere(marks == number), MARK_COLOURS[mark.symbol]
             if side < SMALLEST_SYMBOL:
-                pixels[rows, cols] = rgb(colour)
-            if side >= SMALLEST_SYMBOL or len(rows) <= FEW_MARKS:
-                # A mark moves to the corner of a cell that has a label.
-                labels = [self._label(row, col) for row, col in zip(rows.tolist(), cols.tolist())]
-                cornered = np.array(["".join(lines).strip() for lines in labels], str) != ""
-                for chosen, size in ((~cornered, max(5, side * 0.5)), (cornered, small)):
-                    xs = self.x + (cols[chosen] + 1) * width - (small if chosen is cornered else width / 2)
-                    ys = self.y + rows[chosen] * height + (small if chosen is cornered else height / 2)
-                    self.sheet.symbols(xs, ys, mark.symbol, colour, size)
+                pixels[marks == number] = rgb(colour)
+            if side >= SMALLEST_SYMBOL or len(places) <= FEW_MARKS:
+                centred, cornered = [], []  # a mark moves to the corner of a cell that has a label
+                for row, col in places.tolist():
+                    x, y = self.x + col * width, self.y + row * height
+                    if "".join(self._label(row, col)).strip():
+                        cornered.append((x + width - small, y + small))
+                    else:
+                        centred.append((x + width / 2, y + height / 2))
+                self.sheet.symbols(centred, mark.symbol, colour, max(5, side / 2))
+                self.sheet.symbols(cornered, mark.symbol, colour, small)
 
-    def _segments(self, rows: np.ndarray, cols: np.ndarray) -> list[Segment]:
+    def _rule(self, rows: np.ndarray, cols: np.ndarray, colour: str, weight: float) -> None:
         frame = self.frame
-        rows = rows[(rows > self.row) & (rows < self.row + frame.rows)]
-        cols = cols[(cols > self.col) & (cols < self.col + frame.cols)]
-        across = [((self.x, self._y(row)), (self.x + frame.width, self._y(row))) for row in rows]
-        return across + [((self._x(col), self.y), (self._x(col), self.y + frame.height)) for col in cols]
+        for row in rows[(rows > self.row) & (rows < self.row + frame.rows)].tolist():
+            self.sheet.line((self.x, self._y(row)), (self.x + frame.width, self._y(row)), colour, weight)
+        for col in cols[(cols > self.col) & (cols < self.col + frame.cols)].tolist():
+            self.sheet.line((self._x(col), self.y), (self._x(col), self.y + frame.height), colour, weight)
 
     def _lines(self) -> None:
         if min(self.cell_width, self.cell_height) >= 6:
-            every = self._segments(self.row + np.arange(self.frame.rows), self.col + np.arange(self.frame.cols))
-            self.sheet.lines(every, PAPER, 0.8, alpha=0.6)
+            self._rule(self.row + np.arange(self.frame.rows), self.col + np.arange(self.frame.cols), f"{PAPER}99", 0.8)
         for rules in self.scene.rules:
             rows = rules.rows if rules.spacing[0] * self.cell_height >= 6 else rules.rows[:0]
             cols = rules.cols if rules.spacing[1] * self.cell_width >= 6 else rules.cols[:0]
-            self.sheet.lines(self._segments(rows, cols), INK, rules.weight * (0.6 if self.merged else 1))
+            self._rule(rows, cols, INK, rules.weight * (0.6 if self.merged else 1))
 
     def outline(
         self, row: int, col: int, rows: int, cols: int, colour: str, weight: float, halo: bool = False
@@ -133,8 +133,8 @@ class _View:
         width, height = max(right - left, least) + gap, max(bottom - top, least) + gap
         place = (left + right - width) / 2, (top + bottom - height) / 2, width, height
         if halo:
-            self.sheet.rectangle(*place, edge=PAPER, weight=weight + 2)
-        self.sheet.rectangle(*place, edge=colour, weight=weight)
+            self.sheet.outline(*place, PAPER, weight + 2)
+        self.sheet.outline(*place, colour, weight)
         return place
 
     def _boxes(self) -> None:
@@ -149,9 +149,8 @@ class _View:
                 code = colouring.layer.cells[max(box.row, 0), max(box.col, 0)]
                 behind, text = colouring.palette[code - 1] if code else EMPTY, _shorten(box.label, width)
                 length = len(text) * CHARACTER
-                self.sheet.rectangle(
-                    x + (width - length) / 2, y + (height - LINE) / 2, length, LINE, behind, on_top=True
-                )
+                if text:
+                    self.sheet.rectangle(x + (width - length) / 2, y + (height - LINE) / 2, length, LINE, behind)
                 self.sheet.label(x + width / 2, y + height / 2, text, ink(behind))
 
     def _ticks(self) -> None:

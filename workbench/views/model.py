@@ -1,4 +1,4 @@
-"""The picture model: what to show, with no pixels in it. The widget and the matplotlib figure both draw this.
+"""The picture model: what to show, with no pixels in it. The widget and the still picture both draw this.
 
     offsets = np.arange(32).reshape(4, 8)
     grid = Grid(
@@ -67,7 +67,7 @@ class Scale:
     title: str
     low: float | None = None
     high: float | None = None
-    ramp: Literal["ordered", "diverging", "heat"] = "ordered"
+    ramp: Literal["ordered", "heat"] = "ordered"
 
 
 @dataclass(frozen=True, eq=False)

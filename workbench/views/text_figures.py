@@ -21,13 +21,14 @@ def draw_bars(sheet: Sheet, x: float, top: float, width: float, chart: Bars) -> 
         sheet.text(x, y + 4, wrap(bar.label or " ", left - x, 11, MONO)[0], 11, INK, MONO)
         sheet.rectangle(left, y + 3, max(1, bar.value * scale), BAR_ROW - 6, ACCENT if bar.strong else HUES[0])
         low, high = left + max(0, bar.value - bar.spread) * scale, left + (bar.value + bar.spread) * scale
-        sheet.lines([((low, y + BAR_ROW / 2), (high, y + BAR_ROW / 2))], INK, 1.2)
+        if bar.spread:
+            sheet.line((low, y + BAR_ROW / 2), (high, y + BAR_ROW / 2), INK, 1.2)
         sheet.text(left + max(room, 40) + 8, y + 4, bar.text, 11, INK, MONO)
         y += BAR_ROW
-    sheet.lines([((left, y - BAR_ROW * len(chart.bars)), (left, y))], MUTED, 1)
+    sheet.line((left, y - BAR_ROW * len(chart.bars)), (left, y), MUTED, 1)
     if chart.reference:
         name, at = chart.reference[0], left + chart.reference[1] * scale
-        sheet.lines([((at, top + HEADING_LINE), (at, y))], MUTED, 1, alpha=0.6)
+        sheet.line((at, top + HEADING_LINE), (at, y), f"{MUTED}99", 1)
         sheet.text(max(x, at - text_width(name, 10.5) / 2), top, name, 10.5, MUTED)
     sheet.text(left, y + 2, chart.axis, 10.5, MUTED)
     return y + (HEADING_LINE if chart.axis else 0) - top
@@ -40,14 +41,15 @@ def draw_plot(sheet: Sheet, x: float, top: float, width: float, plot: Plot) -> f
         return left + spot.x * (right - left), bottom - spot.y * plot.height
 
     sheet.text(x, top, plot.y_label, 10.5, MUTED)
-    sheet.rectangle(left, bottom - plot.height, right - left, plot.height, edge=FAINT)
+    sheet.outline(left, bottom - plot.height, right - left, plot.height, FAINT)
     for tick in plot.x_ticks:
         sheet.label(at(tick)[0], bottom + 9, tick.text, MUTED)
     for tick in plot.y_ticks:
         sheet.label(left - 4 - text_width(tick.text, 10, MONO) / 2, at(tick)[1], tick.text, MUTED)
     for line in plot.lines:
-        sheet.lines(list(pairwise(map(at, line))), MUTED, 1.6)
-    sheet.symbols([at(dot)[0] for dot in plot.dots], [at(dot)[1] for dot in plot.dots], "dot", ACCENT, 12)
+        for start, end in pairwise(line):
+            sheet.line(at(start), at(end), MUTED, 1.6)
+    sheet.symbols(map(at, plot.dots), "dot", ACCENT, 12)
     for spot in chain(*plot.lines, plot.dots):  # its text lies under it, on the side that has more room
         (spot_x, spot_y), colour = at(spot), INK if spot in plot.dots else MUTED
         shift = -text_width(spot.text, 10.5) - 6 if spot.x > 0.5 else 8
@@ -84,7 +86,7 @@ def draw_code(sheet: Sheet, x: float, top: float, width: float, code: Code) -> f
         sheet.text(start, y + 1, f"… {len(code.lines) - len(lines)} lines not shown", CODE_SIZE, MUTED, MONO)
         y += CODE_LINE
     if lines:
-        sheet.rectangle(x, top, width, y + 2 - top, edge=EMPTY, weight=1.2)
+        sheet.outline(x, top, width, y + 2 - top, EMPTY)
     return y + 2 - top + _footer(sheet, x, y + 2, width, code.footer)
 
 
@@ -112,7 +114,7 @@ def draw_table(sheet: Sheet, x: float, top: float, width: float, table: Table) -
             colour = FAINT if row in table.faded else MUTED if at < table.headers else INK
             sheet.label(right - 6 - text_width(text, CODE_SIZE, MONO) / 2, y + CODE_LINE / 2, text, colour, CODE_SIZE)
         left = right
-    sheet.rectangle(x, top, width - room, height, edge=EMPTY, weight=1.2)
+    sheet.outline(x, top, width - room, height, EMPTY)
     hidden = ", ".join(column.name for at, column in enumerate(table.columns) if at not in kept)
     return height + _footer(sheet, x, top + height, width, f"No room for {hidden}\n" * bool(hidden) + table.footer)
 
