@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -70,7 +69,8 @@ def write(kind: str, key: Key, data: bytes) -> None:
         path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(mode=0o700, exist_ok=True)
         if _is_private(path.parent):
-            _replace(path, _checksum(path, data) + data)
+            path.touch(mode=0o600)
+            path.write_bytes(_checksum(path, data) + data)  # a reader that comes in between sees a miss
             _evict(path.parent)
 
 
@@ -90,17 +90,6 @@ def _is_private(shard: Path) -> bool:
     """Entries are code that will run, so nobody else may be able to write them."""
     status = shard.stat()
     return not hasattr(os, "geteuid") or (status.st_uid == os.geteuid() and not status.st_mode & 0o022)
-
-
-def _replace(path: Path, data: bytes) -> None:
-    """Another process sees the old file or the whole new one."""
-    handle, temporary = tempfile.mkstemp(dir=path.parent)
-    try:
-        with open(handle, "wb") as file:
-            file.write(data)
-        os.replace(temporary, path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
 
 
 def _evict(shard: Path) -> None:

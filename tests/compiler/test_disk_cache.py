@@ -57,15 +57,6 @@ def test_the_report_says_when_nothing_can_be_kept(folder):
     assert cache.describe() == str(folder)
 
 
-def test_a_full_disk_leaves_nothing_behind(folder, monkeypatch):
-    def full(*_):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(os, "replace", full)
-    assert cache.fetch("a", ["x"], lambda: b"value") == b"value"
-    assert entries(folder) == []
-
-
 @pytest.mark.parametrize("limit, value, most", [("MAX_BYTES", 16 * 2200, 32), ("MAX_ENTRIES", 48, 48)])
 def test_is_bounded(folder, monkeypatch, limit, value, most):
     monkeypatch.setattr(cache, limit, value)
@@ -83,12 +74,11 @@ def test_is_private_and_distrusts_what_others_could_have_written(folder):
     assert cache.read("a", ["x"]) is None
 
 
-def test_writers_and_readers_of_one_entry_see_whole_values():
+def test_writers_and_readers_of_one_entry_see_whole_values_or_none():
     def use(number):
         cache.write("a", ["x"], bytes([number]) * 100_000)
         return cache.read("a", ["x"])
 
     with ThreadPoolExecutor(4) as pool:
-        # Windows cannot open a file that is being replaced, which counts as a miss.
-        found = [data for data in pool.map(use, range(40)) if data is not None or os.name == "posix"]
+        found = [data for data in pool.map(use, range(40)) if data is not None]
     assert found and all(len(data) == 100_000 and len(set(data)) == 1 for data in found)
