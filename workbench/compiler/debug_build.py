@@ -3,23 +3,15 @@
 Positions are indices into a function's `instructions`.
 """
 
-import inspect
-import io
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import starmap
 from typing import Any
 
 from ..c_types import CType
 from ..ptx import parse
 from ..ptx.syntax import Function, Module
 from .diagnostics import is_same_file
-from .dwarf import Die, Types, text_of, value_of
-
-_SECTION = re.compile(r"\.section\s+(\S+)\s*\{([^}]*)\}")
-_DATA = re.compile(r"\.b(8|16|32|64)\s+([^\n/]*)")
+from .dwarf import Die, Types, assemble, text_of, value_of
 
 
 @dataclass(eq=False)
@@ -76,39 +68,14 @@ def read_debug_build(ptx: str, texts: Mapping[str, str]) -> DebugBuild:
     """`texts` has the user's files by name, the cell first."""
     module = parse(ptx)
     build = DebugBuild(module, *own_files(module, texts))
-    if ".debug_info" in ptx:
-        _Reader(build).read()
+    _Reader(build).read()
     return build
 
 
 class _Reader:
     def __init__(self, build: DebugBuild) -> None:
         self.build, self.types = build, Types()
-        self.numbers: dict[str, int] = {}  # what stands for each label and symbol
-        self.dwarf = self._assemble()
-        self.labels = {number: label for label, number in self.numbers.items()}
-
-    def _assemble(self) -> Any:
-        from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
-
-        sections: dict[str, Any] = dict.fromkeys(inspect.signature(DWARFInfo).parameters)
-        row_bytes = cache(self._row_bytes)  # a library's headers bring 100,000 rows, nearly all of one byte
-        for name, text in _SECTION.findall(self.build.module.text):
-            data = b"".join(starmap(row_bytes, _DATA.findall(text)))
-            if (parameter := f"{name[1:]}_sec") in sections:
-                sections[parameter] = DebugSectionDescriptor(io.BytesIO(data), name, 0, len(data), 0)
-        sections["config"] = DwarfConfig(little_endian=True, machine_arch="x64", default_address_size=8)
-        return DWARFInfo(**sections)
-
-    def _row_bytes(self, bits: str, row: str) -> bytes:
-        return b"".join(self._number(item.strip()).to_bytes(int(bits) // 8, "little") for item in row.split(","))
-
-    def _number(self, item: str) -> int:
-        if item[0].isdigit():
-            return int(item, 0)
-        if item[0] == ".":  # a place in another section
-            return int(item.partition("+")[2] or 0)
-        return self.numbers.setdefault(item, len(self.numbers) + 1)
+        self.dwarf, self.labels = assemble(build.module.text)
 
     def read(self) -> None:
         functions = self.build.module.functions.values()

@@ -1,14 +1,19 @@
-"""Reads C types out of the DWARF in a cubin that was compiled with -G."""
+"""Reads C types out of the DWARF in PTX that was compiled with -G."""
 
+import inspect
 import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from ..c_types import TENSOR_MAP_BYTES, Array, CType, Field, Opaque, Pointer, Scalar, Struct, Void, shape_of
-from .mangling import demangle
+from .mangling import demangle, unmangled
 
+_SECTION = re.compile(r"\.section\s+(\S+)\s*\{([^}]*)\}")
+_DATA = re.compile(r"\.b(8|16|32|64)\s+([^\n/]*)")
 _ENCODINGS = {2: "bool", 4: "float{}", 5: "int{}", 6: "int{}", 7: "uint{}", 8: "uint{}", 16: "uint{}"}
 # Structs to C++, numbers to NumPy. A library's is told from a user's of the same name by its first member.
 _NUMBER_STRUCTS = {
@@ -48,14 +53,33 @@ class DebugInfo:
     is_complete: bool = True  # no struct is known only by its name
 
 
-def read_debug_info(cubin: bytes, entries: set[str], symbols: set[str], probe_prefix: str) -> DebugInfo:
-    from elftools.elf.elffile import ELFFile
+def assemble(ptx: str) -> tuple[Any, dict[int, str]]:
+    """pyelftools' view of the debug sections, and the label or symbol that each address in them stands for."""
+    from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 
+    addresses: dict[str, int] = {}
+
+    def number(item: str) -> int:
+        if item[0] == ".":  # a place in another section
+            return int(item.partition("+")[2] or 0)
+        return int(item, 0) if item[0].isdigit() else addresses.setdefault(item, len(addresses) + 1)
+
+    @cache  # a library's headers bring 100,000 rows, nearly all of one byte
+    def row_bytes(bits: str, row: str) -> bytes:
+        return b"".join(number(item.strip()).to_bytes(int(bits) // 8, "little") for item in row.split(","))
+
+    sections: dict[str, Any] = dict.fromkeys(inspect.signature(DWARFInfo).parameters)
+    for name, text in _SECTION.findall(ptx):
+        data = b"".join(starmap(row_bytes, _DATA.findall(text)))
+        if (parameter := f"{name[1:]}_sec") in sections:
+            sections[parameter] = DebugSectionDescriptor(io.BytesIO(data), name, 0, len(data), 0)
+    sections["config"] = DwarfConfig(little_endian=True, machine_arch="x64", default_address_size=8)
+    return DWARFInfo(**sections), {address: label for label, address in addresses.items()}
+
+
+def read_debug_info(ptx: str, entries: set[str], symbols: set[str], probe_prefix: str) -> DebugInfo:
     info, types = DebugInfo(), Types()
-    elf = ELFFile(io.BytesIO(cubin))
-    if not elf.get_section_by_name(".debug_info"):
-        return info
-    for unit in elf.get_dwarf_info(relocate_dwarf_sections=False).iter_CUs():
+    for unit in assemble(ptx)[0].iter_CUs():
         for die in unit.get_top_DIE().iter_children():
             symbol = text_of(die, "MIPS_linkage_name") or text_of(die, "linkage_name") or text_of(die, "name")
             is_function = die.tag == "DW_TAG_subprogram"
@@ -66,7 +90,7 @@ def read_debug_info(cubin: bytes, entries: set[str], symbols: set[str], probe_pr
             for variable in _variables(die) if is_function else [die]:
                 name = text_of(variable, "name")
                 if probe_prefix in name and isinstance(pointer := types.of(variable), Pointer):
-                    info.probes.append(Probe(demangle(name).split("::")[-1], symbol * is_function, pointer.target))
+                    info.probes.append(Probe(unmangled(name), symbol * is_function, pointer.target))
     info.is_complete = types.is_complete
     return info
 
@@ -175,7 +199,7 @@ class Types:
     def enumeration_type(self, die: Die) -> CType:
         size = value_of(die, "byte_size", 4)
         members = _children(die, "enumerator")
-        values = tuple((demangle(text_of(m, "name")).split("::")[-1], value_of(m, "const_value")) for m in members)
+        values = tuple((unmangled(text_of(m, "name")), value_of(m, "const_value")) for m in members)
         unsigned = any(value >= 1 << (8 * size - 1) for _, value in values)
         dtype_name = f"{'u' * unsigned}int{8 * size}"
         # DWARF does not give the underlying type, so either sign will do where the values do not tell.
@@ -206,20 +230,15 @@ class Types:
 
     def _fields(self, member: Die) -> list[Field]:
         name, ctype = text_of(member, "name"), self.of(member)
-        offset = _member_offset(member)
+        offset = value_of(member, "data_member_location", 0)
+        if not isinstance(offset, int):  # DW_OP_plus_uconst, and its operand
+            offset = member.cu.structs.Dwarf_uleb128("").parse(bytes(offset[1:]))
         if width := value_of(member, "bit_size"):
             below = 8 * value_of(member, "byte_size", ctype.size) - value_of(member, "bit_offset", 0) - width
             return [Field(name, ctype, offset, (below, width))] if name else []
         if (not name or name.startswith("__b_")) and isinstance(ctype, Struct):  # an anonymous member, or a base
             return [field._replace(offset=offset + field.offset) for field in ctype.fields]
         return [] if not name or name.startswith("__nv_no_debug_dummy") else [Field(name, ctype, offset)]
-
-
-def _member_offset(member: Die) -> int:
-    location = value_of(member, "data_member_location", 0)
-    if isinstance(location, int):
-        return location
-    return sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(location[1:]))  # DW_OP_plus_uconst
 
 
 def _constant(ctype: CType) -> CType:

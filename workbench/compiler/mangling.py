@@ -9,9 +9,8 @@ _BUILTINS = {
 }  # fmt: skip
 _LENGTH = re.compile(r"L?(\d+)")
 _LITERAL = re.compile(r"L([a-z])(n?)(\d+)E")
-_HIDDEN_SCOPE = re.compile(
-    r"_GLOBAL__N|_INTERNAL_|__\d+$|(CUB|THRUST)_\d+_"
-)  # unnamed, file-private and versioning namespaces
+# Unnamed, file-private and versioning namespaces.
+_HIDDEN_SCOPE = re.compile(r"_GLOBAL__N|_INTERNAL_|__\d+$|(CUB|THRUST)_\d+_")
 
 
 def demangle(symbol: str) -> str:
@@ -21,6 +20,11 @@ def demangle(symbol: str) -> str:
     if local := split_local(symbol):
         return local[1]
     return _name(symbol, 2)[0] or symbol
+
+
+def unmangled(symbol: str) -> str:
+    """A variable's own name: without its scopes, and without the suffix that the PTX parser gives it in a block."""
+    return demangle(symbol.partition("#")[0]).rpartition("::")[2]
 
 
 def split_local(symbol: str) -> tuple[str, str, int] | None:

@@ -3,7 +3,6 @@
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -57,7 +56,7 @@ def _name_parameters(cell: Cell, program: Program) -> None:
 
 
 def _attempts(cell: Cell, program: Program) -> Sequence[Kept]:
-    """Whole bodies tell the most. But with -G they are slow, above all in CuTe, and may not fit in shared memory."""
+    """Whole bodies tell the most. But with -G they are slow, above all in CuTe."""
     if cell.uses_cute:
         return ("declarations", "nothing")
     statements = (statement for _, kernel, _ in cell.kernels for statement in probes.statements(kernel))
@@ -69,11 +68,9 @@ def _attempts(cell: Cell, program: Program) -> Sequence[Kept]:
 
 def _compile(cell: Cell, program: Program, instantiation: Instantiation | None, kept: Kept) -> dwarf.DebugInfo | None:
     edits = {file: list(debug_edits(cell, file, kept)) for file in cell.sources.files}
-    request = cell.request(program.arch, instantiation, ("-G", "-w"), edits)
-    options = tuple(option for option in request.options if not option.startswith(("-Xptxas", "-maxrreg")))
-    result = nvrtc.run(replace(request, options=options))
+    result = nvrtc.run(cell.request(program.arch.replace("sm", "compute"), instantiation, ("-G", "-w"), edits))
     with suppress(Exception):  # DWARF changes from one NVRTC to the next
-        return _read(result.cubin, program) if result.ok else None
+        return _read(result.ptx, program) if result.ok else None
     return None
 
 
@@ -88,11 +85,11 @@ def debug_edits(cell: Cell, file: SourceFile, kept: Kept) -> Iterator[Edit]:
         yield from probes.parameter_probes(kernels, cell.uses_cute)
 
 
-def _read(cubin: bytes, program: Program) -> dwarf.DebugInfo:
+def _read(ptx: str, program: Program) -> dwarf.DebugInfo:
     def read() -> dwarf.DebugInfo:
-        return dwarf.read_debug_info(cubin, set(program.kernels), set(program.variables), probes.PREFIX)
+        return dwarf.read_debug_info(ptx, set(program.kernels), set(program.variables), probes.PREFIX)
 
     readers = [Path(str(module.__file__)).read_bytes() for module in (c_types, dwarf, mangling)]
-    key: cache.Key = [cubin, *readers, *program.kernels, *program.variables]
+    key: cache.Key = [ptx, *readers, *program.kernels, *program.variables]
     info: dwarf.DebugInfo = pickle.loads(cache.fetch("types", key, lambda: pickle.dumps(read())))
     return info

@@ -9,11 +9,11 @@ from ..analysis.findings.aliasing import find_aliasing
 from ..analysis.findings.diagnosis import explain
 from ..analysis.findings.erased import erased_findings, merged
 from ..analysis.findings.listing import Declared, Listing, named_headers
-from ..analysis.findings.naming import unmangled
 from ..analysis.phrases import counted
 from ..analysis.trace import Trace
 from ..compiler import CompiledKernel
 from ..compiler.debug_build import Local
+from ..compiler.mangling import unmangled
 from ..compiler.source.declarations import UNSET_HEADER
 from ..errors import Finding, Unsupported, WorkbenchError
 from ..ptx.syntax import Module, Variable

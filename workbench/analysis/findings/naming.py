@@ -1,12 +1,13 @@
 """Turn the simulator's tags, addresses and positions into the user's arrays, threads and lines."""
 
 import math
-import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ...c_types import shape_of
+from ...compiler.mangling import unmangled
 from ...simulator.core.codes import DEPTH_SHIFT, Space
 from ...simulator.events import Event
 from ...simulator.memory.addresses import Place
@@ -14,8 +15,6 @@ from ...simulator.outcome import Outcome
 from ..phrases import by, counted, position
 from .listing import Declared, Listing
 from .source_map import Line, SourceMap
-
-_LENGTH = re.compile(r"\d+")
 
 
 @dataclass(frozen=True)
@@ -61,18 +60,6 @@ class NamedArray:
         return counted(self.length, "element") + shape
 
 
-def unmangled(symbol: str) -> str:
-    """The last identifier of a mangled name."""
-    name, end = symbol.partition("#")[0], 0
-    while symbol.startswith("_Z") and (length := _LENGTH.search(symbol, end)):
-        end = length.end() + int(length[0])
-        if end <= len(symbol) and not symbol[length.end() :].startswith("_") or end == len(symbol):
-            name = symbol[length.end() : end]
-        else:
-            end = length.end()
-    return name
-
-
 class Names:
     def __init__(self, outcome: Outcome, listing: Listing) -> None:
         self.outcome, self.listing, self.source = outcome, listing, SourceMap(outcome.program, listing)
@@ -111,11 +98,17 @@ class Names:
             shape = (place.size // itemsize // max(math.prod(shape[1:]), 1), *shape[1:])
         return NamedArray(name, shape, itemsize, place)
 
+    @cached_property
+    def _arguments(self) -> dict[int, list[Declared]]:
+        """By tag. An array that was given twice has two names."""
+        found: dict[int, list[Declared]] = {}
+        for buffer, place in zip(self.outcome.job.buffers, self.outcome.memory.buffer_places):
+            found.setdefault(place.tag, []).append(Declared(buffer.name, buffer.data.shape, buffer.data.itemsize))
+        return found
+
     def _declarations(self, place: Place) -> list[Declared]:
-        job, memory = self.outcome.job, self.outcome.memory
-        buffers = [buffer for buffer, at in zip(job.buffers, memory.buffer_places) if at.tag == place.tag]
-        if buffers:
-            return [Declared(buffer.name, buffer.data.shape, buffer.data.itemsize) for buffer in buffers]
+        if place.tag in self._arguments:
+            return self._arguments[place.tag]
         if declared := self.listing.variables.get(place.name):
             return [declared]
         if variable := self.listing.locals.get(place.name):

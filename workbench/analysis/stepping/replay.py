@@ -11,7 +11,7 @@ import numpy as np
 
 from ...compiler import Program
 from ...compiler.debug_build import DebugBuild
-from ...compiler.mangling import demangle, split_local
+from ...compiler.mangling import unmangled
 from ...errors import ArgumentError, Unsupported
 from ...simulator.core.codes import WRITER_BLOCK_SHIFT, WRITER_PC_SHIFT, Space
 from ...simulator.core.recording import Interaction
@@ -118,8 +118,7 @@ class Replayer:
         module, known = self.probed.module, dict(self.listing.variables)
         by_size = {(each.name, math.prod(each.shape) * each.itemsize): each for each in known.values()}
         for symbol, place in shared_places(module, map(module.functions.__getitem__, self.probed.sites)).items():
-            name = local[1] if (local := split_local(symbol)) else demangle(symbol).rpartition("::")[2]
-            if declared := by_size.get((name, place.size)):
+            if declared := by_size.get((unmangled(symbol), place.size)):
                 known.setdefault(symbol, declared)
         return replace(self.listing, variables=known)
 
