@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from workbench import ArgumentError, CompileError
-from workbench.compiler import Argument, compile_cuda
+from workbench.arguments.binding import for_deduction
+from workbench.compiler import compile_cuda
 
 SOURCE = """\
 template <class P> __global__ void softmax(P y, P x) { y[0] = x[0]; }
@@ -23,8 +24,12 @@ template <> __global__ void special<float>(float* only_floats) {}
 namespace a { __global__ void twin(int) {} }
 namespace b { __global__ void twin(int) {} }
 """
-FLOATS, DOUBLES, INTS = (Argument.array(dtype) for dtype in (np.float32, np.float64, np.int32))
-READ_ONLY, ONE, HALF = Argument.array(np.float32, const=True), Argument.python(1), Argument.python(0.5)
+FLOATS, DOUBLES, INTS = (np.zeros(1, dtype) for dtype in (np.float32, np.float64, np.int32))
+READ_ONLY, ONE, HALF = np.frombuffer(bytes(4), np.float32), 1, 0.5
+
+
+def resolve(unit, name, given, values):
+    return unit.resolve(name, given, values and [for_deduction("", value) for value in values])
 
 
 @pytest.fixture(scope="module")
@@ -41,11 +46,11 @@ def unit():
         ("scan", (np.float16, 2), None, "ns::scan<__half, 2>(__half* y)"),
         ("scan", ("uint8_t", 2), None, "ns::scan<uint8_t, 2>(uint8_t* y)"),
         ("fill", (3,), [INTS, FLOATS, ONE], "fill<3, int>(int* y, float4* v, int arg2)"),
-        ("mixed", (), [ONE, HALF, Argument.python(2**40)], "mixed<double, long long>(double a, double b, long long c)"),
+        ("mixed", (), [ONE, HALF, 2**40], "mixed<double, long long>(double a, double b, long long c)"),
         ("pack", (), [FLOATS, ONE], "pack<float*, int>(float* values0, int values1)"),
         ("over", (), [FLOATS, ONE], "over(float* y, int n)"),
         ("over", (), [FLOATS, HALF], "over(float* y, float n)"),
-        ("over", (), [DOUBLES, Argument.scalar(np.int64)], "over(double* y, int n)"),
+        ("over", (), [DOUBLES, np.int64(1)], "over(double* y, int n)"),
         ("both", (), [INTS], "both(int* plain)"),
         ("both", (), [FLOATS], "both<float>(float* y)"),
         ("ranks", (), [FLOATS, READ_ONLY], "ranks<float>(float* y, const float* x)"),
@@ -54,7 +59,7 @@ def unit():
 )
 def test_chooses_the_kernel(unit, name, given, arguments, expected):
     assert unit.needs_arguments(name, given) == (arguments is not None)
-    kernel = unit.resolve(name, given, arguments)
+    kernel = resolve(unit, name, given, arguments)
     assert repr(kernel) == f"void {expected}"
     assert kernel.entry in kernel.program.syntax.entries
 
@@ -80,7 +85,7 @@ def test_one_instantiation_is_one_kernel_however_it_is_named(unit):
 )
 def test_says_why_there_is_no_kernel(unit, name, given, arguments, words):
     with pytest.raises(CompileError, match=words) as caught:
-        unit.resolve(name, given, arguments)
+        resolve(unit, name, given, arguments)
     assert "__wb" not in str(caught.value) and type(caught.value) is CompileError
 
 
@@ -88,7 +93,7 @@ def test_lists_the_overloads_when_none_fits(unit):
     with pytest.raises(
         ArgumentError, match=r"No over takes \(int\*, int\). There is:\n  7 \| void over\(float\* y, int"
     ):
-        unit.resolve("over", (), [INTS, ONE])
+        resolve(unit, "over", (), [INTS, ONE])
 
 
 def test_declarations(unit):

@@ -49,7 +49,7 @@ def test_a_whole_program_defines_its_kernels(name, kernels):
 def test_lines_stay_exact():
     assert stored_lines(program("vector_add").resolve("add")) == {38}
     assert stored_lines(program("layernorm").resolve("layernorm_kernel2")) == {20}
-    gate = program("torch_extension").resolve("gate", (), [Argument.array(np.float32)] * 2 + [Argument.python(1)])
+    gate = program("torch_extension").resolve("gate", (), [Argument("float32", True)] * 2 + [Argument("int32")])
     assert stored_lines(gate) == {19}
 
 
@@ -57,7 +57,7 @@ def test_templates_of_pasted_programs_instantiate():
     apply = program("classes").resolve("apply<16, Twice>")
     assert [field.name for field in apply.parameters[0].type.fields] == ["data_", "rows_", "cols_"]
     assert {variable.shape for variable in apply.program.variables.values()} == {(16, 17)}
-    assert program("macros").resolve("negate", (), [Argument.array(np.int16)]).name == "negate<short>"
+    assert program("macros").resolve("negate", (), [Argument("int16", True)]).name == "negate<short>"
     assert program("torch_extension").resolve("double_rows<float>").parameters[0].size == 24
 
 
@@ -149,7 +149,7 @@ def test_nvcc_s_flags():
 )
 def test_bad_flags(options, words):
     with pytest.raises(CompileError, match=words):
-        compile_cuda("", **options)
+        wb.compile("", **options)
 
 
 def test_kernels_are_named_even_in_broken_source():

@@ -48,10 +48,10 @@ def test_what_cannot_be_read_is_refused(tmp_path):
     for source, words in (
         (" " * (files.MAX_SOURCE_CHARACTERS + 1), "over the limit"),
         ("a\n\0", "line 2"),
-        (b"", "string"),
+        (b"", "source text"),
     ):
         with pytest.raises(CompileError, match=words):
-            compile_cuda(source)
+            wb.compile(source)
 
 
 def test_an_edited_header_is_compiled_again_and_an_unchanged_one_is_not(tmp_path, monkeypatch):

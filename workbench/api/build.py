@@ -56,31 +56,28 @@ class Recipe:
                 defines[name] = value
         return replace(self, source=source, defines=defines)
 
-    def compile(self) -> Unit:
-        """Compile for the GPU in use, or for a newer one, to be simulated, if the source needs that."""
-        if self.is_ptx:
-            return load_ptx(self.source, arch=self.arch)
-        try:
-            return self._compile(settings.target_arch())
-        except NeedsNewerArch as error:
-            if not self.may_retarget:
-                raise
-            return self._compile(error.arch)
+    @property
+    def target(self) -> str:
+        """The architecture that a launch made now would have the source compiled for."""
+        return self.arch or ("" if self.is_ptx else settings.target_arch())
 
     @property
     def may_retarget(self) -> bool:
         return self.arch is None and settings.current().backend != "cpu" and discovery.attached_gpu() is not None
 
-    def _compile(self, default_arch: str) -> Unit:
-        return compile_cuda(
-            self.source,
-            options=self.options,
-            defines=self.defines,
-            arch=self.arch,
-            default_arch=default_arch,
-            headers=self.headers,
-            path=self.path,
-        )
+    def compile(self, target: str = "") -> Unit:
+        """Compile for the GPU in use, or for a newer one, to be simulated, if the source needs that."""
+        if self.is_ptx:
+            return load_ptx(self.source, arch=self.arch)
+        try:
+            return compile_cuda(
+                self.source, options=self.options, defines=self.defines, arch=self.arch, headers=self.headers,
+                path=self.path, default_arch=target or self.target,
+            )  # fmt: skip
+        except NeedsNewerArch as error:
+            if not self.may_retarget or error.arch == target:
+                raise
+            return self.compile(error.arch)
 
 
 class Build:
@@ -90,8 +87,7 @@ class Build:
         self.recipe = recipe
         self.unit = recipe.compile()
         self.state = ModuleState(self.unit.source)
-        self._units = {self.target: self.unit}
-        self._newer: dict[str, Unit] = {}  # by architecture, for instantiations that need one
+        self._units = {recipe.target: self.unit}
         self.headers_used = {name: recipe.headers.get(name) for name in sorted(self.unit.included)}
         self.edited_headers: list[str] = []  # the header cells that have changed since
         self._successor: Build | None = None
@@ -117,29 +113,20 @@ class Build:
                 settings.tell(warnings)
         return self._successor.current()
 
-    @property
-    def target(self) -> str:
-        """The architecture that a launch made now would have the source compiled for."""
-        return self.recipe.arch or ("" if self.recipe.is_ptx else settings.target_arch())
-
     def resolve(
         self, name: str, template_arguments: Sequence[Any], arguments: Sequence[Argument] | None = None
     ) -> CompiledKernel:
-        compiled = self._resolve(name, template_arguments, arguments)
+        try:
+            compiled = self._unit_for(self.recipe.target).resolve(name, template_arguments, arguments)
+        except NeedsNewerArch as error:  # for this instantiation alone
+            if not self.recipe.may_retarget:
+                raise
+            compiled = self._unit_for(error.arch).resolve(name, template_arguments, arguments)
         if compiled.program.warnings not in self.unit.warnings:
             self.state.say_once(compiled.program.warnings)  # of an instantiation
         return compiled
 
-    def _resolve(
-        self, name: str, template_arguments: Sequence[Any], arguments: Sequence[Argument] | None
-    ) -> CompiledKernel:
-        if (target := self.target) not in self._units:
-            self._units[target] = self.recipe.compile()
-        try:
-            return self._units[target].resolve(name, template_arguments, arguments)
-        except NeedsNewerArch as error:
-            if not self.recipe.may_retarget:
-                raise
-            if error.arch not in self._newer:
-                self._newer[error.arch] = self.unit.retarget(error.arch)
-            return self._newer[error.arch].resolve(name, template_arguments, arguments)
+    def _unit_for(self, target: str) -> Unit:
+        if target not in self._units:
+            self._units[target] = self.recipe.compile(target)
+        return self._units[target]

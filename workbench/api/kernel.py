@@ -137,7 +137,7 @@ class Kernel:
             self._take_from(self._build.current())
         if self._deduces:
             return None
-        if (target := self._build.target) not in self._fixed:
+        if (target := self._build.recipe.target) not in self._fixed:
             self._fixed[target] = self._build.resolve(self._name, self._template_arguments)
         return self._fixed[target]
 

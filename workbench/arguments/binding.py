@@ -1,12 +1,13 @@
 """From a call's arguments to the compiled kernel that they choose, and its packed parameters."""
 
-import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..analysis.phrases import counted, suggestion
+from ..c_types import SPELLINGS
 from ..compiler import Argument, CompiledKernel, Declaration
 from ..errors import ArgumentError
 from . import foreign
@@ -25,8 +26,7 @@ def in_order(
     values = dict(enumerate(args))
     for keyword, value in by_name.items():
         if python_name(keyword) not in keywords:
-            guesses = difflib.get_close_matches(keyword, keywords, n=1)
-            guess = f" Did you mean {guesses[0]}?" if guesses else ""
+            guess = suggestion(keyword, keywords)
             raise ArgumentError(f"there is no parameter called {keyword}; it takes ({', '.join(keywords)}).{guess}")
         position = keywords.index(python_name(keyword))
         if position in values:
@@ -37,7 +37,7 @@ def in_order(
         fix = f"Missing: {', '.join(missing)}." if missing else f"Drop {len(values) - len(names)}."
         if len(args) == 1 and isinstance(args[0], tuple) and len(args[0]) == len(names):
             fix = "Pass them one by one, not as a tuple."
-        takes = f"{len(names)} argument{'s' * (len(names) != 1)} ({', '.join(keywords)})" if names else "no arguments"
+        takes = f"{counted(len(names), 'argument')} ({', '.join(keywords)})" if names else "no arguments"
         raise ArgumentError(f"it takes {takes}, but was given {len(values)}. {fix}")
     return [values.get(position, defaults.get(position)) for position in range(len(names))]
 
@@ -69,14 +69,20 @@ def defaults_of(declarations: Sequence[Declaration]) -> Mapping[int, Any]:
 def for_deduction(name: str, value: Any) -> Argument:
     """What the compiler may deduce from one argument."""
     if isinstance(value, np.generic):
-        return Argument.unknown() if isinstance(value, np.void) else Argument.scalar(value.dtype)
-    if isinstance(value, bool | int | float):
-        return Argument.python(value)
+        return Argument(_known_name(value.dtype))
+    if isinstance(value, bool | float):
+        return Argument(np.array(value).dtype.name, is_weak=True)
+    if isinstance(value, int):
+        return Argument("int32" if -(2**31) <= value < 2**31 else "int64" if value < 2**63 else "uint64", is_weak=True)
     if isinstance(value, list):
         first = next((each for item in value if (each := for_deduction(name, item)).is_array), None)
-        return replace(first, lists=first.lists + 1) if first else Argument.unknown()
+        return replace(first, lists=first.lists + 1) if first else Argument()
     view = view_of(value, name)
-    return Argument.unknown() if view is None else Argument.array(view.dtype, const=view.read_only)
+    return Argument() if view is None else Argument(_known_name(view.dtype), is_array=True, const=view.read_only)
+
+
+def _known_name(dtype: np.dtype) -> str | None:
+    return dtype.name if dtype.name in SPELLINGS else None
 
 
 def pack(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -23,34 +22,10 @@ class Argument:
     is_weak: bool = False  # a Python number, which takes whatever type the kernel has for it
     lists: int = 0  # how many lists deep the arrays lie: 1 for a `T**`
 
-    @classmethod
-    def array(cls, dtype: Any, const: bool = False) -> "Argument":
-        return cls(_dtype_name(dtype), is_array=True, const=const)
-
-    @classmethod
-    def scalar(cls, dtype: Any) -> "Argument":
-        return cls(_dtype_name(dtype))
-
-    @classmethod
-    def python(cls, value: complex) -> "Argument":
-        if isinstance(value, int) and not isinstance(value, bool):
-            return cls("int32" if -(2**31) <= value < 2**31 else "int64" if value < 2**63 else "uint64", is_weak=True)
-        return cls(np.dtype(type(value)).name, is_weak=True)
-
-    @classmethod
-    def unknown(cls) -> "Argument":
-        return cls()
-
     @property
     def spelling(self) -> str | None:
-        return self.dtype_name and "const " * self.const + SPELLINGS[self.dtype_name] + "*" * (
-            self.is_array + self.lists
-        )
-
-
-def _dtype_name(dtype: Any) -> str | None:
-    name = dtype if isinstance(dtype, str) and dtype in SPELLINGS else np.dtype(dtype).name
-    return name if name in SPELLINGS else None
+        stars = "*" * (self.is_array + self.lists)
+        return self.dtype_name and "const " * self.const + SPELLINGS[self.dtype_name] + stars
 
 
 def spell_template_argument(value: object) -> str:

@@ -1,5 +1,6 @@
 """Turns NVRTC's log into a few messages that point into the user's own text."""
 
+import codecs
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -76,7 +77,7 @@ def fold(diagnostic: Diagnostic, own_files: Mapping[str, str]) -> None:
 def locate_in_ptx(diagnostics: Sequence[Diagnostic], text: str, own_files: Mapping[str, str]) -> None:
     """Give the messages of ptxas the source lines of the instructions that they are about."""
     lines = text.split("\n")
-    files = {number: path for number, path in re.findall(r'(?m)^\s*\.file\s+(\d+)\s+"(.*?)"', text)}
+    files = dict(re.findall(r'(?m)^\s*\.file\s+(\d+)\s+"(.*?)"', text))
     for diagnostic in diagnostics:
         if unresolved := re.search(r"Unresolved extern function '(\w+)'", diagnostic.message):
             calls = (number for number, line in enumerate(lines, 1) if line.strip() == f"{unresolved[1]},")
@@ -91,8 +92,8 @@ def locate_in_ptx(diagnostics: Sequence[Diagnostic], text: str, own_files: Mappi
 
 def is_same_file(in_ptx: str, name: str) -> bool:
     """NVRTC puts the working folder before a relative name, and escapes what is not ASCII."""
-    path = re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8) & 255]), in_ptx.encode())
-    return f"/{path.decode(errors='replace')}".replace("\\", "/").endswith(f"/{name}")
+    path = codecs.escape_decode(in_ptx.encode(), "ignore")[0].decode(errors="replace")
+    return f"/{path}".replace("\\", "/").endswith(f"/{name}")
 
 
 def render(

@@ -68,8 +68,6 @@ def parse_options(
             parsed.flags.append(f"-U{value}")
         elif name not in _IGNORED_WITH_VALUE and not _IGNORED.fullmatch(name):
             parsed.flags.append(f"-{name}={value.replace('gnu++', 'c++')}" if name in _WITH_VALUE else spelling)
-    if not isinstance(defines, Mapping | None):
-        raise CompileError(f'defines must be a mapping such as {{"TILE": 16}}, not {defines!r}.')
     parsed.macros |= {name: macro_text(value) for name, value in (defines or {}).items()}
     for name, text in parsed.macros.items():
         if not re.fullmatch(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", str(name)) or "\n" in text:

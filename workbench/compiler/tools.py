@@ -11,7 +11,7 @@ INSTALL_TOOL = {**dict.fromkeys(["nvcc", "ptxas", "nvdisasm"], INSTALL_NVCC), "g
 
 # Not in site-packages: there, CuPy for CUDA 12 would take these wheels' headers and cuRAND in place of its own.
 _FOLDER = Path(sys.prefix, "nvcc")
-_TOOL_FOLDERS = ("nvidia/cu13/bin", "nvidia/cuda_nvcc/bin")  # the second is CUDA 12's, with only ptxas
+_TOOL_FOLDERS = ("cu13/bin", "cuda_nvcc/bin")  # the second is CUDA 12's, with only ptxas
 _WHEELS = (
     *(f"nvidia-{part}==13.0.*" for part in ("cuda-nvcc", "nvvm", "cuda-crt", "cuda-runtime", "cuda-cccl")),
     "nvidia-curand==10.4.0.*",
@@ -21,7 +21,7 @@ _WHEELS = (
 
 def find_tool(name: str) -> Path | None:
     """The program on the PATH, else the one that `install_nvcc` brought, else one from a wheel on Python's path."""
-    wheels = [root / "cu13/bin" for root in wheel_roots()]
+    wheels = [root / folder for folder in _TOOL_FOLDERS for root in wheel_roots()]
     found = shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, wheels)))
     return Path(found) if found else None
 

@@ -54,10 +54,11 @@ class Unit:
         self.source, self.program, self._cell = source, program, cell
         self.arch, self.warnings = program.arch, program.warnings
         self.left_out = cell.left_out if cell else {}
-        self._templates: dict[str, list[tuple[SourceFile, Item, Item]]] = {}
-        for file, kernel, holder in cell.kernels if cell else ():
+        self._written = cell.kernels if cell else []
+        self._templates: dict[str, list[Item]] = {}
+        for _, kernel, _ in self._written:
             if kernel.template:
-                self._templates.setdefault(kernel.qualified_name, []).append((file, kernel, holder))
+                self._templates.setdefault(kernel.qualified_name, []).append(kernel)
         self.declarations: dict[str, list[Declaration]] = {}
         for declaration in sorted(self._declare(), key=lambda declaration: declaration.line):
             self.declarations.setdefault(declaration.name, []).append(declaration)
@@ -66,16 +67,15 @@ class Unit:
 
     def _declare(self) -> list[Declaration]:
         found = []
-        written = [item for _, item, _ in self._cell.kernels] if self._cell else []
-        defaults = {item.qualified_name: literal_defaults(item) for item in written}
+        defaults = {item.qualified_name: literal_defaults(item) for _, item, _ in self._written}
         for kernel in self.program.kernels.values():
             if (name := kernel.name.partition("<")[0]) not in self._templates or name == kernel.name:
                 names = tuple(parameter.name for parameter in kernel.parameters)
                 found.append(Declaration(name, repr(kernel), names, kernel.line, (), kernel, defaults.get(name, {})))
-        for name, templates in self._templates.items():
-            for file, item, holder in templates:
+        for file, item, holder in self._written:
+            if item.template:
                 names = tuple(declarator_name(p) or f"arg{index}" for index, p in enumerate(item.parameters))
-                line = line_of(file.outline.text, holder.tokens[0].start)
+                name, line = item.qualified_name, line_of(file.outline.text, holder.tokens[0].start)
                 open_names = tuple(open_parameters(item, 0))
                 found.append(Declaration(name, _signature(item), names, line, open_names, None, literal_defaults(item)))
         return found
@@ -104,18 +104,14 @@ class Unit:
         """The names of the headers that the source asks for, directly or not."""
         return self._cell.sources.included | set(self._cell.sources.pre_includes) if self._cell else set()
 
-    def retarget(self, arch: str) -> "Unit":
-        """The same source, as compiled for a GPU of this architecture."""
-        return Unit(self.source, build(self._cell, arch)[0], self._cell) if self._cell else self
-
     def find(self, name: str) -> str | None:
         """The key of `declarations` that a name means; namespaces may be left out where that leaves no doubt."""
         if name in self.program.kernels:
             name = self.program.kernels[name].name
         name = re.sub(r"\s", "", name.partition("<")[0]).removeprefix("::")
-        matches = (
-            [name] if name in self.declarations else [key for key in self.declarations if key.endswith(f"::{name}")]
-        )
+        if name in self.declarations:
+            return name
+        matches = [key for key in self.declarations if key.endswith(f"::{name}")]
         if len(matches) > 1:
             raise CompileError(f'{name} may mean {" or ".join(matches)}. Say which, as in module["{matches[0]}"].')
         return matches[0] if matches else None
@@ -123,7 +119,7 @@ class Unit:
     def needs_arguments(self, name: str, template_arguments: Sequence[object] = ()) -> bool:
         """Whether the kernel depends on the types that it is called with."""
         key, given, plain = self._candidates(name, template_arguments)
-        templates = [item for _, item, _ in self._templates.get(key, ())]
+        templates = self._templates.get(key, [])
         if self._is_entry(name):
             return False
         deduces = any(mentions(p, open_parameters(item, len(given))) for item in templates for p in item.parameters)
@@ -162,7 +158,7 @@ class Unit:
         if self._is_entry(name):
             return self.program.kernels[name]
         key, given, plain = self._candidates(name, more)
-        templates = [item for _, item, _ in self._templates.get(key, ())]
+        templates = self._templates.get(key, [])
         if len(plain) == 1 and not templates:
             return plain[0]
         if given and not templates and not plain and key in self.declarations:
@@ -191,9 +187,10 @@ class Unit:
     ) -> CompiledKernel:
         types = deducing_types(templates, len(given), arguments)
         insertions: dict[SourceFile, list[Edit]] = {}
-        for file, item, holder in self._templates[key]:
-            end = holder.tokens[-1].end
-            insertions.setdefault(file, []).append(Edit(end, end, ";" + twin(item, "__wb_twin")))
+        for file, item, holder in self._written:
+            if item in self._templates[key]:
+                end = holder.tokens[-1].end
+                insertions.setdefault(file, []).append(Edit(end, end, ";" + twin(item, "__wb_twin")))
         explicit = f"<{', '.join(given)}>"
         call = ", ".join(f"*({spelling}*)0" if spelling else "{}" for spelling in types)
         ending = f"using __wb_deduced = decltype({'::'.join([*templates[0].scope, '__wb_twin'])}{explicit}({call}));"
@@ -218,10 +215,10 @@ class Unit:
 
     def _why_not(self, key: str, given: list[str], types: list[str | None], complaint: str) -> str:
         listing = self._listing(key)
-        for _, item, _ in self._templates.get(key, ()):
+        for item in self._templates.get(key, ()):
             if sentence := conflict(item, types):
                 return f"{key}: {sentence}\n{listing}"
-        for _, item, _ in self._templates.get(key, ()):
+        for item in self._templates.get(key, ()):
             names = open_parameters(item, len(given))
             deduced = {n for p, spelling in zip(item.parameters, types) if spelling for n in mentions(p, names)}
             required = [declarator_name(p) for p in item.template or () if not {"=", "..."} & set(texts(p))]

@@ -171,7 +171,7 @@ class OperandReader:
         if isinstance(value, int):
             return {"-": -value, "+": value, "~": ~value, "!": int(not value)}[sign]
         if isinstance(value, FloatBits) and sign in "+-":
-            return FloatBits(value.pattern ^ (sign == "-") << value.bits - 1, value.bits)
+            return FloatBits(value.pattern ^ ((sign == "-") << (value.bits - 1)), value.bits)
         if isinstance(value, Register) and sign == "!":
             return replace(value, negated=not value.negated)
         if not (isinstance(value, Register) and sign == "-"):

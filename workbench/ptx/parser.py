@@ -30,7 +30,7 @@ def parse(text: str) -> Module:
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self.tokens = Tokens(text.rstrip("\0").removeprefix("\ufeff"))
+        self.tokens = Tokens(text)
         self.reader = OperandReader(self.tokens)
         self.module = Module(text)
         # `.file` directives come last, after the `.loc` directives that use them.

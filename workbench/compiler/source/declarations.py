@@ -3,11 +3,10 @@
 import re
 from collections.abc import Container, Iterator, Sequence
 
-from .outline import Item
+from .outline import CLASS_KEYS, Item
 from .tokens import Edit, Token, closer, outermost, split, texts
 
 UNSET_HEADER = "workbench_unset.h"
-_CLASS_KEYS = {"struct", "class", "union", "enum"}
 _NOT_IN_A_LOCAL = {
     "if", "else", "for", "while", "do", "switch", "case", "default", "return", "goto", "break", "continue", "delete",
     "throw", "typedef", "using", "namespace", "static", "extern", "__shared__", "asm", "sizeof", "new",
@@ -32,12 +31,8 @@ def unset_markers(items: Sequence[Item], removed: Container[Token]) -> Iterator[
     """Edits that pass each such variable to `__wb::__unset`, just after its declaration."""
     for item in items:
         yield from unset_markers(item.members, removed)
-        if (
-            item.kind == "function"
-            and item.body
-            and item.body[0] not in removed
-            and "constexpr" not in texts(item.head)
-        ):
+        is_kept = item.kind == "function" and item.body and item.body[0] not in removed
+        if is_kept and "constexpr" not in texts(item.head):
             for start, is_in_for in _statement_starts(item.body):
                 yield from _markers(item.body, start, is_in_for)
 
@@ -46,7 +41,7 @@ def _statement_starts(body: Sequence[Token]) -> Iterator[tuple[int, bool]]:
     index, brackets = 0, list[str]()
     while index < len(body) - 1:
         text = body[index].text
-        if text in _CLASS_KEYS:  # the members of a local class are no variables
+        if text in CLASS_KEYS:  # the members of a local class are no variables
             end = next((at for at in range(index, len(body)) if body[at].text in ("{", ";", ")", "=")), index)
             index = closer(body, end) + 1 if body[end].text == "{" else index + 1
             continue

@@ -52,13 +52,11 @@ def working_folder() -> Path:
 
 def name_for_nvrtc(path: str) -> str:
     """A file's name, with what cannot stand in an #include, in UTF-8 or on a command line escaped as in a URL."""
-    return _NOT_FOR_NVRTC.sub(lambda odd: "".join(f"%{byte:02X}" for byte in os.fsencode(odd[0])), path)
+    return _NOT_FOR_NVRTC.sub(lambda odd: "%" + os.fsencode(odd[0]).hex("%").upper(), path)
 
 
 def clean(source: str) -> str:
     """The same program on the same lines, without the characters that pasting adds."""
-    if not isinstance(source, str):
-        raise CompileError(f"The source must be a string, not {type(source).__name__}. For a file, use wb.load(path).")
     if "\0" in source:
         line = source.count("\n", 0, source.index("\0")) + 1
         raise CompileError(f"line {line} holds a NUL character. If this is a UTF-16 file, read it with wb.load(path).")
@@ -83,5 +81,4 @@ def check_size(source: str) -> None:
 
 
 def _plain_newlines(text: str) -> str:
-    text = text.removeprefix("\ufeff")
     return re.sub(r"(?<!\r)\r+\n|\r", "\n", text) if "\r" in text else text

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .tokens import Directive, Token, closer, outermost, spell, split, texts, tokenize
 
-_CLASS_KEYS = {"struct", "class", "union", "enum"}
+CLASS_KEYS = {"struct", "class", "union", "enum"}
 # Followed by parentheses that are not a parameter list.
 ATTRIBUTES = {
     "__launch_bounds__", "__cluster_dims__", "__maxnreg__", "__align__", "alignas", "__attribute__", "__declspec",
@@ -15,12 +15,12 @@ ATTRIBUTES = {
 }  # fmt: skip
 TYPE_WORDS = {
     "void", "bool", "char", "short", "int", "long", "signed", "unsigned", "float", "double", "auto", "const",
-    "volatile", "typename", "__restrict__", "__restrict", "__grid_constant__", *_CLASS_KEYS,
+    "volatile", "typename", "__restrict__", "__restrict", "__grid_constant__", *CLASS_KEYS,
 }  # fmt: skip
 SPECIFIERS = {
     "typedef", "using", "template", "static", "extern", "inline", "constexpr", "consteval", "const", "volatile",
     "friend", "explicit", "virtual", "typename", "__host__", "__forceinline__", "__inline__", "__noinline__",
-    *_CLASS_KEYS, *ATTRIBUTES,
+    *CLASS_KEYS, *ATTRIBUTES,
 }  # fmt: skip
 
 
@@ -196,7 +196,7 @@ def _declaration(tokens: list[Token], start: int, macros: Mapping[str, Macro], s
             signature_over = text
         elif signature_over:
             continue
-        elif text in _CLASS_KEYS:
+        elif text in CLASS_KEYS:
             is_class = True
         elif text == "(" and before not in ATTRIBUTES and (in_operator or _is_parameter_list(tokens, first, macros)):
             item.kind, item.parameters = "function", split(tokens[first + 1 : last])
@@ -220,11 +220,7 @@ def _is_parameter_list(tokens: list[Token], index: int, macros: Mapping[str, Mac
 
 def _classify(item: Item, is_class: bool, macros: Mapping[str, Macro]) -> None:
     head = texts(item.head)
-    if (
-        head[:1] == ["static_assert"]
-        or head[:1] == ["namespace"]
-        or (head[:1] == ["using"] and "=" not in texts(item.tokens))
-    ):
+    if head[:1] in (["static_assert"], ["namespace"]) or (head[:1] == ["using"] and "=" not in texts(item.tokens)):
         item.kind = "other"
     elif {"typedef", "using", "concept"} & set(head) or (is_class and item.kind != "function" and _is_type(item)):
         item.kind = "type"
