@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 TENSOR_MAP_BYTES = 128
@@ -18,6 +19,19 @@ SPELLINGS = {
     "float8_e4m3fn": "__nv_fp8_e4m3", "float8_e5m2": "__nv_fp8_e5m2",
     "complex64": "cuda::std::complex<float>", "complex128": "cuda::std::complex<double>",
 }  # fmt: skip
+
+
+def library_of(dtype_name: str) -> ModuleType:
+    """NumPy, unless it lacks the type, like bfloat16. Importing ml_dtypes can take longer than a first launch."""
+    return np if dtype_name in vars(np) else import_module("ml_dtypes")
+
+
+def dtype_named(name: str) -> np.dtype:
+    return np.dtype(getattr(library_of(name), name, name))
+
+
+def limits_of(dtype: np.dtype) -> np.finfo:
+    return library_of(dtype.name).finfo(dtype)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +67,7 @@ class Scalar(CType):
 
     @cached_property
     def dtype(self) -> np.dtype:
-        return np.dtype(getattr(ml_dtypes, self.dtype_name, self.dtype_name))
+        return dtype_named(self.dtype_name)
 
 
 @dataclass(frozen=True, kw_only=True)

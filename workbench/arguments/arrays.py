@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from ..c_types import dtype_named, library_of
 from ..errors import ArgumentError
 
 ALLOCATION_ALIGNMENT = 256
@@ -57,7 +57,7 @@ class ArrayView:
 
     def conversion(self, name: str, dtype: np.dtype) -> str:
         """The Python expression that converts this array to `dtype`."""
-        library = "torch" if self.library == "torch" else "numpy" if hasattr(np, dtype.name) else "ml_dtypes"
+        library = "torch" if self.library == "torch" else library_of(dtype.name).__name__
         return _CONVERTED[library].format(name, dtype.name)
 
 
@@ -149,9 +149,8 @@ def _torch_view(torch: Any, source: Any, name: str) -> ArrayView:
         raise _not_contiguous(name, "torch")
     if tensor.is_conj() or tensor.is_neg():
         raise ArgumentError(f"{name} has a sign change pending. Pass {name}.resolve_conj().resolve_neg().")
-    dtype_name = str(tensor.dtype).removeprefix("torch.")
     try:
-        dtype = np.dtype(getattr(ml_dtypes, dtype_name, dtype_name))
+        dtype = dtype_named(str(tensor.dtype).removeprefix("torch."))
     except TypeError:
         raise ArgumentError(f"{name} is {tensor.dtype}, which has no C type. Pass {name}.view(torch.uint8).") from None
     shape, address, storage = tuple(tensor.shape), tensor.data_ptr(), tensor.untyped_storage()

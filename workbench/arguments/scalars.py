@@ -8,10 +8,9 @@ from enum import Enum
 from numbers import Integral, Number
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from ..c_types import Scalar
+from ..c_types import Scalar, limits_of
 from ..errors import ArgumentError
 from .arrays import ElementPointer
 
@@ -77,7 +76,7 @@ def scalar_bytes(name: str, ctype: Scalar, value: Any, width: int | None = None)
     if not fits:
         raise ArgumentError(
             f"{name} is `{ctype}`, and {_shown(number)} does not fit: the largest is "
-            f"{float(ml_dtypes.finfo(dtype).max):.5g}. Pass a smaller value, or use a wider type."
+            f"{float(limits_of(dtype).max):.5g}. Pass a smaller value, or use a wider type."
         )
     return converted.tobytes()
 

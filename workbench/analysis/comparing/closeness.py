@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
+
+from ...c_types import limits_of
 
 _CHUNK = 1 << 18  # elements widened to float64 at a time, so that GPU-sized arrays need little more memory
 _SAMPLE = 1 << 16
@@ -28,7 +29,7 @@ _PRECISIONS = {
 def float_info(dtype: np.dtype) -> np.finfo | None:
     """The limits of a real or complex floating type, bfloat16 and fp8 included; None for any other."""
     try:
-        return ml_dtypes.finfo(dtype.newbyteorder("="))
+        return limits_of(dtype.newbyteorder("="))
     except ValueError:
         return None
 

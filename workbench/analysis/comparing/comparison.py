@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import ml_dtypes
 import numpy as np
 
+from ...c_types import library_of
 from ...display import Displayable, Output
 from ...errors import ArgumentError
 from ..phrases import counted, subscript
@@ -207,8 +207,8 @@ def _holds_numbers(dtype: np.dtype) -> bool:
 
 def _from_torch(tensor: Any) -> np.ndarray:
     tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
-    narrow = getattr(ml_dtypes, str(tensor.dtype).removeprefix("torch."), None)
-    if narrow is None:
+    name = str(tensor.dtype).removeprefix("torch.")
+    if library_of(name) is np or not (narrow := getattr(library_of(name), name, None)):
         return tensor.numpy()
     # NumPy itself lacks bfloat16 and fp8. They pass through float32 unchanged.
     return tensor.float().numpy().astype(narrow)

@@ -6,9 +6,9 @@ Each rule checks its explanation against every element and otherwise keeps quiet
 import math
 from collections.abc import Iterator
 
-import ml_dtypes
 import numpy as np
 
+from ...c_types import dtype_named
 from ..phrases import by, counted
 from .closeness import Difference, Tolerance, distance, float_info, measure, precision_of, sample, widen
 from .regions import wrong_region
@@ -90,7 +90,7 @@ def _rounding(difference: Difference) -> str | None:
             "This looks like rounding only: every error is tiny beside the values, as when a sum is taken in another"
             " order. If that is acceptable, pass a larger rtol and atol."
         )
-    for narrow in map(np.dtype, (np.float16, ml_dtypes.bfloat16)):
+    for narrow in map(dtype_named, ("float16", "bfloat16")):
         if narrow.itemsize < info.bits // 8 and actual.dtype.kind == "f" and _has_evidence(difference):
             fits = (actual == widen(expected.astype(narrow))).all()
             if fits and _match(difference.actual, difference.expected.astype(narrow), Tolerance(0, 0, narrow)):

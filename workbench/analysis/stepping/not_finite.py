@@ -3,16 +3,16 @@
 import math
 from collections.abc import Iterator
 
-import ml_dtypes
 import numpy as np
 
+from ...c_types import dtype_named
 from ...compiler.mangling import demangle
 from ...ptx.syntax import Operand, Register
 from ...simulator import arithmetic
 from ...simulator.operands import literal_bits
 from .flow import COPIES, Flow, Node, Read, Source, call_parts, value_operands
 
-_FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
+_FLOATS = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
 _SPELLINGS = {
     "add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "div": "{} / {}", "fma": "{} * {} + {}", "rcp": "1 / {}",
     "cvt": "converting {} to a narrower type",
@@ -70,7 +70,8 @@ def _number(flow: Flow, node: Node, operand: Operand, kind: str) -> tuple[float,
         data = flow.value(sources[0]).ljust(8, b"\0")
     else:
         data = ((literal_bits(operand, kind) or 0) % 2**64).to_bytes(8, "little")
-    values = np.frombuffer(data[:8], _FLOATS.get(kind.removesuffix("x2"), np.int32))[: 1 + kind.endswith("x2")]
+    dtype = dtype_named(_FLOATS.get(kind.removesuffix("x2"), "int32"))
+    values = np.frombuffer(data[:8], dtype)[: 1 + kind.endswith("x2")]
     return max(map(float, values), key=lambda each: (math.isnan(each), math.isinf(each))), sources
 
 

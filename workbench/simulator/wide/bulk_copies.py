@@ -72,7 +72,7 @@ def deliver(warp: WarpView, lane: int, targets: np.ndarray, data: np.ndarray, re
 
 
 def reduce(form: Remainder) -> Operation:
-    reduction = Reduction(form.one_of(OPERATIONS), np.dtype(DTYPES[form.one_of(DTYPES)]).name)
+    reduction = Reduction(form.one_of(OPERATIONS), DTYPES[form.one_of(DTYPES)])
     require(reduction.dtype in reduction.allowed_dtypes)
     form.optional("noftz")
     return copy(form, reduction)

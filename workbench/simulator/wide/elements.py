@@ -1,20 +1,26 @@
 """The types of matrix elements, and how they pack into registers and memory."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-import ml_dtypes
 import numpy as np
+
+from ...c_types import dtype_named
 
 
 @dataclass(frozen=True)
 class Element:
     name: str
     bits: int
-    dtype: type  # holds one element; those under a byte take a whole one
+    dtype_name: str  # it holds one element; those under a byte take a whole one
+
+    @cached_property
+    def dtype(self) -> type:
+        return dtype_named(self.dtype_name).type
 
     @property
     def is_float(self) -> bool:
-        return not issubclass(self.dtype, np.integer)
+        return "float" in self.dtype_name
 
     @property
     def word(self) -> type:
@@ -47,19 +53,19 @@ def canonical_nans(values: np.ndarray) -> np.ndarray:
 ELEMENTS = {
     element.name: element
     for element in (
-        Element("f64", 64, np.float64),
-        Element("f32", 32, np.float32),
-        Element("tf32", 32, np.float32),
-        Element("f16", 16, np.float16),
-        Element("bf16", 16, ml_dtypes.bfloat16),
-        Element("e4m3", 8, ml_dtypes.float8_e4m3fn),
-        Element("e5m2", 8, ml_dtypes.float8_e5m2),
-        Element("s32", 32, np.int32),
-        Element("s8", 8, np.int8),
-        Element("u8", 8, np.uint8),
-        Element("s4", 4, np.int8),
-        Element("u4", 4, np.uint8),
-        Element("b1", 1, np.uint8),
+        Element("f64", 64, "float64"),
+        Element("f32", 32, "float32"),
+        Element("tf32", 32, "float32"),
+        Element("f16", 16, "float16"),
+        Element("bf16", 16, "bfloat16"),
+        Element("e4m3", 8, "float8_e4m3fn"),
+        Element("e5m2", 8, "float8_e5m2"),
+        Element("s32", 32, "int32"),
+        Element("s8", 8, "int8"),
+        Element("u8", 8, "uint8"),
+        Element("s4", 4, "int8"),
+        Element("u4", 4, "uint8"),
+        Element("b1", 1, "uint8"),
     )
 }
 ACCUMULATORS = ("f16", "f32", "f64", "s32")

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from functools import cache
 
-import ml_dtypes
 import numpy as np
 
+from ...c_types import limits_of
 from .elements import Element, canonical_nans
 
 _NO_EXPONENT = -400  # of a zero: below that of any other term
@@ -50,7 +50,7 @@ class Product:
 
 @cache
 def _least_exponent(element: Element) -> int:
-    return int(ml_dtypes.finfo(element.dtype).minexp)
+    return int(limits_of(np.dtype(element.dtype)).minexp)
 
 
 def _exponents(values: np.ndarray, element: Element) -> np.ndarray:

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
+from ...c_types import dtype_named
 from .elements import canonical_nans
 
 DTYPES = {
-    "u32": np.uint32, "s32": np.int32, "u64": np.uint64, "s64": np.int64, "b32": np.uint32, "b64": np.uint64,
-    "f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64,
+    "u32": "uint32", "s32": "int32", "u64": "uint64", "s64": "int64", "b32": "uint32", "b64": "uint64",
+    "f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64",
 }  # fmt: skip
 
 _ORDERED = ("uint32", "int32", "uint64", "int64", "float16", "bfloat16")
@@ -40,6 +40,7 @@ class Reduction:
 
     def __call__(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Combine two arrays of bytes."""
+        dtype = dtype_named(self.dtype)
         with np.errstate(all="ignore"):
-            result = OPERATIONS[self.operation][0](old.view(self.dtype), new.view(self.dtype))
+            result = OPERATIONS[self.operation][0](old.view(dtype), new.view(dtype))
             return canonical_nans(result).view(np.uint8)
