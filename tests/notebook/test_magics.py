@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import subprocess
 import sys
 import weakref
@@ -315,6 +316,38 @@ def test_loading_the_extension_imports_nothing_heavy():
         "print([name for name in ('numpy', 'cupy', 'llvmlite', 'matplotlib') if name in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_launch_on_numpys_own_types_does_not_import_ml_dtypes():
+    script = (
+        "import sys, numpy as np, workbench as wb; y = np.zeros(1, np.float32)\n"
+        "wb.compile('__global__ void k(float* y, float a) { *y = a; }').k[1, 1].trace(y, 2.0)\n"
+        "wb.assert_close(y, y); assert 'ml_dtypes' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.slow
+def test_a_first_launch_does_not_wait_for_the_optimised_core(tmp_path):
+    script = """
+import signal, numpy as np
+from IPython.core.interactiveshell import InteractiveShell
+from workbench.simulator import engine, jit
+shell, y = InteractiveShell.instance(), np.zeros(1, np.int32)
+engine.warm_up()
+engine._optimiser.send_signal(signal.SIGSTOP)
+try:
+    shell.run_line_magic("load_ext", "workbench")
+    shell.run_cell_magic("cuda", "", "__global__ void count(volatile int* y, int n) { while (n--) *y = *y + 1; }")
+    shell.user_ns["count"][1, 1](y, 5)
+    assert y[0] == 5 and not jit.is_cached("core", engine._KEY)
+finally:
+    engine._optimiser.send_signal(signal.SIGCONT)
+shell.user_ns["count"][1, 1](y, 100_000)
+assert y[0] == 100_005 and engine._optimiser.returncode == 0 and jit.is_cached("core", engine._KEY)
+"""
+    environment = os.environ | {"WORKBENCH_CACHE": str(tmp_path), "WORKBENCH_BACKEND": "cpu"}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=300)
 
 
 def test_reloading_the_extension_gives_each_hint_once(shell, capsys):

@@ -11,9 +11,10 @@ from dataclasses import replace
 from unittest import mock
 
 import numpy as np
+import pytest
 
 import workbench as wb
-from workbench.simulator import events, machine
+from workbench.simulator import engine, events, machine
 from workbench.simulator.core.codes import EVERY_SHORTCUT, PLAIN, Shortcut
 
 KERNELS = 40
@@ -111,6 +112,17 @@ def compare(seeds):
 def test_shortcuts_change_nothing():
     kinds = list(compare(range(KERNELS)))
     assert set() in kinds and {"race"} in kinds and any("OutOfBounds" in each for each in kinds)
+
+
+@pytest.mark.slow
+def test_a_launch_can_begin_in_the_unoptimised_core_and_change_over(monkeypatch):
+    module = wb.compile("".join(map(source_of, range(KERNELS))), arch="sm_90")
+    launches = [module[f"k{seed}"][2, 96] for seed in range(KERNELS)]
+    expected = [behaviour(launch, 0) for launch in launches]
+    monkeypatch.setattr(machine, "core", lambda can_wait=True: engine._load(optimise=can_wait))
+    for length in (machine.SLICE, 60):
+        monkeypatch.setattr(machine, "SLICE", length)
+        assert [behaviour(launch, 0) for launch in launches] == expected
 
 
 # Parts of kernels that reduce or count in shared memory, in blocks that are alike or differ in some way.

@@ -225,8 +225,10 @@ def _usage(magic: str, problem: str) -> ArgumentError:
 def _warm_up() -> None:
     """Build the simulator while the user reads. Whatever fails here fails again, in view, at the first launch."""
     with suppress(Exception):
-        import_module("workbench.simulator.engine").warm_up()
+        engine = import_module("workbench.simulator.engine")
+        engine.warm_up()
         import_module("workbench.notebook.cells")
+        engine.core()
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -1,7 +1,13 @@
-"""The compiled core, as functions that Python can call."""
+"""The compiled core, as functions that Python can call.
+
+Optimising it takes seconds, once for each machine. A notebook has another process do that, and meanwhile runs short
+launches in an unoptimised build. Both builds work on the same records, so a launch can change over as it runs.
+"""
 
 import ctypes
 import os
+import subprocess
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -30,12 +36,25 @@ _EXPORTED: list[Callable[..., Any]] = [
 ]
 _IS_CHECKED = "libasan" in os.environ.get("LD_PRELOAD", "")  # AddressSanitizer then checks each access of the core
 _lock = threading.Lock()
+_optimiser: subprocess.Popen[bytes] | None = None
 
 
-def warm_up() -> SimpleNamespace:
+def core(can_wait: bool = True) -> SimpleNamespace:
     """Build the core, or load it from the cache. Each function takes and returns 64-bit integers."""
+    if _optimiser and can_wait:
+        _optimiser.wait()
     with _lock:
-        return _load()
+        return _load(optimise=not _optimiser or _optimiser.poll() is not None)
+
+
+def warm_up() -> None:
+    """Have another process fill the cache. A thread would hold LLVM's lock, which every new kernel needs."""
+    global _optimiser
+    with _lock:
+        if not _optimiser and not jit.is_cached("core", _KEY):
+            command = [sys.executable, "-P", "-c", f"import {__name__} as engine; engine.core()"]
+            environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+            _optimiser = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
 
 
 def _read_sources() -> list[str]:
@@ -45,6 +64,7 @@ def _read_sources() -> list[str]:
 
 
 _SOURCES = _read_sources()  # as imported: the machine code must match the records that Python fills in
+_KEY = [*_SOURCES, str(_IS_CHECKED)]
 
 
 def _build() -> Any:
@@ -57,8 +77,8 @@ def _build() -> Any:
 
 
 @cache
-def _load() -> SimpleNamespace:
-    addresses = jit.load("core", [*_SOURCES, str(_IS_CHECKED)], _build, [function.__name__ for function in _EXPORTED])
+def _load(optimise: bool) -> SimpleNamespace:
+    addresses = jit.load("core", _KEY, _build, [function.__name__ for function in _EXPORTED], optimise)
     engine = SimpleNamespace()
     for function in _EXPORTED:
         signature = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * function.__code__.co_argcount)

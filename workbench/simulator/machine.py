@@ -14,7 +14,7 @@ from .core.codes import MOST_EVENTS, PLANE_BYTES, TAG_COUNT, Shortcut, Status
 from .core.machine_state import Grid, KernelCode, Machine, Recorder
 from .decode.special_registers import MULTIPROCESSORS, VALUES, Threads
 from .decoded import DecodedKernel, ParameterPreset
-from .engine import warm_up
+from .engine import core
 from .events import typed
 from .image import Image
 from .job import Job
@@ -59,7 +59,7 @@ def _in_whole_groups(job: Job, image: Image, program: DecodedKernel) -> Job:
 
 class _Simulation:
     def __init__(self, image: Image, job: Job) -> None:
-        self.engine, self.program = warm_up(), image.program(job.entry, job.shortcuts)
+        self.engine, self.program = core(can_wait=False), image.program(job.entry, job.shortcuts)
         self.job = job = _in_whole_groups(job, image, self.program)
         self.workspace = Workspace.take() if Shortcut.KEPT_TABLES in job.shortcuts else Workspace()
         self.image = image
@@ -122,6 +122,8 @@ class _Simulation:
         while machine.status != Status.FINISHED:
             if machine.instructions > budget:
                 return "budget"
+            if machine.instructions >= SLICE:
+                self.engine = core()
             machine.pause_at = min(machine.instructions + SLICE, budget + 1)
             if self.engine.resume(self.address) == Status.NEEDS_PYTHON:
                 machine.status = Status.RUNNING
