@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 from ..analysis.findings.aliasing import find_aliasing
 from ..analysis.findings.diagnosis import explain
-from ..analysis.findings.erased import erased_findings, merged
+from ..analysis.findings.erased import erased_findings, may_show_more, merged
 from ..analysis.findings.listing import Declared, Listing, named_headers
 from ..analysis.phrases import counted
 from ..analysis.trace import Trace
@@ -66,7 +66,7 @@ class SecondLook:
                 outcome = _sample(partial(run, trace=True), blocks, look)
                 events = list[Event](find_aliasing(outcome, self._compiled.parameters, aliased))
                 look.findings += explain(replace(outcome, events=events), self._listing)
-            if self._compiled.program.may_erase_mistakes:
+            if self._has_more_to_show:
                 self._look_unoptimised(run, blocks, look)
         except (WorkbenchError, MemoryError) as error:
             look.notes += Look.not_taken(str(error).rstrip(".") or "memory ran out").notes
@@ -81,11 +81,21 @@ class SecondLook:
         outcome = _sample(partial(run, image=image), blocks, look)
         if outcome.status == "faulted":  # a trace is slower, but carries on to what a bad access would hide
             outcome = _sample(partial(run, image=image, trace=True), blocks, look)
-        kept = {symbol.partition("#")[0] for symbol in _shared_variables(self._optimised.module)}
-        look.findings += erased_findings(outcome, listing, kept)
+        look.findings += erased_findings(outcome, listing, self._kept)
         if outcome.blocks_finished < len(blocks) and outcome.status != "faulted":
             done = f"{outcome.blocks_finished:,} of {counted(len(blocks), 'block')}"
             look.notes.append(f"{_SUBJECT} were looked for only in {done if outcome.blocks_finished else _START}.")
+
+    @cached_property
+    def _kept(self) -> set[str]:
+        return {symbol.partition("#")[0] for symbol in _shared_variables(self._optimised.module)}
+
+    @cached_property
+    def _has_more_to_show(self) -> bool:
+        """The source is asked first, which may save the compile."""
+        if not self._compiled.program.may_erase_mistakes:
+            return False
+        return may_show_more(self._unoptimised[0].program(self._compiled.entry), self._kept)
 
     @cached_property
     def _unoptimised(self) -> tuple[OtherBuild, Listing]:

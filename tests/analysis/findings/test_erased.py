@@ -119,6 +119,25 @@ def test_a_launch_looks_once_for_each_shape_and_not_when_unchecked(module, on_cp
     assert looks == [1, 3]
 
 
+def test_only_kernels_that_can_hide_a_mistake_run_again(monkeypatch):
+    bodies = {
+        "kept_array": "__shared__ int s[32]; s[threadIdx.x] = n; __syncthreads(); y[threadIdx.x] = s[n];",
+        "float_division": "y[threadIdx.x] = 1.0f / n;",
+        "erased_array": "__shared__ int s[32]; s[threadIdx.x] = n;",
+        "scalar": "__shared__ int s; if (!threadIdx.x) s = n; __syncthreads(); y[threadIdx.x] = s;",
+        "division": "y[threadIdx.x] = 7 / n;",
+        "unset": "int v; v = n; y[threadIdx.x] = v;",
+    }
+    compiled = wb.compile(
+        "".join(f"__global__ void {name}(int* y, int n) {{ {body} }}" for name, body in bodies.items())
+    )
+    looked, sample = [], second_look._sample
+    monkeypatch.setattr(second_look, "_sample", lambda *args: looked.append(name) or sample(*args))
+    for name in bodies:
+        assert not compiled[name][1, 32].trace(np.zeros(32, np.int32), 1).findings
+    assert looked == list(bodies)[2:]
+
+
 def test_a_large_trace_looks_at_its_last_block_and_says_what_it_left_out(monkeypatch):
     monkeypatch.setitem(second_look.BUDGET_FOR_OTHERS, "trace", 2000)
     source = "__global__ void k(int* y) { int v; if (blockIdx.x + 1 < gridDim.x) v = 1; y[blockIdx.x] = v; }"
