@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-from importlib import import_module
 from os import PathLike
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
@@ -22,19 +22,23 @@ def tell(message: str) -> None:
     print(message, file=sys.stdout if ipython and ipython.get_ipython() else sys.stderr, flush=True)
 
 
+def from_views(name: str) -> Any:
+    """What "module:attribute" names in `workbench.views`."""
+    return resolve_name(f"workbench.views.{name}")
+
+
 class Displayable:
     """Shows an object as a live widget, with a PNG and `repr(self)` in the same output.
 
-    `_view` is "module:function", the module relative to `workbench.views`. The function takes the object and returns
-    a `views.model.Picture`, or None when there is only the text to show.
+    `_view` names a function for `from_views`. It takes the object and returns a `views.model.Picture`, or None when
+    there is only the text to show.
     """
 
     __slots__ = ()
     _view: ClassVar[str]
 
     def _picture(self) -> Picture | None:
-        module, function = self._view.split(":")
-        return getattr(import_module(f"workbench.views.{module}"), function)(self)
+        return from_views(self._view)(self)
 
     def _sheet(self) -> Sheet:
         from .views import figures, scene

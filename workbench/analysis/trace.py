@@ -4,12 +4,11 @@ import copy
 import math
 from dataclasses import replace
 from functools import cached_property
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..display import Displayable
+from ..display import Displayable, from_views
 from ..errors import ArgumentError, WorkbenchError
 from ..simulator.core.codes import Access, Channel, Space
 from ..simulator.events import Deadlock, EndsThread
@@ -106,12 +105,12 @@ class Trace(Displayable):
             "block": log["block"][row],
             "thread": log["thread"].astype(np.int32)[row],
             "line": self._lines[log["pc"]][row],
-            "write": (log["shape"] & 3 != Access.READ)[row],
+            "write": ((log["shape"] & 3) != Access.READ)[row],
             "phase": log["phase"].astype(np.int32)[row],
             "request": log["request"][row],
             "address": np.array([array.place.offset for array in arrays], np.int64)[which][row] + start,
             "size": (np.minimum((offset + width)[row], (index + 1) * itemsize[row]) - start).astype(np.int32),
-            "copy": ~np.isin(log["shape"] >> 2 & 63, (Channel.PLAIN, Channel.WGMMA))[row],
+            "copy": ~np.isin((log["shape"] >> 2) & 63, (Channel.PLAIN, Channel.WGMMA))[row],
             "owner": log["owner"][row],
         }
         return np.rec.fromarrays(list(columns.values()), dtype=[(name, each.dtype) for name, each in columns.items()])
@@ -123,7 +122,7 @@ class Trace(Displayable):
 
     def show(self, array: str) -> Any:
         """The picture of one array."""
-        return import_module("workbench.views.traces").show(self, array)
+        return from_views("traces:show")(self, array)
 
     def __repr__(self) -> str:
         return report(self)

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from importlib import import_module
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +24,7 @@ from .progress import Progress
 
 if TYPE_CHECKING:
     from ..analysis.trace import Trace
+    from ..measure.profiling.profile import Profile
 
 _CUPY_FORM = ("grid", "block", "args", "shared_mem", "stream")
 _MOST_PLANS = 256
@@ -255,13 +255,14 @@ class Launch:
             with Progress(call.name) as call.progress:
                 return SIMULATOR.trace(call)
 
-    def profile(self, /, *args: Any, gpu: str | PathLike[str] | None = None, **by_name: Any) -> Any:
-        """A `Profile`: the estimated time on a GPU, and its causes. It simulates a sample of the blocks, on copies.
+    def profile(self, /, *args: Any, gpu: str | PathLike[str] | None = None, **by_name: Any) -> "Profile":
+        """The estimated time on a GPU, and its causes. It simulates a sample of the blocks, on copies.
 
         `gpu` is "H200", "H100", or a file from `python -m workbench calibrate`. With a GPU it is also timed there.
         """
-        # `measure` is built on launches, so it is found when it is first needed, as pictures are.
-        return import_module("workbench.measure.profiling.profile").profile(self, args, by_name, gpu)
+        from ..measure.profiling.profile import profile  # up the layers, by leave of pyproject.toml
+
+        return profile(self, args, by_name, gpu)
 
     def only(self, blocks: Any) -> "Launch":
         """Limit a trace to some blocks: a linear index (negative from the end), an (x, y, z), or a list of these."""

@@ -161,7 +161,7 @@ class Flow:
             if probe.role is not Role.ITSELF:
                 return Keep.REGISTERS * (probe.role is not Role.RESULT or probe.site in kept)
             is_load = (probe.site.line or probe.site in kept) and not _passed(probe.site.instruction)
-            return stores_of(probe) | Keep.LOADS * bool(is_load)
+            return stores_of(probe) | (Keep.LOADS * bool(is_load))
 
         self._given_bytes = cache(replayer.inputs.bytes_of)
         self._recording_of = replayer.by_warp(block, wanted, list(Space))
@@ -182,7 +182,7 @@ class Flow:
         row, lane = recording.latest((Role.RESULT, node.site), node.thread, node.time + 1), node.thread % 32
         first = sum(planes_for(each.type) for each in registers[:number])
         if registers[number].type == "pred":
-            return bytes([recording.taped_bytes(row, 0, first, 4).view(np.uint32)[0] >> lane & 1])
+            return bytes([(recording.taped_bytes(row, 0, first, 4).view(np.uint32)[0] >> lane) & 1])
         return recording.taped_bytes(row, lane, first, 4 * planes_for(registers[number].type)).tobytes()
 
     def value(self, node: Node) -> bytes:

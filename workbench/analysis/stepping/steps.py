@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, partial
-from importlib import import_module
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from ...c_types import Array, CType, Pointer, Struct, dtype_of, leaves
 from ...compiler.debug_build import Local
-from ...display import Displayable
+from ...display import Displayable, from_views
 from ...errors import ArgumentError, Finding
 from ...simulator.core.codes import Access, Keep, Space
 from ...simulator.memory.addresses import RESERVED_SHARED_BYTES
@@ -35,9 +34,8 @@ def _stepping(variables: set[Local] | None = None) -> Wanted:
 
     def wanted(probe: Probe) -> int:
         if probe.role is Role.ITSELF:
-            return stores_of(probe) | Keep.LOADS * (
-                variables is None and "param" not in probe.site.instruction.modifiers
-            )
+            shows_loads = variables is None and "param" not in probe.site.instruction.modifiers
+            return stores_of(probe) | (Keep.LOADS * shows_loads)
         is_assignment = probe.role is Role.ASSIGNMENT and (variables is None or probe.variable in variables)
         return Keep.REGISTERS * (is_assignment or probe.role in (Role.LINE, Role.END))
 
@@ -98,7 +96,7 @@ class Steps(Displayable):
 
     def show(self, line: int, visit: int = 0, thread: int = 0, file: str = "") -> Displayable:
         """The stepping view, opened where a thread has just run a line: for the first time, or at another `visit`."""
-        return import_module("workbench.views.steps").Moment(self, line, visit, thread, file)
+        return from_views("steps:Moment")(self, line, visit, thread, file)
 
     def lines_of(self, file: str) -> set[int]:
         """Those that have code of this kernel."""
