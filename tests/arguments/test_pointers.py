@@ -168,3 +168,6 @@ def test_a_kept_pointer_works_with_its_array_and_is_refused_without(module):
         module.use[1, 4](other)
     module.use[1, 4](a)
     assert a.tolist() == [7] * 4 and not other.any()
+    for given in (other, a[:0], a[1:]):  # though a launch of the same shapes has just worked
+        with pytest.raises(wb.KernelError, match="earlier launch"):
+            module.use[1, 4](given)

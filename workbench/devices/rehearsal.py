@@ -46,10 +46,10 @@ def rehearse(call: Call, stream: int | None) -> bool:
     else:
         ledger.remaining -= attempt.spent  # refusals are free, or trying again would in the end get through
     call.report(findings, _CLOSING, attempt.erased)
-    findings = [*findings, *attempt.erased]
-    if not findings:
+    is_cleared = not (findings or attempt.erased or attempt.follows_kept_pointer)
+    if is_cleared:
         ledger.cleared.add(fingerprint)
-    return not findings and not always
+    return is_cleared and not always
 
 
 def replayer(call: Call) -> Callable[[], Sequence[Finding]]:
@@ -94,6 +94,7 @@ class _Attempt:
         self._writable_variables = {name for name in self._variables if program.variables[name].space == "global"}
         self.spent, self.output = COST_OF_STARTING, ""
         self.erased: Sequence[Finding] = ()  # by the optimiser
+        self.follows_kept_pointer = False  # into a host array, which the next such launch may not be given
 
     def findings(self) -> Sequence[Finding]:
         try:
@@ -170,6 +171,7 @@ class _Attempt:
     def _stale_pointer(self, outcome: Outcome, simulation: Simulation) -> Finding | None:
         """An address that the simulator does not know may be that of a host array in an earlier launch."""
         event = next(each for each in outcome.events if isinstance(each, BadAccess))
+        self.follows_kept_pointer = host_copies.holds(event.address)
         if (name := host_copies.absent_array(event.address, self._call.packed.views)) is None:
             return None
         finding = next(each for each in explain(outcome, simulation.listing()) if each.kind == "out-of-bounds")

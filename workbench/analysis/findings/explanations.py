@@ -108,9 +108,10 @@ def _bounds_fix(names: Names, event: ev.OutOfBounds, array: NamedArray) -> str:
     if len(array.shape) == 2 and array.is_argument and min(array.shape) > 1:
         rows, columns = array.shape
         return f"Guard the access: the index should be row * {columns} + column, with row < {rows}, column < {columns}."
+    larger = f"pass a larger {array.name}" if array.is_argument else "make the array larger"
     if any(each.keyword == "if" for _, each in names.source.constructs(event.pc)):
-        return f"Check that the `if` around it keeps this index below {array.length:,}, or pass a larger {array.name}."
-    return f"Guard the access, as in `if (i < n)`, or pass a larger {array.name}."
+        return f"Check that the `if` around it keeps this index below {array.length:,}, or {larger}."
+    return f"Guard the access, as in `if (i < n)`, or {larger}."
 
 
 def _stray_pointer(names: Names, event: ev.OutOfBounds, action: str) -> tuple[str, str, str]:

@@ -44,13 +44,25 @@ def room_for(stretch: Stretch, name: str, owner: Any) -> Any:
     return room.memory
 
 
+def holds(address: int) -> bool:
+    """Whether an address is in the room of a recent host array."""
+    return _room_at(address) is not None
+
+
 def absent_array(address: int, views: Sequence[ArrayView]) -> str | None:
-    """The name of the host array that had this address in an earlier launch, unless it is among `views`."""
-    for room in _recent:
-        if 0 <= address - room.memory.ptr < room.size:
-            given = (_find(each, views[each.members[0]].owner) for each in stretches(views, on_host=True))
-            return None if any(each is room for each in given) else room.name
-    return None
+    """The host array that had this address in an earlier launch, by name, unless those bytes are among `views`."""
+    if (room := _room_at(address)) is None:
+        return None
+    on_host = room.place[2] - (room.memory.ptr + room.size - address)  # a room ends where its stretch does
+    for stretch in stretches(views, on_host=True):
+        if _find(stretch, views[stretch.members[0]].owner) is room:
+            is_given = any(0 <= on_host - views[each].address < views[each].nbytes for each in stretch.members)
+            return None if is_given else f"that part of {room.name}"
+    return room.name
+
+
+def _room_at(address: int) -> _Room | None:
+    return next((room for room in _recent if 0 <= address - room.memory.ptr < room.size), None)
 
 
 def _place(stretch: Stretch) -> tuple[int, int, int]:
