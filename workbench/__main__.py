@@ -7,9 +7,11 @@ import signal
 import sys
 from contextlib import nullcontext
 from importlib import metadata
+from itertools import islice
 
+from . import cache
 from .api import settings
-from .compiler import describe_toolchain
+from .compiler import toolchain
 from .compiler.tools import INSTALL_TOOL, find_tool, install_nvcc
 from .devices.cuda import discovery
 from .errors import WorkbenchError
@@ -41,7 +43,8 @@ def report() -> list[tuple[str, str]]:
         ("Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}"),
         ("Back end", backend),
         *_gpu_rows(),
-        *describe_toolchain(),
+        *_compiler_rows(),
+        ("Cache", cache.describe()),
     ]
     for name, purpose in _TOOLS.items():
         rows.append((name, str(find_tool(name) or f"missing; for {purpose}: {INSTALL_TOOL[name]}")))
@@ -65,14 +68,21 @@ def _gpu_rows() -> list[tuple[str, str]]:
     return [("Driver", f"supports CUDA {major}.{minor}"), ("CuPy", cupy or f"missing; to use the GPU: {remedy}")]
 
 
+def _compiler_rows() -> list[tuple[str, str]]:
+    try:
+        found = toolchain.toolchain()
+    except WorkbenchError as error:
+        return [("NVRTC", str(error))]
+    rows = [("NVRTC", f"{found.version[0]}.{found.version[1]}, from {found.path}")]
+    for label, header in (toolchain.HEADER_PARTS | {"CuTe": "cute/tensor.hpp"}).items():
+        command = toolchain.INSTALL_CUTE if label == "CuTe" else toolchain.install_headers()
+        folders = (str(folder) for folder in toolchain.header_folders() if (folder / header).is_file())
+        rows.append((label, next(folders, f"not found: {command}")))
+    return rows
+
+
 def _versions(names: list[str]) -> dict[str, str]:
-    found = {}
-    for name in names:
-        try:
-            found[name] = metadata.version(name)
-        except metadata.PackageNotFoundError:
-            continue
-    return found
+    return {name: each.version for name in names for each in islice(metadata.distributions(name=name), 1)}
 
 
 def print_report() -> int:

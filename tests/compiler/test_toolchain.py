@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from workbench import CompileError
+from workbench.__main__ import report
 from workbench.c_types import Box
-from workbench.compiler import NeedsNewerArch, compile_cuda, describe_toolchain, nvrtc, toolchain
+from workbench.compiler import NeedsNewerArch, compile_cuda, nvrtc, toolchain
 from workbench.compiler.cute import mended_headers
 
 TILED_COPY = Path(__file__).parents[1] / "cases" / "hopper" / "cute_tiled_copy_parameter.cu"
@@ -33,7 +34,7 @@ def test_compiles_without_cupy(tmp_path):
 def test_the_report_names_a_missing_pathfinder(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.pathfinder", None)
     toolchain.toolchain.cache_clear()
-    assert "pip install cuda-pathfinder" in dict(describe_toolchain())["NVRTC"]
+    assert "pip install cuda-pathfinder" in dict(report())["NVRTC"]
 
 
 def test_macos_gets_the_alternatives(monkeypatch):
@@ -41,7 +42,7 @@ def test_macos_gets_the_alternatives(monkeypatch):
     toolchain.toolchain.cache_clear()
     with pytest.raises(CompileError, match="macOS.*Binder or Colab"):
         compile_cuda("__global__ void k() {}")
-    assert "macOS" in dict(describe_toolchain())["NVRTC"]
+    assert "macOS" in dict(report())["NVRTC"]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
@@ -87,7 +88,7 @@ def test_without_cute_the_error_says_how_to_install_it(monkeypatch):
     monkeypatch.setattr(toolchain, "package_folder", lambda *_: None)
     with pytest.raises(CompileError, match="pip install .*cutlass"):
         compile_cuda("#include <cute/tensor.hpp>\nint main() {}")
-    assert "pip install" in dict(describe_toolchain())["CuTe"]
+    assert "pip install" in dict(report())["CuTe"]
 
 
 @needs_cute

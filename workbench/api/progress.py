@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from importlib import import_module
 from time import monotonic
 from typing import Any
 
@@ -15,7 +14,9 @@ bar_options: Callable[[], dict[str, Any]] = dict  # a notebook hands down those 
 
 def progress_bar(iterable: Any = None, **options: Any) -> Any:
     """A tqdm bar that goes away when it is closed."""
-    return import_module("tqdm").tqdm(iterable, leave=False, **bar_options(), **options)
+    from tqdm import tqdm
+
+    return tqdm(iterable, leave=False, **bar_options(), **options)
 
 
 class Progress:

@@ -53,6 +53,7 @@ class Change:
     def __init__(self, values: dict[str, Any]) -> None:
         before = current()
         self._values, self._deadline, self._is_shared = values, time.monotonic() + _PROPOSAL_SECONDS, False
+        self._settled = threading.Event()
         self._earlier_values = {name: getattr(before, name) for name in values}
         self._outer, self._after = own.settings, before._replace(**values)
         if own.settings:
@@ -67,6 +68,7 @@ class Change:
                 del _proposals[threading.get_ident()]
             if self._is_shared:  # it was entered late
                 _shared, self._is_shared = _shared._replace(**self._earlier_values), False
+        self._settled.set()
         own.settings, own.use_blocks = self._after, own.use_blocks + 1
 
     def __exit__(self, *_: object) -> None:
@@ -79,14 +81,13 @@ class Change:
 def _adopt_proposals() -> None:
     global _shared
     for thread, change in _proposals.copy().items():
-        while thread != threading.get_ident() and _proposals.get(thread) is change:
-            if time.monotonic() > change._deadline:
-                break
-            time.sleep(0.001)
+        if thread != threading.get_ident():
+            change._settled.wait(change._deadline - time.monotonic())
         with _lock:
             if _proposals.get(thread) is change:
                 _shared, change._is_shared = _shared._replace(**change._values), True
                 del _proposals[thread]
+                change._settled.set()
 
 
 def use(

@@ -174,7 +174,7 @@ class Packed:
     def _put_bits(self, data: bytes, offset: int, first: int, width: int) -> None:
         size = (first + width + 7) // 8
         before = int.from_bytes(self.parameters[-1][offset : offset + size], "little")
-        self._write(offset, (before | int.from_bytes(data, "little") << first).to_bytes(size, "little"))
+        self._write(offset, (before | (int.from_bytes(data, "little") << first)).to_bytes(size, "little"))
 
     def _put_array(self, name: str, ctype: Array, value: Any, offset: int) -> None:
         extents, element = shape_of(ctype)

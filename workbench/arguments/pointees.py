@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -30,16 +31,11 @@ def is_const(target: CType) -> bool:
 
 
 def numpy_spelling(dtype: np.dtype) -> str:
-    """The Python expression for a structured dtype."""
-    natural = _aligned(dtype)
+    """The Python expression for a structured dtype: a list of its fields, if C's usual alignment gives their places."""
+    natural = np.dtype(fields := _field_list(dtype), align=True)
     if (natural.itemsize, _runs(natural)) == (dtype.itemsize, _runs(dtype)):
-        return f"np.dtype({_field_list(dtype)}, align=True)"
-    fields = _fields(dtype)
-    formats = [numpy_spelling(part) if part.names else repr(f"{part.shape or ''}{part.base}") for _, part, _ in fields]
-    return (
-        f"np.dtype(dict(names={[name for name, _, _ in fields]}, formats=[{', '.join(formats)}], "
-        f"offsets={[offset for _, _, offset in fields]}, itemsize={dtype.itemsize}))"
-    )
+        return f"np.dtype({fields}, align=True)"
+    return f"np.{dtype!r}"
 
 
 def _accepts(element: CType, dtype: np.dtype) -> bool:
@@ -117,18 +113,10 @@ def _fields(dtype: np.dtype) -> list[tuple[str, np.dtype, int]]:
     return [(name, field[0], field[1]) for name, field in (dtype.fields or {}).items()]
 
 
-def _aligned(dtype: np.dtype) -> np.dtype:
-    if dtype.base.names is None:
-        return dtype
-    parts = [(name, _aligned(part.base), part.shape) for name, part, _ in _fields(dtype)]
-    return np.dtype(parts, align=True)
-
-
-def _field_list(dtype: np.dtype) -> list[tuple[object, ...]]:
-    return [
-        (name, _field_list(part.base) if part.base.names else part.base.name, *([part.shape] if part.shape else []))
-        for name, part, _ in _fields(dtype)
-    ]
+def _field_list(dtype: np.dtype) -> Any:
+    if dtype.names is None:
+        return dtype.str if dtype.type is np.void else dtype.name
+    return [(name, _field_list(part.base), *([part.shape] if part.shape else [])) for name, part, _ in _fields(dtype)]
 
 
 def _complaint(name: str, element: CType, view: ArrayView, const: bool) -> str:

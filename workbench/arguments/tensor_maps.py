@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.phrases import by
 from ..display import Displayable
 from ..errors import ArgumentError
+from ..simulator.memory.address_space import round_up
 from ..simulator.tma_descriptors import CHUNK, Descriptor, dense_strides
 from .arrays import ArrayView, ElementPointer, view_of
 
@@ -41,11 +43,8 @@ class TensorMap(Displayable):
     def _memory(self) -> ArrayView:
         """The array, as it is at a launch."""
         view, shape, strides = _spanned(self._array)
-        if view is None or (shape, strides, view.dtype) != (
-            self.descriptor.shape,
-            self.descriptor.strides,
-            self._dtype,
-        ):
+        before = self.descriptor.shape, self.descriptor.strides, self._dtype
+        if view is None or (shape, strides, view.dtype) != before:
             raise ArgumentError("A tensor map's array has changed its shape or dtype. Call wb.tensor_map again.")
         return view
 
@@ -54,8 +53,8 @@ class TensorMap(Displayable):
         counts = [-(-extent // side) for extent, side in zip(shape, box)]
         swizzle = f", {self.swizzle}-byte swizzle" if self.swizzle else ""
         return (
-            f"Tensor map over {_times(shape)} {self._dtype.name}: {_times(counts)} "
-            f"{'box' if counts == [1] else 'boxes'} of {_times(box)}, "
+            f"Tensor map over {by(shape)} {self._dtype.name}: {by(counts)} "
+            f"{'box' if counts == [1] else 'boxes'} of {by(box)}, "
             f"{prod(box) * self._dtype.itemsize:,} bytes each{swizzle}"
         )
 
@@ -133,7 +132,7 @@ def _array_rule(descriptor: Descriptor, misalignment: int) -> str | None:
             )
         return (
             f"the stride between rows must be a multiple of {CHUNK} bytes, but a row of {shape[-1]} {dtype} is "
-            f"{shape[-1] * itemsize}. Pad the last axis to {_round_up(shape[-1], CHUNK // itemsize)} elements."
+            f"{shape[-1] * itemsize}. Pad the last axis to {round_up(shape[-1], CHUNK // itemsize)} elements."
         )
     if (stride := max(descriptor.strides, default=0)) > _LONGEST_STRIDE:
         return f"a stride must be under 2**40 bytes, but one is {stride:,}."
@@ -158,13 +157,5 @@ def _box_rule(descriptor: Descriptor) -> str | None:
             f"Make it {swizzle // itemsize} elements, and copy a wider tile as several boxes."
         )
     if (size := prod(box) * itemsize) > _LARGEST_BOX:
-        return f"the box must fit in shared memory ({_LARGEST_BOX:,} bytes), but {_times(box)} takes {size:,} bytes."
+        return f"the box must fit in shared memory ({_LARGEST_BOX:,} bytes), but {by(box)} takes {size:,} bytes."
     return None
-
-
-def _round_up(number: int, step: int) -> int:
-    return -(-number // step) * step
-
-
-def _times(numbers: Sequence[int]) -> str:
-    return " x ".join(map(str, numbers))

@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from math import prod
 
+from ..analysis.phrases import counted
 from ..arguments.geometry import MOST_THREADS, WARP, Geometry, clustered, cover, spelled
 from ..errors import LaunchError
+from ..simulator.memory.address_space import round_up
 from .call import Call
 from .facts import REGISTERS_PER_BLOCK, Card, limits_of
 
@@ -20,7 +22,7 @@ class Occupancy(float):
     limited_by: str
 
     def __repr__(self) -> str:
-        blocks = f"{self.blocks} block{'s' * (self.blocks != 1)}"
+        blocks = counted(self.blocks, "block")
         return f"{self:.0%} occupancy: {blocks} ({self.warps} warps) per multiprocessor, limited by {self.limited_by}"
 
 
@@ -82,13 +84,13 @@ def check_residency(call: Call, static_shared: int, card: Card) -> None:
 
 def most_threads(registers: int) -> int:
     """How many threads a multiprocessor has registers for, if each needs `registers`."""
-    per_warp = _round_up(max(registers, 1) * WARP, _REGISTER_UNIT)
+    per_warp = round_up(max(registers, 1) * WARP, _REGISTER_UNIT)
     return REGISTERS_PER_BLOCK // _PARTITIONS // per_warp * _PARTITIONS * WARP
 
 
 def occupancy(arch: str, threads: int, registers: int, shared_bytes: int) -> Occupancy:
     limits, warps = limits_of(arch), -(-threads // WARP)
-    shared = _round_up(shared_bytes + limits.reserved_bytes, limits.shared_unit)
+    shared = round_up(shared_bytes + limits.reserved_bytes, limits.shared_unit)
     room = {
         "its warp slots": limits.warps // warps,
         "its block slots": limits.blocks,
@@ -99,7 +101,3 @@ def occupancy(arch: str, threads: int, registers: int, shared_bytes: int) -> Occ
     result = Occupancy(blocks * warps / limits.warps)
     result.blocks, result.warps, result.limited_by = blocks, blocks * warps, limited_by
     return result
-
-
-def _round_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit

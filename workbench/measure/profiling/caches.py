@@ -97,7 +97,7 @@ def sharing(
     for distance, theirs in sorted(neighbours.items()):
         if distance <= room.l2_blocks or distance * _DRAM_BURST * is_new.sum() < room.l2_bytes:
             is_new &= ~np.isin(bursts, theirs // (_DRAM_BURST // SECTOR))
-    tags, found = bursts * (_DRAM_BURST // SECTOR) >> TAG_SHIFT, {}
+    tags, found = (bursts * (_DRAM_BURST // SECTOR)) >> TAG_SHIFT, {}
     for tag, total in wanted.items():
         extent = min(extents[tag], total)
         new = is_new[tags == tag].mean() if neighbours and tag in tags else 0

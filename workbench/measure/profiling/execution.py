@@ -128,7 +128,7 @@ def waits_of(code: Sequence[MachineInstruction], runs: np.ndarray) -> list[Wait]
         mask = code[at].waits
         if re.match(r"DEPBAR\.LE SB\d, 0x0\b", code[at].text):  # if it leaves some under way, they have had time
             mask |= 1 << _COPIES
-        arrived = [source for source, board in pending.items() if mask >> board & 1 and (not loop or source in loop)]
+        arrived = [at for at, board in pending.items() if (mask >> board) & 1 and (not loop or at in loop)]
         if arrived:
             waits.append(Wait(at, tuple(arrived), tuple(pending), loop))
         for source in arrived:

@@ -84,7 +84,7 @@ class Sample:
     def _spread(self, total: int) -> list[int]:
         """In an order whose every start is spread evenly. The first has odd coordinates: see `_neighbours`."""
         grid = self.call.geometry.grid
-        middle = np.ravel_multi_index([min(extent // 2 | 1, extent - 1) for extent in grid], grid, order="F")
+        middle = np.ravel_multi_index([min((extent // 2) | 1, extent - 1) for extent in grid], grid, order="F")
         rest = [int((0.5 + step * _GOLDEN_RATIO) % 1 * total) for step in range(1, 4 * _MOST_BLOCKS)]
         return list(dict.fromkeys([int(middle), *rest[:3], 0, *rest]))[:_MOST_BLOCKS]
 
