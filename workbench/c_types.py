@@ -1,5 +1,6 @@
 """C types, with the layout that the compiler gave them."""
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,7 +47,11 @@ class CType:
 
 @dataclass(frozen=True, kw_only=True)
 class Void(CType):
-    """What `void*` points to; also a function, or a struct that is declared and never defined."""
+    """What `void*` points to; also a function, a struct that is never defined, or one that points to itself."""
+
+    definition: list[CType] = dataclasses.field(
+        default_factory=list, compare=False, repr=False
+    )  # the last of these, once read
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +77,7 @@ class Scalar(CType):
 
 @dataclass(frozen=True, kw_only=True)
 class Pointer(CType):
-    """`target.const` says whether the kernel may write through it. A struct that points to itself points to Void."""
+    """`target.const` says whether the kernel may write through it."""
 
     target: CType
     size: int = 8

@@ -97,5 +97,11 @@ def pack(
     packed = Packed()
     for parameter, value in zip(compiled.parameters, values):
         ctype = foreign.refine(parameter.name, parameter.type, value) if is_foreign else parameter.type
-        packed.add(parameter.name, ctype, value)
+        try:
+            packed.add(parameter.name, ctype, value)
+        except RecursionError:
+            raise ArgumentError(
+                f"the dicts in {parameter.name} lead round in a circle, or too deep. Pass an array of structs, and let "
+                "a kernel link them."
+            ) from None
     return packed

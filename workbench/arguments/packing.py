@@ -114,12 +114,15 @@ class Packed:
         view = view_of(value, name)
         if view is not None:
             return self._put_view(name, ctype, view, offset)
-        if isinstance(value, dict) and isinstance(ctype.target, Struct):
-            return self._put_table(name, ctype.target, value, offset, ctype.target.const)
-        if isinstance(value, list | tuple) and _takes_list(ctype.target, value):
-            items = Array(name=str(ctype), size=len(value) * ctype.target.size, element=ctype.target, length=len(value))
-            return self._put_table(name, items, list(value), offset, ctype.target.const)
-        raise ArgumentError(f"{name} is `{ctype}`, but it was given {describe(value)}. {_remedy(ctype, value)}")
+        target, const = ctype.target, ctype.target.const
+        if isinstance(target, Void) and target.definition:
+            target = target.definition[0]
+        if isinstance(value, dict) and isinstance(target, Struct):
+            return self._put_table(name, target, value, offset, const)
+        if isinstance(value, list | tuple) and _takes_list(target, value):
+            items = Array(name=str(ctype), size=len(value) * target.size, element=target, length=len(value))
+            return self._put_table(name, items, list(value), offset, const)
+        raise ArgumentError(f"{name} is `{ctype}`, but it was given {describe(value)}. {_remedy(target, value)}")
 
     def _put_view(self, name: str, ctype: Pointer, view: ArrayView, offset: int) -> None:
         check_pointee(name, ctype, view)
@@ -206,8 +209,8 @@ def _raw_bytes(ctype: CType, value: Any) -> bytes | None:
     return value.tobytes() if isinstance(value, np.void) and value.dtype.names is None else None
 
 
-def _remedy(pointer: Pointer, value: Any) -> str:
-    if isinstance(pointer.target, Struct) and sole_scalar(pointer.target) is None and not isinstance(value, Number):
+def _remedy(target: CType, value: Any) -> str:
+    if isinstance(target, Struct) and sole_scalar(target) is None and not isinstance(value, Number):
         return "Pass a dict of its fields, a list of such dicts, or an array of structs."
     if isinstance(value, list | tuple | range):
         return "Make it a NumPy array first, with np.array(..., dtype=...)."

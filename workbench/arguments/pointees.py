@@ -1,5 +1,6 @@
 """Which arrays a pointer takes."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
@@ -35,7 +36,7 @@ def numpy_spelling(dtype: np.dtype) -> str:
     natural = np.dtype(fields := _field_list(dtype), align=True)
     if (natural.itemsize, _runs(natural)) == (dtype.itemsize, _runs(dtype)):
         return f"np.dtype({fields}, align=True)"
-    return f"np.{dtype!r}"
+    return re.sub(r"\b(bfloat16|float8_\w+)(?!')\b", r"ml_dtypes.\1", f"np.{dtype!r}")
 
 
 def _accepts(element: CType, dtype: np.dtype) -> bool:

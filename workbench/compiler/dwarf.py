@@ -209,7 +209,7 @@ class Types:
 
     def structure_type(self, die: Die) -> CType:
         name, size = _type_name(die) or "struct", value_of(die, "byte_size", 0)
-        self._known[die.offset] = Void(name=name, size=0)  # while its members are read
+        self._known[die.offset] = pending = Void(name=name, size=0)  # while its members are read
         self.is_complete &= size > 0
         members = _children(die, "inheritance") + _children(die, "member")
         fields = tuple(field for member in members for field in self._fields(member))
@@ -224,6 +224,7 @@ class Types:
                 is_union=die.tag == "DW_TAG_union_type",
                 tensor_map_offset=_tensor_map_offset(fields),
             )
+            pending.definition.append(self._known[die.offset])
         return self._known[die.offset]
 
     union_type = class_type = structure_type
