@@ -35,6 +35,8 @@ __global__ void fetch(const CUtensorMap* maps, int which, float* out) {
         ::"r"(to), "r"(at), "l"(maps + which) : "memory");
     *out = tile[1][3];
 }
+struct Node { int value; Node* next; };
+__global__ void sums(Node* node) { for (; node->next; node = node->next) node->next->value += node->value; }
 __device__ int* kept;
 __global__ void keep(int* a) { kept = a; }
 __global__ void use(int* other) { kept[threadIdx.x] = 7; }
@@ -99,6 +101,12 @@ def test_views_of_one_array_are_as_far_apart_as_on_the_host(module):
     assert out[0] == 0
 
 
+def test_arrays_over_one_buffer_are_views_of_it(module):
+    data, out = np.ones(100, np.int32).tobytes(), np.zeros(1, np.int32)
+    module.total[1, 1](np.frombuffer(data, np.int32, 60), np.frombuffer(data, np.int32, offset=240), out)
+    assert out[0] == 60
+
+
 def test_a_list_of_arrays_is_a_table_of_pointers(module):
     x, y = floats([1, 2], [3, 4], [5, 6]), floats([10, 20], [30, 40])
     module.add_rows[3, 2](list(x), (y[1], None, wb.pointer(y, 0)))
@@ -150,6 +158,15 @@ def test_a_dict_gets_the_numbers_that_the_kernel_changed(module):
     module.tally[1, 1](fields)
     assert (fields["n"], fields["seen"], fields["scale"]) == (3, {"low": 1, "high": 9}, 0.1)
     assert fields["y"] is y and y[0] == 1
+
+
+def test_dicts_link_a_struct_that_points_to_its_own_type(module):
+    last = dict(value=4, next=None)
+    module.sums[1, 1](first := dict(value=1, next=dict(value=2, next=last)))
+    assert (first["next"]["value"], last["value"]) == (3, 7)
+    last["next"] = first
+    with pytest.raises(wb.ArgumentError, match="circle"):
+        module.sums[1, 1](first)
 
 
 @pytest.mark.parametrize("module", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)

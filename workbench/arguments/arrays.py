@@ -8,12 +8,11 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from ..c_types import dtype_named, library_of
 from ..errors import ArgumentError
+from ..simulator.memory.borrowing import ALIGNMENT, owner_of
 
-ALLOCATION_ALIGNMENT = 256
 _MOST_RESERVED = 256 << 20  # bytes: a view of a larger allocation gets no room for the rest of it
 
 # How each library spells a remedy; other libraries get NumPy's.
@@ -41,7 +40,6 @@ class ArrayView:
     address: int
     shape: tuple[int, ...]
     dtype: np.dtype
-    misalignment: int  # bytes past a 256-byte boundary at which a kernel sees it start
     read_only: bool = False
     host: np.ndarray | None = None  # the same memory as a NumPy array; None if it is on a GPU
     device: int | None = None  # the GPU that holds it, where its library says
@@ -50,6 +48,12 @@ class ArrayView:
     displacement: int = 0  # bytes past its start that the kernel's pointer points at
     whole: tuple[int, int] | None = None  # the start and stop of the allocation that it is a view of
     owner: Any = None  # of that allocation, for a host array
+    origin: int = 0  # an address that a kernel sees on a 256-byte boundary
+
+    @property
+    def misalignment(self) -> int:
+        """Bytes past such a boundary at which a kernel sees it start."""
+        return (self.address - self.origin) % ALIGNMENT
 
     @property
     def nbytes(self) -> int:
@@ -74,7 +78,7 @@ class Stretch:
 def view_of(value: Any, name: str = "the array") -> ArrayView | None:
     """Describe `value`, or return None if it is no array. Raises ArgumentError if no kernel could point to it."""
     if isinstance(value, np.ndarray):
-        return _numpy_view(value, np.asarray(value), name)
+        return _host_view(value, np.asarray(value), name)
     if isinstance(value, ElementPointer) and (view := view_of(value.array, name)):
         view.displacement = value.index * view.dtype.itemsize
         return view
@@ -83,7 +87,7 @@ def view_of(value: Any, name: str = "the array") -> ArrayView | None:
     if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
         return _cupy_view(cupy, value, name)
     if isinstance(value, bytes | bytearray | memoryview | PythonArray) and not isinstance(value, np.generic):
-        return _numpy_view(value, np.asarray(memoryview(value)), name)
+        return _host_view(value, np.asarray(memoryview(value)), name)
     if interface := getattr(value, "__cuda_array_interface__", None):
         return _interface_view(value, interface, name)
     return None
@@ -95,7 +99,7 @@ def stretches(views: Sequence[ArrayView], on_host: bool) -> list[Stretch]:
     chosen = [(*_reach(view), position) for position, view in enumerate(views) if (view.host is not None) == on_host]
     for start, stop, position in sorted(chosen):
         if not found or start >= found[-1].stop:
-            misalignment = (views[position].misalignment - (views[position].address - start)) % ALLOCATION_ALIGNMENT
+            misalignment = (start - views[position].origin) % ALIGNMENT
             found.append(Stretch(start, stop, misalignment, []))
         found[-1].stop = max(found[-1].stop, stop)
         found[-1].members.append(position)
@@ -108,37 +112,16 @@ def _reach(view: ArrayView) -> tuple[int, int]:
     return own if stop - start > _MOST_RESERVED else (min(start, own[0]), max(stop, own[1]))
 
 
-def _numpy_view(source: Any, array: np.ndarray, name: str) -> ArrayView:
+def _host_view(source: Any, array: np.ndarray, name: str, library: str = "numpy") -> ArrayView:
     if not array.flags.c_contiguous:
         raise _not_contiguous(name, "numpy")
     if array.dtype.hasobject:
         raise ArgumentError(f"{name} holds Python objects, which a kernel cannot read. Give it a numeric dtype.")
-    owner, address = _owner_of(array), array.ctypes.data
-    if owner is array:
-        whole = address, address + array.nbytes
-    else:
-        whole = byte_bounds(owner) if isinstance(owner, np.ndarray) else _bounds_of_storage(owner)
-    misalignment, read_only = (address - whole[0]) % ALLOCATION_ALIGNMENT, not array.flags.writeable
-    return ArrayView(
-        source, "numpy", address, array.shape, array.dtype, misalignment, read_only, array, whole=whole, owner=owner
-    )
-
-
-def _owner_of(array: np.ndarray) -> Any:
-    """The outermost array that `array` is a view of, or the storage of a PyTorch tensor."""
-    outermost = array
-    base: Any = array.base
-    while base is not None:
-        if isinstance(base, np.ndarray):
-            outermost = base
-        elif hasattr(base, "untyped_storage"):
-            return base.untyped_storage()
-        base = base.obj if isinstance(base, memoryview) else getattr(base, "base", None)
-    return outermost
-
-
-def _bounds_of_storage(storage: Any) -> tuple[int, int]:
-    return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
+    address, read_only = array.ctypes.data, not array.flags.writeable
+    start, stop, holder, origin = owner_of(array, address)
+    view = ArrayView(source, library, address, array.shape, array.dtype, read_only, array)
+    view.whole, view.owner, view.origin = (start, stop), holder, origin
+    return view
 
 
 def _torch_view(torch: Any, source: Any, name: str) -> ArrayView:
@@ -154,20 +137,13 @@ def _torch_view(torch: Any, source: Any, name: str) -> ArrayView:
     except TypeError:
         raise ArgumentError(f"{name} is {tensor.dtype}, which has no C type. Pass {name}.view(torch.uint8).") from None
     shape, address, storage = tuple(tensor.shape), tensor.data_ptr(), tensor.untyped_storage()
-    whole = _bounds_of_storage(storage) if address else None
-    if tensor.is_cuda:
-        device = tensor.device.index
-        stream = torch.cuda.current_stream(device).cuda_stream
-        misalignment = address % ALLOCATION_ALIGNMENT
-        return ArrayView(
-            source, "torch", address, shape, dtype, misalignment, device=device, stream=stream, whole=whole
-        )
-    flat = tensor.as_strided((tensor.numel(),), (1,))
-    host = flat.view(torch.uint8).numpy().view(dtype).reshape(shape)
-    misalignment = tensor.storage_offset() * dtype.itemsize % ALLOCATION_ALIGNMENT
-    return ArrayView(
-        source, "torch", host.ctypes.data, shape, dtype, misalignment, host=host, whole=whole, owner=storage
-    )
+    if not tensor.is_cuda:
+        flat = tensor.as_strided((tensor.numel(),), (1,))
+        return _host_view(source, flat.view(torch.uint8).numpy().view(dtype).reshape(shape), name, "torch")
+    whole = (storage.data_ptr(), storage.data_ptr() + storage.nbytes()) if address else None
+    device = tensor.device.index
+    stream = torch.cuda.current_stream(device).cuda_stream
+    return ArrayView(source, "torch", address, shape, dtype, device=device, stream=stream, whole=whole)
 
 
 def _cupy_view(cupy: Any, array: Any, name: str) -> ArrayView:
@@ -176,10 +152,7 @@ def _cupy_view(cupy: Any, array: Any, name: str) -> ArrayView:
     address, device, memory = array.data.ptr, array.data.device_id, array.data.mem
     whole = memory.ptr, memory.ptr + memory.size
     stream = cupy.cuda.get_current_stream(device).ptr
-    misalignment = address % ALLOCATION_ALIGNMENT
-    return ArrayView(
-        array, "cupy", address, array.shape, array.dtype, misalignment, device=device, stream=stream, whole=whole
-    )
+    return ArrayView(array, "cupy", address, array.shape, array.dtype, device=device, stream=stream, whole=whole)
 
 
 def _interface_view(source: Any, interface: dict[str, Any], name: str) -> ArrayView:
@@ -190,8 +163,7 @@ def _interface_view(source: Any, interface: dict[str, Any], name: str) -> ArrayV
         if shape[axis] > 1 and prod(shape) and stride != dtype.itemsize * prod(shape[axis + 1 :]):
             raise _not_contiguous(name, "cupy")
     address, read_only = interface["data"]
-    misalignment = address % ALLOCATION_ALIGNMENT
-    view = ArrayView(source, "other", address, shape, dtype, misalignment, read_only, stream=interface.get("stream"))
+    view = ArrayView(source, "other", address, shape, dtype, read_only, stream=interface.get("stream"))
     view.hides_stream = interface.get("version", 0) < 3  # the version that brought streams
     if hasattr(source, "block_until_ready"):  # JAX may not even have sent the work to the GPU
         source.block_until_ready()

@@ -92,8 +92,8 @@ def _integer_bytes(name: str, ctype: Scalar, number: float, width: int | None) -
         raise ArgumentError(f"{name} is `{ctype}`, but {number} is not a whole number. Pass an int (// divides ints).")
     kind = ctype.dtype.kind
     bits = 1 if kind == "b" else width or 8 * ctype.size
-    low = -(1 << bits - 1) if kind == "i" or ctype.any_sign else 0
-    high = (1 << bits - (kind == "i" and not ctype.any_sign)) - 1
+    low = -(1 << (bits - 1)) if kind == "i" or ctype.any_sign else 0
+    high = (1 << (bits - 1 if kind == "i" and not ctype.any_sign else bits)) - 1
     if not low <= number <= high:
         remedy = "Pass True or False" if kind == "b" else "Pass a value in that range, or use another type"
         raise ArgumentError(

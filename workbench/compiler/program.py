@@ -106,9 +106,6 @@ class Program:
         """The same, but each variable that is declared with no value stays in memory."""
         return self.compile_for_debugging(True) if self.compile_for_debugging else self.debug_build
 
-    def local_arrays(self, entry: str) -> list[Variable]:
-        return list(self.kernels[entry].local_arrays)
-
     def image_for(self, gpu_arch: str) -> bytes:
         """What to load onto a GPU. Machine code is best, since a driver refuses PTX from an NVRTC newer than itself."""
         if self.cubin and arch_number(self.arch) // 10 == arch_number(gpu_arch) // 10:

@@ -11,7 +11,7 @@ import numpy as np
 from ..analysis.findings.diagnosis import advise, explain
 from ..analysis.findings.listing import Declared, Listing, named_headers
 from ..analysis.trace import Trace
-from ..arguments.arrays import ALLOCATION_ALIGNMENT, ArrayView, stretches
+from ..arguments.arrays import ArrayView, stretches
 from ..arguments.packing import Reference
 from ..compiler import Program, Variable
 from ..compiler.program import Resources
@@ -20,6 +20,7 @@ from ..simulator.image import Image
 from ..simulator.job import Buffer, Job, Pointer
 from ..simulator.memory.address_space import PROCESS_SPACE, AddressSpace, Allocation
 from ..simulator.memory.backing import Journal
+from ..simulator.memory.borrowing import ALIGNMENT
 from ..simulator.outcome import Outcome
 from . import printing
 from .call import Call
@@ -186,7 +187,7 @@ class Simulation:
         call, listings = self.call, self.module.listings
         if (key := (call.name, call.compiled.entry)) not in listings:
             variables = {symbol: _declared(variable) for symbol, variable in call.program.variables.items()}
-            local_arrays = [_declared(variable) for variable in call.program.local_arrays(call.compiled.entry)]
+            local_arrays = [_declared(variable) for variable in call.compiled.local_arrays]
             source_name, headers = call.program.source_name, named_headers(call.program.headers)
             listings[key] = Listing(
                 call.name, call.state.source, variables, local_arrays, source_name, headers, call.program
@@ -208,7 +209,7 @@ class Simulation:
                     data = mirror[start : start + view.nbytes].view(view.dtype).reshape(view.shape)
                     if not self._lazy:
                         self._fetch(view, data, 0, view.nbytes)
-                    found[member] = data, (stretch.misalignment + start) % ALLOCATION_ALIGNMENT
+                    found[member] = data, (stretch.misalignment + start) % ALIGNMENT
         return [found[position] for position in range(len(views))]
 
     def _fetcher(self, reference: Reference, data: np.ndarray) -> Callable[[int, int], None] | None:

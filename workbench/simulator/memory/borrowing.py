@@ -1,9 +1,12 @@
 """Give addresses to the host arrays that a launch borrows. Views of one array lie as they do on the host."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from array import array as PythonArray
+from collections.abc import Callable, Iterable, Sequence
+from mmap import mmap
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from .address_space import AddressSpace, Allocation
 from .backing import Buffer
@@ -11,48 +14,56 @@ from .backing import Buffer
 ALIGNMENT = 256
 
 
-class _Owner(NamedTuple):
-    """The object that holds a buffer's bytes, and where all of its own lie on the host."""
+class Owner(NamedTuple):
+    """All of the host memory that an array is a view of."""
 
     start: int
     stop: int
-    holder: Any
-    buffer: Buffer
+    holder: Any  # the outermost array, or a tensor's storage. The memory keeps its addresses while this lives
+    origin: int  # the holder's first byte, which a kernel sees on a 256-byte boundary
 
 
-_Stretch = TypeVar("_Stretch", Buffer, _Owner)
+def owner_of(array: np.ndarray, address: int) -> Owner:
+    """`address` is the array's own, which NumPy is slow to give."""
+    holder = whole = array
+    base: Any = array.base
+    if base is None:
+        return Owner(address, address + array.nbytes, array, address)
+    while base is not None:
+        if isinstance(base, np.ndarray):
+            holder = whole = base
+        elif isinstance(base, bytes | bytearray | PythonArray | mmap):
+            whole = np.frombuffer(base, np.uint8)
+        elif hasattr(base, "untyped_storage") and (start := (storage := base.untyped_storage()).data_ptr()):
+            return Owner(start, start + storage.nbytes(), storage, start)
+        base = base.obj if isinstance(base, memoryview) else getattr(base, "base", None)
+    start, stop = byte_bounds(whole)
+    origin = start if holder is whole else byte_bounds(holder)[0]
+    return Owner(min(start, address), max(stop, address + array.nbytes), holder, origin)
 
 
-def overlapping(stretches: Iterable[_Stretch]) -> list[list[_Stretch]]:
+def overlapping(
+    buffers: Iterable[Buffer], extent_of: Callable[[Buffer], Buffer | Owner] = lambda buffer: buffer
+) -> list[list[Buffer]]:
     """Groups that share no byte with one another, each in order of start."""
-    groups: list[list[_Stretch]] = []
+    groups: list[list[Buffer]] = []
     end = -1
-    for stretch in sorted(stretches, key=lambda each: (each.start, -each.stop)):
-        if stretch.start >= end:
+    for buffer in sorted(buffers, key=lambda each: (extent_of(each).start, -extent_of(each).stop)):
+        if extent_of(buffer).start >= end:
             groups.append([])
-        groups[-1].append(stretch)
-        end = max(end, stretch.stop)
+        groups[-1].append(buffer)
+        end = max(end, extent_of(buffer).stop)
     return groups
 
 
 def borrow(space: AddressSpace, buffers: Sequence[Buffer]) -> dict[Buffer, tuple[int, Allocation]]:
     """Each buffer's address, and the allocation that stands for its owner."""
+    owners = {buffer: owner_of(buffer.data, buffer.start) for buffer in buffers}
     found: dict[Buffer, tuple[int, Allocation]] = {}
-    for owners in overlapping(map(_owner_of, buffers)):
-        start, _, holder, first = owners[0]
-        allocation = space.borrow(holder, start, max(each.stop for each in owners) - start)
+    for group in overlapping(buffers, owners.__getitem__):
+        first, (start, _, holder, _) = group[0], owners[group[0]]
+        allocation = space.borrow(holder, start, max(owners[each].stop for each in group) - start)
         allocation.name, allocation.itemsize = first.name, max(first.data.itemsize, 1)
         origin = allocation.address + (first.misalignment - (first.start - start)) % ALIGNMENT
-        found |= {each.buffer: (origin + each.buffer.start - start, allocation) for each in owners}
+        found |= {each: (origin + each.start - start, allocation) for each in group}
     return found
-
-
-def _owner_of(buffer: Buffer) -> _Owner:
-    array = buffer.data
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    holder, start, size = array, buffer.start if array is buffer.data else array.ctypes.data, array.nbytes
-    if storage_of := getattr(array.base, "untyped_storage", None):  # a tensor of PyTorch's
-        storage = storage_of()
-        holder, start, size = storage, storage.data_ptr(), storage.nbytes()
-    return _Owner(min(start, buffer.start), max(start + size, buffer.stop), holder, buffer)
