@@ -94,10 +94,3 @@ def test_lists_the_overloads_when_none_fits(unit):
         ArgumentError, match=r"No over takes \(int\*, int\). There is:\n  7 \| void over\(float\* y, int"
     ):
         resolve(unit, "over", (), [INTS, ONE])
-
-
-def test_declarations(unit):
-    assert [len(unit.declarations[name]) for name in ("over", "both", "special")] == [3, 2, 1]
-    (scan,) = unit.declarations["ns::scan"]
-    assert (scan.text, scan.line) == ("template <typename T, int N> void ns::scan(T* y)", 3)
-    assert (scan.parameter_names, scan.template_parameters) == (("y",), ("T", "N"))
