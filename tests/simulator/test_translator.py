@@ -55,6 +55,7 @@ REFUSED = [
     "if a: c = 1\nreturn c", "for i in range(a): b += 1\nreturn i", "a = LIMIT\nLIMIT = 2", "min = a\nreturn min(a, b)",
     "def f(a: int) -> int: return 1", "global LIMIT", "p = cast(Pair, a)\np = cast(Outer, a)\nreturn p.second",
     "return (cast(Pair, a) if b else cast(Outer, a)).second", "cast(Outer, a).pair = cast(Pair, b)",
+    "cells[-1] = a", "return (1 << 62) * 4 > a", "return (1 << 64) >> 63", "return lower + 1",
 ]  # fmt: skip
 NUMBERS = [0, 1, 2, 3, 7, 63, 64, 70, -1, -2, -7, 2**40 + 5, -(2**62) - 3]
 

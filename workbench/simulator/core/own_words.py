@@ -51,7 +51,7 @@ def stamp_words(
     needed = LATEST_WRITE if stores else LATEST_WRITE | LATEST_READ
     if (1 << shift) != op.width or ~page.used & needed or (stores and m.warp.fenced):
         return False
-    for which in lanes(page.used & (READS * stores | WRITES | ATOMICS) & ~(LATEST_READ | LATEST_WRITE)):
+    for which in lanes(page.used & ((READS * stores) | WRITES | ATOMICS) & ~(LATEST_READ | LATEST_WRITE)):
         for lane in lanes(mask):
             if stamps(page, which)[cell_of(base + low[lane], shift)] >= synced:
                 return False

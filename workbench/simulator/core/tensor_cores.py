@@ -53,7 +53,7 @@ class FragmentProduct(Struct):
 @inline
 def move_fragment(m: Machine, op: Op, move: FragmentMove) -> bool:
     registers, addresses, hint = m.warp.registers, m.request.addresses, m.memory.hints[op.pc]
-    line_bytes = (plane(registers, op, STRIDE)[0] << 32 >> 32) * move.bits // 8
+    line_bytes = ((plane(registers, op, STRIDE)[0] << 32) >> 32) * move.bits // 8
     low, high = plane(registers, op, LOW), plane(registers, op, HIGH)
     for lane in range(32):
         address = ((high[lane] << 32) | low[lane]) + op.offset
@@ -174,7 +174,7 @@ def multiply(m: Machine, op: Op, product: FragmentProduct) -> bool:
                     largest = max(largest, exponents[a + k] + exponents[b + k])
                 added = cut(mantissa(total, bits) << (KEPT_BITS - total.fraction_bits), largest - exponent(total, bits))
                 for k in range(DEPTH):
-                    term = mantissas[a + k] * mantissas[b + k] << lift
+                    term = (mantissas[a + k] * mantissas[b + k]) << lift
                     added += cut(term, largest - exponents[a + k] - exponents[b + k])
                 sums[row * product.n + column] = rounded(total, added, largest - KEPT_BITS)
     for element in range(product.total_planes * 32 // total.bits):

@@ -92,6 +92,11 @@ class _Body:
             code = ast.unparse(node).partition("\n")[0]
             raise SyntaxError(f"{self.function.__name__} is not native code at `{code}`: {error}") from error
 
+    def is_constant(self, node: ast.AST) -> bool:
+        """Whether it is made of numbers and globals alone, so that Python can work it out."""
+        variables = self.function.__code__.co_varnames
+        return not any(isinstance(each, ast.Call) or getattr(each, "id", "") in variables for each in ast.walk(node))
+
     def static(self, node: ast.AST) -> Any:
         """The Python value of a constant, type or function."""
         names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
@@ -195,7 +200,9 @@ class _Body:
         if isinstance(node, ast.Attribute):
             index = WORD(getattr(as_ctype(owner.type), node.attr).offset // 8)
             return Value(self.item(owner.word, WORD, index), annotations_of(owner.type)[node.attr])
-        (item,), index = get_args(owner.type), self.visit(cast(ast.Subscript, node).slice).word
+        position = cast(ast.Subscript, node).slice
+        (item,), index = get_args(owner.type), self.visit(position).word
+        _require(not self.is_constant(position) or self.static(position) >= 0, "an index does not count from the end")
         if _is_record(item):
             words = self.emit.mul(index, WORD(language.size_of(item) // 8))
             return Value(self.item(owner.word, WORD, words), Annotated[item, "embedded"])
@@ -260,7 +267,8 @@ class _Body:
         return self.load(self.place(node))
 
     def BinOp(self, node: ast.BinOp) -> Value:
-        return self.operate(type(node.op), self.visit(node.left), self.visit(node.right))
+        value = self.operate(type(node.op), self.visit(node.left), self.visit(node.right))
+        return self.Constant(node) if self.is_constant(node) else value  # a constant must not wrap
 
     def UnaryOp(self, node: ast.UnaryOp) -> Value:
         return self.operate(type(node.op), self.visit(node.operand))
