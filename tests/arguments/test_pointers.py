@@ -107,6 +107,13 @@ def test_arrays_over_one_buffer_are_views_of_it(module):
     assert out[0] == 60
 
 
+def test_an_empty_view_of_a_tensor_marks_its_end(module):
+    torch = pytest.importorskip("torch")
+    a, out = torch.ones(100, dtype=torch.int32), np.zeros(1, np.int32)
+    module.total[1, 1](a[10:], a[100:], out)
+    assert out[0] == 90
+
+
 def test_a_list_of_arrays_is_a_table_of_pointers(module):
     x, y = floats([1, 2], [3, 4], [5, 6]), floats([10, 20], [30, 40])
     module.add_rows[3, 2](list(x), (y[1], None, wb.pointer(y, 0)))

@@ -138,8 +138,9 @@ def _torch_view(torch: Any, source: Any, name: str) -> ArrayView:
         raise ArgumentError(f"{name} is {tensor.dtype}, which has no C type. Pass {name}.view(torch.uint8).") from None
     shape, address, storage = tuple(tensor.shape), tensor.data_ptr(), tensor.untyped_storage()
     if not tensor.is_cuda:
-        flat = tensor.as_strided((tensor.numel(),), (1,))
-        return _host_view(source, flat.view(torch.uint8).numpy().view(dtype).reshape(shape), name, "torch")
+        stored = tensor.new_empty(0, dtype=torch.uint8).set_(storage).numpy()
+        offset = min(tensor.storage_offset() * dtype.itemsize, stored.size)  # even an empty view has its place
+        return _host_view(source, np.ndarray(shape, dtype, stored, offset), name, "torch")
     whole = (storage.data_ptr(), storage.data_ptr() + storage.nbytes()) if address else None
     device = tensor.device.index
     stream = torch.cuda.current_stream(device).cuda_stream

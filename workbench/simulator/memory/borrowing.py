@@ -34,8 +34,9 @@ def owner_of(array: np.ndarray, address: int) -> Owner:
             holder = whole = base
         elif isinstance(base, bytes | bytearray | PythonArray | mmap):
             whole = np.frombuffer(base, np.uint8)
-        elif hasattr(base, "untyped_storage") and (start := (storage := base.untyped_storage()).data_ptr()):
-            return Owner(start, start + storage.nbytes(), storage, start)
+        elif hasattr(base, "untyped_storage") and base.data_ptr():  # an empty tensor lends NumPy no memory
+            storage = base.untyped_storage()
+            return Owner(start := storage.data_ptr(), start + storage.nbytes(), storage, start)
         base = base.obj if isinstance(base, memoryview) else getattr(base, "base", None)
     start, stop = byte_bounds(whole)
     origin = start if holder is whole else byte_bounds(holder)[0]
