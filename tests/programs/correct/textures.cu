@@ -5,7 +5,8 @@
 #include <string.h>
 #include <vector>
 
-enum Fetch { Tex1D, Tex2D, Tex3D, Layered1D, Layered2D, Indexed, Gather, Lod };
+// Lod is added to one of the first five. Inside and Clamped are for surfaces.
+enum Fetch { Tex1D, Tex2D, Tex3D, Layered1D, Layered2D, Indexed, Gather, Inside, Clamped, Lod };
 const int N = 64, W = 7, H = 5, D = 3;
 
 unsigned next_random() { static unsigned state = 1; return (state = state * 1664525 + 1013904223) >> 8; }
@@ -28,8 +29,12 @@ template <class T> __global__ void fetch(cudaTextureObject_t texture, Fetch how,
     if (how == Layered1D) result = tex1DLayered<T>(texture, p.x, layer);
     if (how == Layered2D) result = tex2DLayered<T>(texture, p.x, p.y, layer);
     if (how == Indexed) result = tex1Dfetch<T>(texture, (int)threadIdx.x - 3);
-    if (how == Gather) result = tex2Dgather<T>(texture, p.x, p.y, 1);
-    if (how == Lod) result = tex2DLod<T>(texture, p.x, p.y, 1.5f);
+    if (how == Gather) result = tex2Dgather<T>(texture, p.x, p.y, threadIdx.x % 4);
+    if (how == Lod + Tex1D) result = tex1DLod<T>(texture, p.x, 1.5f);
+    if (how == Lod + Tex2D) result = tex2DLod<T>(texture, p.x, p.y, 1.5f);
+    if (how == Lod + Tex3D) result = tex3DLod<T>(texture, p.x, p.y, p.z, 1.5f);
+    if (how == Lod + Layered1D) result = tex1DLayeredLod<T>(texture, p.x, layer, 1.5f);
+    if (how == Lod + Layered2D) result = tex2DLayeredLod<T>(texture, p.x, p.y, layer, 1.5f);
 }
 
 template <class T> void sample(const char* name, cudaResourceDesc resource, Fetch how, int mode, bool linear,
@@ -99,6 +104,9 @@ template <class T> __global__ void move(cudaSurfaceObject_t from, cudaSurfaceObj
     if (how == Tex2D && z == 0) surf2Dwrite(surf2Dread<T>(from, left, y + 1, zero), to, x, y, zero);
     if (how == Tex3D) surf3Dwrite(surf3Dread<T>(from, left, y + 1, z - 1, clamp), to, x, y, z, zero);
     if (how == Layered1D && y == 0) surf1DLayeredwrite(surf1DLayeredread<T>(from, left, z + 1, zero), to, x, z, zero);
+    if (how == Inside && x > 0 && x < W * sizeof(T) && y >= 0 && y < H && z == 0)  // the default mode traps outside
+        surf2Dwrite(surf2Dread<T>(from, left, y), to, x, y);
+    if (how == Clamped && x == 0 && y == 0 && z == 0) surf2Dwrite(surf2Dread<T>(from, 0, 0), to, 64 * sizeof(T), -3, clamp);
     if (how == Layered2D) surf2DLayeredwrite(surf2DLayeredread<T>(from, left, y, z + 1, clamp), to, x, y, z, zero);
 }
 
@@ -182,7 +190,8 @@ int main() {
         sample<float4>("short", array_of(cudaCreateChannelDesc<short>(), 0, 0), Tex1D, 1, linear, false, true);
     }
     sample<float4>("gather", array_of(floats, H, 0, cudaArrayTextureGather), Gather, 1, false, false, false);
-    sample<float4>("level", arrays[1], Lod, 1, true, true, false);
+    sample<int4>("gather char4", array_of(cudaCreateChannelDesc<char4>(), H, 0, cudaArrayTextureGather), Gather, 3, false, false, false);
+    for (int how = Tex1D; how <= Layered2D; how++) sample<float4>("level", arrays[how], Fetch(Lod + how), 1, true, true, false);
     sample<int4>("short2", array_of(cudaCreateChannelDesc<short2>(), H, 0), Tex2D, 3, false, false, false);
     sample<uint4>("uchar", memory_of(cudaCreateChannelDesc<unsigned char>(), false), Indexed, 0, false, false, false);
     sample<int4>("int4", memory_of(cudaCreateChannelDesc<int4>(), false), Indexed, 0, false, false, false);
@@ -194,6 +203,9 @@ int main() {
     surfaces<float4>("surface 3D", Tex3D, H, D);
     surfaces<short2>("surface layered 1D", Layered1D, 0, D, cudaArrayLayered);
     surfaces<int2>("surface layered 2D", Layered2D, H, D, cudaArrayLayered);
+    surfaces<short4>("surface 2D inside", Inside, H, 0);
+    surfaces<uchar2>("surface 2D clamped store", Clamped, H, 0);
+    surfaces<short>("surface 2D short", Tex2D, H, 0);
     copies_and_refusals();
     status("at the end", cudaDeviceSynchronize());
 }
