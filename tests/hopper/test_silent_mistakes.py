@@ -58,6 +58,11 @@ def test_a_wait_does_not_cover_what_was_never_committed():
     assert_found(two_products(commits=False), "race", "commit_group", "second", "read")
 
 
+def test_the_next_pass_of_a_loop_may_be_too_early():
+    assert not module().rescale[1, 128].trace(Y, 3, True).findings
+    assert_found(module().rescale[1, 128].trace(Y, 3, False), "race", "wait_group 0", "scale", "pass")
+
+
 def reuse(written, read, overwrites=False):
     maps = [wb.tensor_map(np.ones((64, 64), np.float16), (64, 64), swizzle) for swizzle in written]
     return module().reuse[1, 128].trace(maps, np.int32([SWIZZLE_BITS[each] for each in read]), len(maps), overwrites, Y)

@@ -58,6 +58,25 @@ __global__ void two_products(float* y, int steps, bool fences, bool commits, boo
     y[128 + threadIdx.x] = second[3];  // @read
 }
 
+// Each pass scales the sums that the pass before is still working on, unless that waited for them.
+__global__ void rescale(float* y, int steps, bool waits) {
+    __shared__ alignas(1024) half tile[64 * 64];
+    fill(tile);
+    FENCE;
+    __syncthreads();
+    float sums[4] = {}, last = 0;
+    #pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+        sums[0] *= 0.5f;  // @scale
+        WGMMA(sums, describe(tile, 1));  // @pass
+        COMMIT;
+        y[threadIdx.x] += last;
+        if (waits) WAIT(0, sums);
+        last = sums[1];
+    }
+    WAIT(0, sums);
+}
+
 // The tile comes through each map in turn, and is then multiplied with the descriptor's swizzle bits for that turn.
 __global__ void reuse(const CUtensorMap* maps, const int* swizzles, int turns, bool overwrites, float* y) {
     __shared__ alignas(1024) half tile[64 * 64];

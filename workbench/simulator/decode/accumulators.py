@@ -43,7 +43,7 @@ def early_reads(blocks: Sequence[BasicBlock]) -> dict[int, list[Pending]]:
                     # Storing them is part of the wgmma's own asm, if the compiler keeps the array in memory.
                     if not (instruction.name == "st" and _is_spill(instruction, wgmmas[pending.wgmma])):
                         suspects.setdefault((block, pending.wgmma), (id(instruction), pending))
-        for after in block.successors:
+        for after in block.successors + block.loop[:1]:
             for name, pendings in state.items():
                 if not pendings <= (known := states[after].get(name, frozenset())):
                     states[after][name] = known | pendings
@@ -65,6 +65,8 @@ def _advance(state: State, instruction: Instruction) -> frozenset[Pending]:
     for name in () if instruction.guard else written:
         state.pop(name, None)
     if opcode.startswith("wgmma.mma_async"):
+        for name, pendings in state.items():  # only its latest run can be checked, and these are copies from before
+            state[name] = frozenset(each for each in pendings if each.wgmma != id(instruction))
         state.update(dict.fromkeys(written, frozenset([Pending(id(instruction))])))
     elif opcode.startswith(("wgmma.commit_group", "wgmma.wait_group")):
         changed = {each: _after(instruction, each) for each in set(state.values())}
