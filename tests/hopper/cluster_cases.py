@@ -40,18 +40,34 @@ def registers(cluster):
     return y
 
 
+def widths():
+    """Without the sum of halves, which an H100 added as integers."""
+    return np.delete(plain("widths").reshape(-1, 16), 11, axis=1)
+
+
 def strided():
     x, y, box = X.reshape(4, 10, 40)[::2, 1:8:2, 4:22], np.full((3, 5, 24), -1, np.int32), np.zeros(128, np.int32)
     module().strided[1, 1](wb.tensor_map(x, (2, 4, 16)), wb.tensor_map(y[::2, 1:4, 8:20], (2, 4, 16)), box)
     return np.concatenate([box, y.ravel()])
 
 
+def boxes():
+    shapes = [(1600,), (8, 200), (4, 10, 40), (2, 2, 10, 40), (2, 2, 2, 5, 40)]
+    sides = [(256,), (8, 32), (2, 8, 16), (2, 2, 8, 8), (2, 2, 2, 4, 8)]
+    maps = [wb.tensor_map(X.reshape(shape), *box) for shape, *box in zip(shapes, sides, [0, 128, 64, 32, 0])]
+    module().boxes[4, 64](maps, X, y := np.zeros(4 * 6 * 256, np.int32))
+    return y
+
+
 KERNELS = ["addresses", "exchange", "survivors", "pipeline", "bulk_copies", "async_stores", "scopes", "rotate"]
+KERNELS += ["reductions", "widths", "arrivals"]
 CASES = {
     **{kernel: partial(plain, kernel) for kernel in KERNELS},
     **{f"registers {shape}": partial(registers, shape) for shape in [None, 1, 2, (1, 3), (2, 2, 2), (4, 2, 2)]},
     "rotate in clusters": partial(plain, "rotate", 2),
     "strided": strided,
+    "boxes": boxes,
+    "widths": widths,
 }
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cluster_cases import CASES, KERNELS, SOURCE, X, module, prepared
+from cluster_cases import CASES, KERNELS, SOURCE, X, module, plain, prepared
 
 import workbench as wb
 
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("error::workbench.KernelWarning")
 LINES = {line.partition("// @")[2]: number for number, line in enumerate(SOURCE.splitlines(), 1)}
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", [*KERNELS, "rounds", "ring", "neighbours"])
 def test_a_correct_kernel_traces_clean(kernel):
     launch, arguments = prepared(kernel)
     trace = launch.trace(*arguments)
@@ -36,6 +36,16 @@ def test_a_correct_kernel_traces_clean(kernel):
         ("pipeline", "WIDE_MASK", "out-of-bounds", "multicast", "names rank 4"),
         ("pipeline", "NO_LAST_SYNC", "race", "release", "may have exited"),
         ("async_stores", "NO_WAIT", "race", "post peek", "used before the wait"),
+        ("rounds", "NO_FIRST_SYNC", "race", "", "initialisation was never published"),
+        ("rounds", "NO_LAST_SYNC", "race", "ship", "may exit before the copy is over"),
+        ("rounds", "REMOTE_SOURCE", "out-of-bounds", "ship", "can only send"),
+        ("async_stores", "FEW_BYTES", "race", "", "1,408 bytes more from its copies than it expects"),
+        ("ring", "NEVER_EMPTY", "race", "fill drain", "check both directions"),
+        ("ring", "BLOCK_SCOPE", "race", "row scan", "Give it .release.cluster"),
+        ("ring", "OWN_SPACE", "out-of-bounds", "own", "reaches only its own block"),
+        ("ring", "REMOTE_WAIT", "out-of-bounds", "poll", "takes only arrivals"),
+        ("neighbours", "NO_MIDDLE_SYNC", "race", "leave collect", "cluster's barrier between them"),
+        ("neighbours", "OTHER_CLUSTER", "race", "leave collect", "in different clusters"),
         ("scopes", "BLOCK_SCOPE", "race", "give take", "scope does not reach"),
         ("scopes", "OTHER_CLUSTER", "race", "give take", "scope does not reach"),
         ("scopes", "ONE_COUNTER", "race", "count", "only within its cluster"),
@@ -49,7 +59,12 @@ def test_a_mistake_is_found(kernel, mistake, kind, marks, words):
     first, *others = launch.trace(*arguments).findings
     assert first.kind == kind and {LINES[mark] for mark in marks.split()} <= set(first.lines)
     assert words in first.message
-    assert not others or mistake == "EARLY_REFILL"  # which upsets the byte counts too
+    assert not others or mistake in ("EARLY_REFILL", "NEVER_EMPTY")  # which upset the mbarriers' counts too
+
+
+def test_a_copy_signals_the_mbarrier_of_the_block_that_it_lands_in():
+    sent = X.ravel()[:512].reshape(4, 2, 64)[:, ::-1].ravel()
+    np.testing.assert_array_equal(plain("rounds")[:512], 2 * sent + 1)
 
 
 @pytest.mark.parametrize(("kernel", "blocks"), [("exchange", [4, 5, 6, 7]), ("rotate", list(range(8)))])

@@ -13,6 +13,10 @@ MOST_STRING_BYTES, MOST_FIELD_WIDTH, MOST_PRINTF_ARGUMENTS = 2**16, 4096, 32
 _ON_A_GPU = rb"%[-+ #0]*(?:\*|\d*)(?:\.\d*)?(?:(?:h|ll|l)?[diouxX]|[hl]?[cspfFeEgGaA%])"
 _GARBLED = re.compile(_ON_A_GPU + rb"|(%[^a-zA-Z\s]{0,9}[hlLzjtq]*[a-zA-Z]?)")  # in its group
 _GPU_FORMATS = "It knows only the sizes h, l and ll (so use %llu for a size_t), and a precision in digits."
+_REMOTE_BARRIER = (
+    " A cuda::barrier traps if another block uses it. Arrive on its barrier_native_handle with "
+    "cuda::ptx::mbarrier_arrive(sem_release, scope_cluster, space_cluster, ...)."
+)
 _CONVERSION = re.compile(rb"%([-+ #0]*)(\*|\d{0,9})(?:\.(\*|\d{0,9}))?(hh|h|ll|l|z|j|t|L)?([diouxXcspfFeEgGaA%])")
 _INTEGER_BITS = {None: 32, b"h": 16, b"hh": 8, b"l": 8 * struct.calcsize("l")}  # `long` is the host's: 32 on Windows
 
@@ -40,8 +44,9 @@ def library_call(name: str, results: Sequence[Place], arguments: Sequence[Place]
 
 
 def trap(warp: WarpView) -> None:
+    is_barriers = warp.cluster_size > 1 and any("__barrier" in at.file for at in warp.origin.instruction.locations)
     for lane in warp.lanes.tolist():
-        warp.fault("assert", lane, "It reached __trap(), which ends the launch.")
+        warp.fault("assert", lane, "It reached __trap(), which ends the launch." + _REMOTE_BARRIER * is_barriers)
     warp.end_lanes()
 
 

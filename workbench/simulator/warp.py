@@ -227,10 +227,9 @@ class WarpView:
     def cluster_size(self) -> int:
         return self._machine.grid.cluster_size
 
-    def mapped(self, addresses: np.ndarray, rank: int) -> np.ndarray:
-        """What `mapa` makes of some shared addresses."""
-        field = 0 if rank == self._planes[codes.RANK_PLANE, 0] else (rank + 1) << codes.PEER_SHIFT
-        return addresses & ~np.uint64(codes.PEER_FIELD) | np.uint64(field)
+    @property
+    def rank(self) -> int:
+        return int(self._planes[codes.RANK_PLANE, 0])
 
     def complete_copy(self, lane: int, barrier: int, size: int, read_at: int) -> None:
         self._engine.complete_copy(self._at, barrier, size, lane, read_at)

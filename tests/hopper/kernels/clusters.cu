@@ -5,7 +5,8 @@ namespace cg = cooperative_groups;
 
 enum Mistake {
     NONE, NO_FIRST_SYNC, NO_MIDDLE_SYNC, NO_LAST_SYNC, RELAXED, NO_ARRIVAL, NO_SUCH_RANK, PAST_THE_END, NEVER_WRITTEN,
-    NO_WAIT, EARLY_REFILL, WIDE_MASK, BLOCK_SCOPE, OTHER_CLUSTER, ONE_COUNTER, THREADS_RETURN, BLOCK_RETURNS
+    NO_WAIT, EARLY_REFILL, WIDE_MASK, BLOCK_SCOPE, OTHER_CLUSTER, ONE_COUNTER, THREADS_RETURN, BLOCK_RETURNS,
+    OWN_SPACE, REMOTE_WAIT, REMOTE_SOURCE, FEW_BYTES, NEVER_EMPTY
 };
 
 #define CLUSTERED __global__ void __cluster_dims__(4)
@@ -164,7 +165,7 @@ CLUSTERED async_stores(const int* x, int* y, int mistake) {
     __shared__ alignas(16) int inbox[64][12];
     __shared__ Barrier full;
     for (int k = 8; k < 12; k++) inbox[T][k] = k;
-    if (T == 0) init(full, 1), expect(full, 64 * 44);
+    if (T == 0) init(full, 1), expect(full, (mistake == FEW_BYTES ? 32 : 64) * 44);
     cg::this_cluster().sync();
     unsigned to = at(inbox[63 - T], NEXT), barrier = at(&full, NEXT);
     int v = x[I];
@@ -179,6 +180,167 @@ CLUSTERED async_stores(const int* x, int* y, int mistake) {
     if (mistake == NO_WAIT) y[I] = inbox[T][0];  // @peek
     wait(full, 0);
     if (mistake != NO_WAIT) for (int k = 0; k < 12; k++) y[12 * I + k] = inbox[T][k];
+}
+
+// Every other reduction, into the next block: a thread's own by red.async, and all of them at once by a bulk copy.
+#define REDUCE(form, type, letter)                                                                                          \
+    asm volatile("red.async.relaxed.cluster.shared::cluster" COMPLETES form " [%0], %1, [%2];"                              \
+                 ::"r"(at(&sums[0][row][T], NEXT)), letter((type)mine[T]), "r"(at(&full, NEXT)) : "memory");                 \
+    if (T == 0) asm volatile("cp.reduce.async.bulk.shared::cluster.shared::cta" COMPLETES form " [%0], [%1], 512, [%2];"    \
+                             ::"r"(at(sums[1][row], NEXT)), "r"(at(mine)), "r"(at(&full, NEXT)) : "memory");                 \
+    row++
+CLUSTERED reductions(const int* x, int* y, int) {
+    __shared__ alignas(16) long long mine[64], sums[2][12][64];
+    __shared__ Barrier full;
+    mine[T] = x[I] % 9 + 4;
+    for (int row = 0; row < 24; row++) sums[row / 12][row % 12][T] = x[I + row] % 9 + 4;
+    if (T == 0) init(full, 1), expect(full, 12 * 512 + 13 * 256);
+    asm volatile("fence.proxy.async.shared::cluster;" ::: "memory");
+    cg::this_cluster().sync();
+    int row = 0;
+    REDUCE(".add.u32", int, "r"); REDUCE(".add.s32", int, "r"); REDUCE(".add.u64", long long, "l");
+    REDUCE(".min.u32", int, "r"); REDUCE(".min.s32", int, "r"); REDUCE(".max.u32", int, "r"); REDUCE(".max.s32", int, "r");
+    REDUCE(".inc.u32", int, "r"); REDUCE(".dec.u32", int, "r");
+    REDUCE(".and.b32", int, "r"); REDUCE(".or.b32", int, "r"); REDUCE(".xor.b32", int, "r");
+    wait(full, 0);
+    for (int row = 0; row < 12; row++)
+        y[12 * I + row] = sums[0][row][T] + 31 * (sums[0][row][T] >> 32) + 1000 * (sums[1][row][T] + 31 * (sums[1][row][T] >> 32));
+    cg::this_cluster().sync();
+}
+
+// The other widths and kinds of access to the next block, with every fence and spelling of the barrier around them.
+CLUSTERED widths(const int* x, int* y, int) {
+    __shared__ alignas(16) int inbox[64][16];
+    __shared__ Barrier full;
+    for (int k = 0; k < 16; k++) inbox[T][k] = k;
+    if (T == 0) init(full, 1), expect(full, 64 * 24);
+    asm volatile("fence.release.sync_restrict::shared::cta.cluster; barrier.cluster.arrive.relaxed; barrier.cluster.wait;"
+                 "fence.acquire.sync_restrict::shared::cluster.cluster;" ::: "memory");
+    asm volatile("{ .reg .b32 a, b, c, d; .reg .b64 w, v; cvt.s64.s32 w, %2;"
+                 "st.async.shared::cluster" COMPLETES ".v2.b64 [%0], {w, w}, [%1];"
+                 "st.async.shared::cluster" COMPLETES ".v2.s32 [%0 + 16], {%2, 7}, [%1];"
+                 "st.shared::cluster.u8 [%0 + 25], %2; st.relaxed.cluster.shared::cluster.u16 [%0 + 26], %2;"
+                 "atom.acq_rel.cluster.shared::cluster.cas.b32 a, [%0 + 28], 7, %2;"
+                 "atom.shared::cluster.exch.b64 v, [%0 + 32], w;"
+                 "atom.shared::cluster.add.f32 b, [%0 + 40], 1.5;"
+                 "mov.b32 c, 0x3C004000; red.shared::cluster.add.noftz.f16x2 [%0 + 44], c;"
+                 "ld.acquire.cluster.shared::cluster.s8 c, [%0 + 25]; ld.volatile.shared::cluster.u32 d, [%0 + 32];"
+                 "st.shared::cluster.v4.b32 [%0 + 48], {a, b, c, d}; }"
+                 ::"r"(at(inbox[63 - T], NEXT)), "r"(at(&full, NEXT)), "r"(x[I]) : "memory");
+    asm volatile("fence.sc.cluster; fence.proxy.async::generic.release.sync_restrict::shared::cta.cluster;"
+                 "barrier.cluster.arrive.release.aligned; barrier.cluster.wait.acquire.aligned;" ::: "memory");
+    wait(full, 0);
+    for (int k = 0; k < 16; k++) y[16 * I + k] = inbox[T][k];
+}
+
+// The other arrivals on the next block's mbarrier, which expects eight, and seven once one has dropped out.
+CLUSTERED arrivals(const int* x, int* y, int) {
+    __shared__ Barrier full;
+    if (T == 0) init(full, 8);
+    cg::this_cluster().sync();
+    unsigned next = at(&full, NEXT);
+    Barrier state;
+    for (int phase = 0; phase < 2; phase++) {
+        if (T == 0) {
+            asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0]; mbarrier.arrive.shared::cluster.b64 _, [%0], 2;"
+                         "mbarrier.arrive.relaxed.cluster.shared::cluster.b64 _, [%0]; mbarrier.arrive.release.cluster.b64 _, [%1];"
+                         "mbarrier.arrive.expect_tx.relaxed.cluster.shared::cluster.b64 _, [%0], 0;"
+                         ::"r"(next), "l"(__cluster_map_shared_rank(&full, NEXT)) : "memory");
+            if (!phase) asm volatile("mbarrier.arrive_drop.release.cluster.shared::cluster.b64 _, [%0];" ::"r"(next) : "memory");
+        }
+        cg::this_cluster().sync();
+        for (int after = 0; after < 2 && T == 0; after++) {
+            int* out = y + 8 * blockIdx.x + 4 * phase + 2 * after;
+            if (after) asm volatile("mbarrier.arrive.release.cluster.shared::cta.b64 %0, [%1];" : "=l"(state) : "r"(at(&full)) : "memory");
+            asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.relaxed.cluster.shared::cta.b64 p, [%1], %2; selp.s32 %0, 1, 0, p; }"
+                         : "=r"(out[0]) : "r"(at(&full)), "r"(phase) : "memory");
+            if (after) asm volatile("{ .reg .pred p; mbarrier.try_wait.acquire.cluster.shared::cta.b64 p, [%1], %2, 100; selp.s32 %0, 1, 0, p; }"
+                                    : "=r"(out[1]) : "r"(at(&full)), "l"(state) : "memory");
+        }
+        cg::this_cluster().sync();
+    }
+}
+
+// Rank 0 sends a box through a map of each rank: to ranks 1 and 2 by multicast, and to rank 3 by its address.
+#define SEND(rank, corner)                                                                                                     \
+    asm volatile("cp.async.bulk.tensor." #rank "d.shared::cluster.global.tile" COMPLETES ".multicast::cluster.L2::cache_hint"  \
+                 " [%0], [%1, {" corner "}], [%2], 6, %5;"                                                                     \
+                 "cp.async.bulk.tensor." #rank "d.shared::cluster.global" COMPLETES " [%3], [%1, {" corner "}], [%4];"          \
+                 ::"r"(at(tiles[rank - 1])), "l"(maps + rank - 1), "r"(at(&full)), "r"(at(tiles[rank - 1], 3)), "r"(at(&full, 3)), \
+                 "l"(0x1000000000000000ull) : "memory")
+CLUSTERED boxes(const CUtensorMap* maps, const int* x, int* y) {
+    __shared__ alignas(1024) int tiles[6][256];
+    __shared__ Barrier full;
+    if (T == 0) init(full, 1), expect(full, RANK ? sizeof tiles : 0);
+    publish_barriers();
+    if (RANK == 0 && T == 0) {
+        SEND(1, "4"); SEND(2, "8, 1"); SEND(3, "0, -1, 1"); SEND(4, "4, 0, 1, 0"); SEND(5, "0, 1, 0, 0, 1");
+        for (unsigned to = 1; to < 4; to++)
+            asm volatile("cp.async.bulk.shared::cluster.global" COMPLETES " [%0], [%1], 1024, [%2];"
+                         ::"r"(at(tiles[5], to)), "l"(x + 4 * to), "r"(at(&full, to)) : "memory");
+    }
+    wait(full, 0);
+    for (int k = T; k < 6 * 256 && RANK; k += 64) y[6 * 256 * RANK + k] = tiles[k / 256][k % 256];
+    cg::this_cluster().sync();
+}
+
+// Partners send to each other twice through one mbarrier, so the second message may land before the first is waited for.
+// The mbarrier's address is not mapped: a GPU signals the one in the destination's block.
+CLUSTERED rounds(const int* x, int* y, int mistake) {
+    __shared__ alignas(16) int mine[64], inbox[2][128];
+    __shared__ Barrier full;
+    mine[T] = x[I];
+    if (T == 0) init(full, 1);
+    asm volatile("fence.proxy.async;" ::: "memory");
+    if (mistake == NO_FIRST_SYNC) __syncthreads(); else cg::this_cluster().sync();
+    unsigned other = RANK ^ 1;
+    for (int round = 0; round < (mistake ? 1 : 2); round++) {
+        if (T == 0) expect(full, 512);
+        asm volatile("st.async.shared::cluster" COMPLETES ".u32 [%0], %1, [%2];" ::"r"(at(&inbox[round][64 + T], other)), "r"(round), "r"(at(&full)) : "memory");
+        if (T == 0) asm volatile("cp.async.bulk.shared::cluster.shared::cta" COMPLETES " [%0], [%1], 256, [%2];"
+                                 ::"r"(at(inbox[round], other)), "r"(at(mine, mistake == REMOTE_SOURCE ? other : RANK)), "r"(at(&full)) : "memory");  // @ship
+        wait(full, round);
+        y[I] += inbox[round][T] + inbox[round][64 + T];
+        __syncthreads();
+    }
+    if (mistake != NO_LAST_SYNC) cg::this_cluster().sync();
+}
+
+// Even blocks fill a ring in odd ones, and a row of global memory. Their arrivals have the default scope where they can.
+CLUSTERED ring(const int* x, int* y, int mistake) {
+    __shared__ int slots[2][64];
+    __shared__ Barrier full[2], empty[2];
+    if (T < 2) init(full[T], 64), init(empty[T], 64);
+    cg::this_cluster().sync();
+    unsigned other = RANK ^ 1;
+    int *rows = y + 512 + blockIdx.x / 2 * 6 * 64, sum = 0;
+    for (int step = 0; step < 6; step++) {
+        int s = step % 2;
+        if (RANK % 2 == 0) {
+            if (step >= 2 && mistake != NEVER_EMPTY) wait(empty[s], step / 2 - 1);
+            *cg::this_cluster().map_shared_rank(&slots[s][T], other) = x[I];  // @fill
+            rows[64 * step + T] = step;  // @row
+            if (mistake == OWN_SPACE) asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(at(&full[s], other)) : "memory");  // @own
+            if (!mistake && s) asm volatile("fence.acq_rel.cluster;" ::: "memory");
+            if (mistake == BLOCK_SCOPE || !mistake && s) asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(at(&full[s], other)) : "memory");
+            else asm volatile("mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%0];" ::"r"(at(&full[s], other)) : "memory");
+        } else {
+            if (mistake == REMOTE_WAIT)
+                asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.b64 p, [%0], 0; }" ::"l"(__cluster_map_shared_rank(full, other)) : "memory");  // @poll
+            wait(full[s], step / 2);
+            sum += slots[s][63 - T];  // @drain
+            sum += rows[64 * step + 63 - T];  // @scan
+            asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(at(&empty[s], other)) : "memory");
+        }
+    }
+    y[I] = sum;
+    cg::this_cluster().sync();
+}
+
+CLUSTERED neighbours(const int* x, int* y, int mistake) {
+    y[512 + I] = x[I];  // @leave
+    if (mistake != NO_MIDDLE_SYNC) cg::this_cluster().sync();
+    y[I] = y[512 + (I ^ (mistake == OTHER_CLUSTER ? 256 : 64))];  // @collect
 }
 
 // Odd blocks hand a value to even ones through global memory, with a flag of cluster scope.

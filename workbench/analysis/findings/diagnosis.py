@@ -6,7 +6,7 @@ from typing import Any
 
 from ...errors import Finding
 from ...simulator import events as ev
-from ...simulator.core.codes import Access, Apart, Space
+from ...simulator.core.codes import GRID_BARRIER_TAG, Access, Apart, OpKind, Space
 from ...simulator.decode.idioms import is_tested
 from ...simulator.memory.addresses import RESERVED_SHARED_BYTES
 from ...simulator.outcome import Outcome
@@ -130,6 +130,7 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
     """Whether mending `other` is likely to end `event` too."""
     is_later, is_unset = other.order < event.order, isinstance(event, ev.UnsetRead)
     is_same_thread = (event.block, event.thread) == (other.block, other.thread)
+    kinds = names.outcome.program.code["kind"]
     if isinstance(event, ev.DivisionByZero):
         return is_later and is_same_thread and isinstance(other, ev.UnsetRead | ev.UnsetUse)
     if isinstance(other, ev.UnsetUse):
@@ -140,6 +141,8 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
         if isinstance(event, ev.Race):
             return event.apart != Apart.BLOCKS and not _steers(names, event, other)
         return is_unset
+    if isinstance(other, ev.MissesGridBarrier):
+        return isinstance(event, ev.Race) or (isinstance(event, ev.Deadlock) and event.tag == GRID_BARRIER_TAG)
     if isinstance(other, ev.Divergence):
         return isinstance(event, ev.Race) and event.apart == Apart.LANES
     if isinstance(other, ev.Race):
@@ -147,9 +150,17 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
             return _steers(names, other, event)
         if isinstance(event, ev.Unfenced):  # with no barrier, it cannot be told where a fence belongs
             return {event.pc, event.other_pc} == {other.pc, other.other_pc}
+        if isinstance(event, ev.AfterExit):
+            return names.at(event.pc) in (names.at(other.pc), names.at(other.other_pc))
+        if isinstance(event, ev.BeforeStart) and kinds[other.pc] == OpKind.MBARRIER:
+            return True
         return (is_unset or isinstance(event, ev.BeforeStart)) and _memory(names, other) == _memory(names, event)
+    if isinstance(other, ev.BeforeStart):  # what was sent to an mbarrier before its init is lost
+        return isinstance(event, ev.Deadlock | ev.WrongByteCount)
     if not isinstance(other, ev.BadAccess):
         return False
+    if kinds[other.pc] == OpKind.MBARRIER:  # it did nothing
+        return isinstance(event, ev.Deadlock | ev.WrongByteCount)
     if other.access == Access.READ:  # it gave zero
         return is_later and is_same_thread and isinstance(event, ev.Described | ev.Deadlock)
     # The store was lost. Those that stayed inside the array may have run over the end of a row, into the next.

@@ -65,7 +65,7 @@ def merged(findings: Sequence[Finding], erased: Sequence[Finding]) -> list[Findi
     """Add those that the optimised code has not shown already, and that do not follow from a broken barrier there."""
 
     def is_same(one: Finding, other: Finding) -> bool:
-        if one.kind in ("race", "uninitialized") and "(shared memory)" in one.message:
+        if one.kind in ("race", "uninitialized") and "(shared memory" in one.message:
             return other.kind == "barrier-divergence" or other.array == one.array
         return one.kind == other.kind and (one.lines == other.lines or not set(one.lines).isdisjoint(other.lines))
 

@@ -5,7 +5,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...simulator import events as ev
-from ...simulator.core.codes import GRID_BARRIER_TAG, MOST_DEPTH, NULL_PAGE, PEER_BITS, Access, OpKind, Space, Waits
+from ...simulator.core.codes import (
+    GRID_BARRIER_TAG,
+    MOST_DEPTH,
+    NULL_PAGE,
+    PEER_BITS,
+    Access,
+    Flag,
+    OpKind,
+    Space,
+    Waits,
+)
 from ...simulator.memory.address_space import State
 from ..phrases import counted, listed, position
 from .naming import NamedArray, Names
@@ -53,13 +63,19 @@ def out_of_bounds(names: Names, events: Sequence[ev.OutOfBounds]) -> Explanation
     if array is None:
         title, problem, fix = _stray_pointer(names, event, action)
     elif event.rank is not None and event.rank >= (size := names.outcome.job.cluster_size):
-        rank = f"rank {event.rank}" + " or more" * (event.rank == 2**PEER_BITS - 2)
+        rank = f"rank {event.rank}" + " or more, or below 0" * (event.rank == 2**PEER_BITS - 2)
         problem = f"{action} it in the block of {rank}, but its cluster has {counted(size, 'block')}."
         fix = "Ranks start at 0 in each cluster. Check the one given to map_shared_rank, and the index."
         if not names.outcome.job.cluster:
             fix = (
                 "The launch has no clusters: declare the kernel with __cluster_dims__, or give the launch their shape."
             )
+    elif event.rank is not None and names.outcome.program.code["flags"][event.pc] & Flag.OWN_SHARED:
+        opcode = names.outcome.program.origins[event.pc].instruction.opcode
+        problem = f"{action} it with {opcode}, which reaches only its own block. A GPU stops at it."
+        fix = "Reach another block's shared memory with a plain load, store or atomic, or with a .shared::cluster form."
+        if opcode.startswith("mbarrier"):
+            fix = "Another block's mbarrier takes only arrivals and byte counts: .shared::cluster, with _ for a result."
     elif array.place.state is State.EARLIER_LAUNCH:
         title = f"Stale pointer to {on(names, event)}"
         problem = f"{action} it through a pointer from an earlier launch, and this launch was not given {array.name}."
@@ -217,10 +233,10 @@ def byte_count(names: Names, event: ev.WrongByteCount) -> str:
     array = names.array(event.tag, event.pc)
     barrier = array.element(event.address) if array else "The mbarrier"
     told = f" ({names.at(event.pc)})" if event.pc else ""
-    return (
-        f"{barrier} expects {counted(event.bytes_expected, 'byte')}{told}, but its copies bring "
-        f"{event.bytes_delivered:,}. Give expect_tx the exact total of the bytes copied in that phase."
-    )
+    problem = f"expects {counted(event.bytes_expected, 'byte')}{told}, but its copies bring {event.bytes_delivered:,}"
+    if event.pc and not event.bytes_expected:  # they may have been meant for a phase that ended without them
+        problem = f"gets {counted(event.bytes_delivered, 'byte')} more from its copies than it expects{told}"
+    return f"{barrier} {problem}. Give expect_tx the exact total of the bytes copied in that phase."
 
 
 def wrong_byte_count(names: Names, events: Sequence[ev.WrongByteCount]) -> Explanation:
@@ -285,6 +301,8 @@ def _waiter(names: Names, event: ev.Deadlock) -> str:
     }
     if event.tag == GRID_BARRIER_TAG:
         doing[Waits.SPINNING] = "waits at grid.sync() for the other blocks"
+    if names.outcome.program.code["kind"][event.pc] == OpKind.CLUSTER_WAIT:
+        doing[Waits.AT_BARRIER] = "waits at the cluster's barrier"
     return f"{who(names, event)}{others}, on {names.at(event.pc)}, {doing[event.waits]}."
 
 

@@ -18,6 +18,9 @@ def untimely_visit(names: Names, events: Sequence[ev.UntimelyVisit]) -> Explanat
     if isinstance(event, ev.BeforeStart):
         problem = f"{action}, but {owner} may not have started."
         fix = "Put cluster.sync() before the first use of another block's shared memory."
+    elif names.owner(event) == event.block:
+        problem = f"{action}, but its block may exit before the copy is over, and its shared memory goes with it."
+        fix = "Put cluster.sync() at the end of the kernel, after the other block's wait for the copy."
     elif is_copy:
         fix = f"Let {owner} wait on the copy's mbarrier before it ends."
     return Explanation("race", f"Race on {on(names, event)}", [problem, fix], [each.pc for each in events])

@@ -132,18 +132,13 @@ def _fix(names: Names, event: Race) -> str:
             f"The test may see an old value. If that does no harm, say so with {ACCEPTING_COMMENT} on its line. "
             "Otherwise, test the value that an atomic returns."
         )
+    if _take_turns(names, event):
+        return (
+            "If mbarriers are meant to order them, check both directions, with their counts and parities: read a "
+            "buffer after waiting for its writers, and refill it after waiting for its readers."
+        )
     if event.apart == Apart.BLOCKS:
-        if accesses != {Access.WRITE} and (program.syncs_grid or (are_peers and array and array.space == "shared")):
-            barrier = "cluster.sync()" if are_peers else "grid.sync()"
-            again = ", in each pass of the loop" * names.source.share_a_loop(event.pc, event.other_pc)
-            return f"__syncthreads() does not reach across blocks. Put {barrier} between the two{again}."
-        if Access.ATOMIC in accesses:
-            return (
-                "An atomic does not protect a plain access. Do the plain one in a launch of its own, before or after."
-            )
-        if accesses == {Access.WRITE}:
-            return "They write different values, and either may win. Give each its own element, or use an atomic."
-        return "__syncthreads() does not reach across blocks. Write to a separate array, or use two launches."
+        return _fix_across_blocks(names, event, are_peers)
     if accesses == {Access.WRITE} and names.at(event.pc) == names.at(event.other_pc):
         return "They write different values, and either may win. Give each its own element, or let one thread write."
     first, last = sorted((names.at(event.pc), names.at(event.other_pc)))
@@ -161,6 +156,28 @@ def _fix(names: Names, event: Race) -> str:
     return f"{lockstep}Put {barrier} between the two."
 
 
+def _fix_across_blocks(names: Names, event: Race, are_peers: bool) -> str:
+    program, accesses = names.outcome.program, {event.access, event.other_access}
+    is_in_loop = names.source.share_a_loop(event.pc, event.other_pc)
+    meets_between = ((program.code["kind"] == OpKind.CLUSTER_ARRIVE) & _lies_between(names, event)).any()
+    too_narrow = "__syncthreads() does not reach across blocks."
+    if meets_between and not are_peers:
+        too_narrow = "They are in different clusters, and cluster.sync() reaches only its own."
+    if accesses == {Access.WRITE}:
+        return "They write different values, and either may win. Give each its own element, or use an atomic."
+    if are_peers and meets_between and not is_in_loop:
+        return (
+            "The cluster's barrier between them does not part them. Every block must reach it, and an arrival orders "
+            "nothing until its wait."
+        )
+    if are_peers or program.syncs_grid:
+        barrier = "cluster.sync()" if are_peers else "grid.sync()"
+        return f"{too_narrow} Put {barrier} between the two{', in each pass of the loop' * is_in_loop}."
+    if Access.ATOMIC in accesses:
+        return "An atomic does not protect a plain access. Do the plain one in a launch of its own, before or after."
+    return f"{too_narrow} Write to a separate array, or use two launches."
+
+
 def _asynchronous_fix(*sides: tuple[Channel, Access]) -> str:
     """The simulator's order says little here: a missing wait and an early refill can each come out either way."""
     copies = [channel for channel, access in sides if channel and access != Access.READ]
@@ -172,12 +189,21 @@ def _asynchronous_fix(*sides: tuple[Channel, Access]) -> str:
         )
     if len(copies) == 2:
         return (
-            "The buffer is refilled too early. Wait until the last copy has landed and been used, then start the next."
+            "Either they should go to different places, or the buffer is refilled too early: wait until the last copy "
+            "has landed and been used, then start the next."
         )
     return (
         f"Either it is used before the wait: a copy has landed only after {_WAITS[copies[0]]}. Or the buffer is "
         "refilled too early: start a copy only when every reader is done, after a barrier that each of them reaches."
     )
+
+
+def _take_turns(names: Names, event: Race) -> bool:
+    """Whether the two are in separate branches that each use an mbarrier, as a producer and a consumer are."""
+    code, constructs = names.outcome.program.code, names.source.constructs
+    signals = np.flatnonzero((code["kind"] == OpKind.MBARRIER) & np.isin(code["mode"], _ORDERING_SIGNALS)).tolist()
+    one, other = constructs(event.pc), constructs(event.other_pc)
+    return all(any(own & constructs(pc) for pc in signals) for own in (one - other, other - one))
 
 
 def _waits_for_it(names: Names, event: Race) -> bool:
@@ -210,6 +236,20 @@ def _weak_ordering(names: Names, event: Race, are_peers: bool) -> str:
     if event.apart == Apart.BLOCKS and is_narrow.any() and _hands_off(names, event):
         where = names.at(int(is_narrow.argmax()))
         return f"If {where} is meant to order them, its scope does not reach the other block. Use __threadfence()."
+    is_remote = (
+        code["flags"] & (Flag.NARROW_ARRIVAL | Flag.RELEASE | Flag.OWN_SHARED) == Flag.NARROW_ARRIVAL | Flag.RELEASE
+    )
+    is_remote &= np.isin(code["mode"], (Signal.ARRIVE, Signal.ARRIVE_DROP))
+    if (
+        are_peers
+        and is_remote.any()
+        and code["space"][event.other_pc] == Space.GLOBAL
+        and event.other_access != Access.READ
+    ):
+        return (
+            f"If the arrival on {names.at(int(is_remote.argmax()))} is meant to order them, its scope is only its own "
+            "block. Give it .release.cluster, and the wait .acquire.cluster."
+        )
     is_one_way = (code["kind"] == OpKind.FENCE) & (orders != Flag.ACQUIRE | Flag.RELEASE)
     if is_relaxed.any() and (event.apart != Apart.BLOCKS or are_peers):
         where = names.at(pc := int(is_relaxed.argmax()))

@@ -159,7 +159,7 @@ class SourceMap:
         shown = [line for line in wanted if line.file][:MOST_HEADER_LINES] + in_cell
         where = self._where(shown) if shown else f"in {self._listing.kernel_name}"
         if len(shown) > len(in_cell):
-            innermost = {*more, *(line for chain in chains for line in chain[:1])}
+            innermost = {*more, *(next((line for line in chain if line in shown), NOWHERE) for chain in chains)}
             first = sorted(innermost.intersection(shown), key=lambda line: (not line.file, line))
             callers = [line for line in shown if line not in innermost]
             shown, where = first + callers, self._where(first) + f", called from {self._where(callers)}" * bool(callers)

@@ -6,7 +6,7 @@ before its end. Starts are checked at each visit, and ends when the whole cluste
 
 from ..native import below, inline, lanes, lowest, memcpy, outline, popcount, size_of
 from .basics import report, thread_of
-from .codes import PARAMETER_TAGS, PEER_SHIFT, SHARED_TAGS, EventKind, Flag, Space
+from .codes import PARAMETER_TAGS, PEER_SHIFT, SHARED_TAGS, Channel, EventKind, Flag, Space
 from .machine_state import Machine
 from .ordering import block_at, hear, join, join_lanes, snapshot
 from .races import STRONG, is_known
@@ -18,6 +18,7 @@ from .shadow import (
     READS,
     THREAD,
     WRITES,
+    WROTE,
     op_of,
     stamps,
     time_of,
@@ -41,10 +42,10 @@ def peer_rank(m: Machine, region: Region, address: int) -> int:
 
 
 @outline
-def as_mapped(m: Machine, region: Region, address: int) -> Region:
+def as_mapped(m: Machine, op: Op, region: Region, address: int) -> Region:
     """If `mapa` made the address, a stand-in for the same array in the block that it names. The next call reuses it."""
     rank = peer_rank(m, region, address)
-    if rank < 0:
+    if rank < 0 or op.flags & Flag.OWN_SHARED:
         return region
     mapped, shift = m.request.mapped, (rank + 1) << PEER_SHIFT
     memcpy(mapped, region, size_of(Region))
@@ -147,7 +148,7 @@ def report_late_visit(m: Machine, block: Block, visitor: int, offset: int, stamp
 
 @outline
 def check_visits(m: Machine, block: Block) -> None:
-    """Report each visit that none of the block's threads knew to be over when it ended."""
+    """Report each visit, or copy to a peer, that none of the block's threads knew to be over when it ended."""
     known, cleared = block.outlives, 0
     for index in range(m.grid.warp_count):
         warp = block.warps[index]
@@ -160,7 +161,8 @@ def check_visits(m: Machine, block: Block) -> None:
                 if not stamp or stamp == cleared:
                     continue
                 visitor = block_at(m, time_of(stamp))
-                if visitor == block.index or is_known(m, known, stamp, visitor):
+                is_sent = op_of(m, stamp).channel == Channel.MBARRIER and not (stamp & WROTE)
+                if (visitor == block.index and not is_sent) or is_known(m, known, stamp, visitor):
                     cleared = stamp
                 elif not was_awaited(m, block, page, cell, stamp):
                     offset = (number << PAGE_SHIFT) + (cell << page.shift)

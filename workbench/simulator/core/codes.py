@@ -23,6 +23,7 @@ REACH = 1 << 37  # a stray global address is put down to an array that is nearer
 FUNCTION_BASE = (PARAMETER_TAGS << TAG_SHIFT) - (1 << 32)  # function n has the address FUNCTION_BASE + 16 * n
 
 LOOPS_PER_TURN = 1024
+ROUNDS_PER_VISIT = 256  # a block that reads flags gives way this often, even while it makes progress
 MOST_DEPTH = 512
 MOST_OPS = 1 << 19
 MOST_EVENTS = 4096
@@ -32,6 +33,7 @@ PYTHON_OP_COST = 4000  # against an instruction budget: about as long as that ma
 FETCH_SHIFT = 18  # lazily fetched arrays arrive 256 KB at a time
 WRITER_BLOCK_SHIFT, WRITER_PC_SHIFT = 29, 10  # an element's last writer is  (block + 1) << 29 | pc << 10 | thread
 MARK_SHIFT = 3  # a byte's mark has a bit for each Access, and above them the op that last wrote it, or else read it
+NARROW_SHIFT = 32  # a fact whose lanes are shifted so far says nothing of stores to global memory
 FRAME_HEADER = 16  # the bytes of a call frame that hold the call's position and the callee
 
 # The planes that every kernel has, by number.
@@ -79,6 +81,8 @@ class Flag(IntFlag):
     RELEASE = auto()
     BLOCK_SCOPE = auto()
     CLUSTER_SCOPE = auto()
+    OWN_SHARED = auto()  # it cannot reach the shared memory of another block
+    NARROW_ARRIVAL = auto()  # an arrival on an mbarrier whose scope is only its own block
     GRID_BARRIER = auto()  # a block barrier that is part of grid.sync()
     POLLS = auto()  # a load that decides whether its loop goes on, or such a loop
     ENDLESS = auto()  # a polling loop that only another thread can end

@@ -9,8 +9,10 @@ from .codes import (
     ALL_LANES,
     LOW_WORD,
     MOST_MBARRIERS,
+    NARROW_SHIFT,
     PEER_FIELD,
     PEER_SHIFT,
+    ROUNDS_PER_VISIT,
     Access,
     Channel,
     EventKind,
@@ -76,16 +78,18 @@ def add_copy(m: Machine, barrier: MBarrier, time: int) -> None:
 
 def complete_copy(m: Machine, address: int, size: int, lane: int, read_at: int) -> None:
     """The copy that Python has just made reports to its barrier. It read at one time, and wrote at the present one."""
-    barrier = find_mbarrier(m, m.block, address)
+    barrier, is_remote = find_mbarrier(m, m.block, address), address & PEER_FIELD
     if m.watching:
         written_at = m.checker.now
         add_copy(m, barrier, written_at)
         if read_at != written_at:
             add_copy(m, barrier, read_at)
-        if address & PEER_FIELD:
+        if is_remote:
+            m.block.shared.is_visited = True
             barrier.gathered = join(m, barrier.gathered, snapshot(m, m.block, m.warp, 1 << lane))
     barrier.copy_pc = m.op.pc
-    if barrier.unseen_bytes and not barrier.bytes_expected:  # the phase that it was meant for has ended without it
+    # Has the phase that it was meant for ended without it? A peer may well be sending for the next one.
+    if barrier.unseen_bytes and not barrier.bytes_expected and not is_remote:
         barrier.spilled_bytes += size
         event = report(m, EventKind.BYTE_COUNT, barrier.expect_pc, barrier.copy_pc, address, 0)
         event.bytes_expected, event.bytes_delivered = barrier.unseen_bytes, barrier.unseen_bytes + barrier.spilled_bytes
@@ -112,16 +116,27 @@ def test(m: Machine, block: Block, warp: Warp, op: Op, barrier: MBarrier, mask: 
 
 
 @inline
+def released_by(m: Machine, block: Block, warp: Warp, op: Op, mask: int, is_remote: int) -> int:
+    """What an arrival passes on. Stores to global memory reach a peer only if its scope, or a fence's, does."""
+    if not (op.flags & Flag.RELEASE):
+        return join_lanes(m, warp.block_release, mask, 0)
+    first, node = m.facts.node_count, snapshot(m, block, warp, mask)
+    if not (is_remote and op.flags & Flag.NARROW_ARRIVAL):
+        return node
+    for index in range(first, m.facts.node_count):
+        m.facts.nodes[index].lanes <<= NARROW_SHIFT
+    return join_lanes(m, warp.cluster_release, mask, node)
+
+
+@inline
 def change(m: Machine, block: Block, warp: Warp, op: Op, barrier: MBarrier, mask: int) -> None:
-    registers, mode = warp.registers, op.mode
+    registers, mode, phase = warp.registers, op.mode, barrier.phase
+    is_remote = m.request.addresses[lowest(mask)] & PEER_FIELD
     if m.watching and mode == Signal.TRACK_COPIES:
         source = source_of(block.index, warp.index, Channel.CP_ASYNC)
         barrier.gathered = add_fact(m, source, mask, tick(m), barrier.gathered, 0)
     elif m.watching and (mode == Signal.ARRIVE or mode == Signal.ARRIVE_DROP or mode == Signal.COMPLETE_STORE):
-        if op.flags & Flag.RELEASE:
-            barrier.gathered = join(m, barrier.gathered, snapshot(m, block, warp, mask))
-        else:  # a relaxed arrival passes on only what a fence has released
-            barrier.gathered = join_lanes(m, warp.block_release, mask, barrier.gathered)
+        barrier.gathered = join(m, barrier.gathered, released_by(m, block, warp, op, mask, is_remote))
     for lane in lanes(mask):
         count, size = plane(registers, op, COUNT)[lane], plane(registers, op, BYTES)[lane]
         plane(registers, op, RESULT)[lane], plane(registers, op, RESULT_HIGH)[lane] = barrier.phase, barrier.pending
@@ -137,6 +152,8 @@ def change(m: Machine, block: Block, warp: Warp, op: Op, barrier: MBarrier, mask
         if mode == Signal.ARRIVE_DROP:
             barrier.pending -= count if barrier.pending == barrier.expected else 0
             barrier.expected -= count
+    if barrier.phase > phase:  # give the waiters a turn, or a producer that never waits would lap them unseen
+        warp.loops_left, block.rounds = 0, ROUNDS_PER_VISIT if is_remote else block.rounds
 
 
 @outline
@@ -149,7 +166,7 @@ def signal(m: Machine, block: Block, warp: Warp, op: Op, mask: int) -> None:
         for lane in lanes(mask):
             alike |= (m.request.addresses[lane] == address) << lane
         mask &= ~alike
-        region = as_mapped(m, region_of(m, op.pc, address), address)
+        region = as_mapped(m, op, region_of(m, op.pc, address), address)
         if region.space != Space.SHARED or not (
             (lanes_inside(m.request.addresses, region.low, region.size, 8) >> first) & 1
         ):

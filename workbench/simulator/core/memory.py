@@ -262,7 +262,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
         lane = lowest(mask)
         region = region_of(m, op.pc, addresses[lane])
         if m.grid.cluster_size > 1:
-            region = as_mapped(m, region, addresses[lane])
+            region = as_mapped(m, op, region, addresses[lane])
         space, low, depth = region.space, region.low, 0
         if space == Space.LOCAL:
             depth = (addresses[lane] >> DEPTH_SHIFT) & (MOST_DEPTH - 1)

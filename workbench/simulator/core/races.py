@@ -7,6 +7,7 @@ from ..native.planes import equal_neighbours
 from .basics import plane, report
 from .codes import (
     ALL_LANES,
+    NARROW_SHIFT,
     PARAMETER_TAGS,
     SHARED_TAGS,
     Access,
@@ -65,6 +66,7 @@ def is_known(m: Machine, root: int, stamp: int, owner: int) -> bool:
     """Whether the facts behind the node `root` say that an access by the block `owner` is complete."""
     time, warp_index, mask = time_of(stamp), (stamp & WARP) >> 5, 1 << (stamp & LANE)
     if not (stamp & ASYNC):
+        mask |= 0 if stamp & WROTE and op_of(m, stamp).space == Space.GLOBAL else mask << NARROW_SHIFT
         whole_block = source_of(owner, 0, Channel.WHOLE_BLOCK)
         return knows(m, root, source_of(owner, warp_index, Channel.PLAIN), mask, time, whole_block)
     channel = op_of(m, stamp).channel

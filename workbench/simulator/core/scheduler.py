@@ -12,7 +12,7 @@ from ..native.planes import lanes_equal
 from .basics import report, thread_of
 from .blocks import new_cluster, start_cluster
 from .clusters import check_visits
-from .codes import PLANE_BYTES, EventKind, OpKind, Status, Waits
+from .codes import PLANE_BYTES, ROUNDS_PER_VISIT, EventKind, OpKind, Status, Waits
 from .interpreter import retire, run_warp
 from .machine_state import Machine
 from .mbarriers import find_mbarrier, report_byte_counts
@@ -23,7 +23,6 @@ from .watching import record_deferred
 
 PATIENT_ROUNDS = 256  # of nothing but endless polling, before a block counts as stuck
 SAMPLED_ROUNDS = 16  # idle rounds between two looks at a block's registers
-ROUNDS_PER_VISIT = 256  # a block that reads flags gives way this often, even while it makes progress
 
 
 @outline

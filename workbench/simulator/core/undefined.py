@@ -98,7 +98,7 @@ def access(m: Machine, op: Op, registers: Array[U32], mask: int) -> None:
         return  # the other lanes are taken to read the same kind of memory
     for lane in lanes(mask):
         address, taint = m.request.addresses[lane], taint_of(words, lane)
-        region = as_mapped(m, region_of(m, op.pc, address), address)
+        region = as_mapped(m, op, region_of(m, op.pc, address), address)
         depth = (address >> DEPTH_SHIFT) & (MOST_DEPTH - 1) if region.space == Space.LOCAL else 0
         offset, size = address - (depth << DEPTH_SHIFT) - region.low, op.width
         if mode == Check.MARK:

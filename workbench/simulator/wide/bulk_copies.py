@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..core.codes import PEER_FIELD, PEER_SHIFT
 from ..tma_descriptors import CHUNK
 from ..warp import WarpView
 from .forms import Operation, Remainder, require
@@ -12,6 +13,8 @@ from .reductions import DTYPES, OPERATIONS, Reduction
 _SPACES = {"global": "global", "shared::cta": "shared", "shared::cluster": "shared"}
 _MOST_SHARED_BYTES = 228 * 1024
 _NEEDS_CLUSTERS = "A copy from shared memory to shared memory needs a launch in clusters, and this launch has none."
+_ONLY_SENDS = "Its source is in another block. A copy can only send: let the block that has the bytes issue it."
+_PEER = np.uint64(PEER_FIELD)
 Pieces = tuple[np.ndarray, np.ndarray]  # addresses, and a row of bytes for each
 
 
@@ -39,26 +42,27 @@ class Route:
                 if barrier_operand is None:
                     continue
                 barrier = warp.address(barrier_operand, "shared")[lane]
-                ranks = None if mask_operand is None else _ranks(warp, lane, int(warp.read(mask_operand)[lane]))
-                if pieces is None or ranks == []:
+                peers = None if mask_operand is None else _peers(warp, lane, int(warp.read(mask_operand)[lane]))
+                if pieces is None or peers == []:
                     warp.abandon_block()
                     return
                 targets, data = pieces
-                ends = [(warp.mapped(targets, rank), warp.mapped(barrier, rank)) for rank in ranks or ()]
-                for its_targets, its_barrier in ends or [(targets, barrier)]:
-                    if ends:
+                # As on a GPU, the barrier is in the destination's block, whichever its own address names.
+                for peer in peers or targets[:1] & _PEER:
+                    if peers:
                         warp.tick()  # each block's barrier tells only of the bytes that land there
-                    deliver(warp, lane, its_targets, data, reduction)
-                    warp.complete_copy(lane, int(its_barrier), data.size, read_at)
+                    deliver(warp, lane, (targets & ~_PEER) | peer, data, reduction)
+                    warp.complete_copy(lane, int((barrier & ~_PEER) | peer), data.size, read_at)
 
         return run
 
 
-def _ranks(warp: WarpView, lane: int, mask: int) -> list[int]:
-    """The blocks that a multicast goes to, or none after a fault."""
+def _peers(warp: WarpView, lane: int, mask: int) -> list[np.uint64]:
+    """What `mapa` puts in an address for each block that a multicast goes to, or nothing after a fault."""
     mask, size = mask & 0xFFFF, warp.cluster_size
     if mask and not mask >> size:
-        return [rank for rank in range(size) if mask >> rank & 1]
+        ranks = (rank for rank in range(size) if mask >> rank & 1)
+        return [np.uint64(0 if rank == warp.rank else (rank + 1) << PEER_SHIFT) for rank in ranks]
     named = f"rank {mask.bit_length() - 1}" if mask else "no block"
     text = f"Its multicast mask, {mask:#b}, names {named}, and the cluster has ranks 0 to {size - 1}, one for each bit."
     warp.fault("out-of-bounds", lane, text)
@@ -86,8 +90,8 @@ def copy(form: Remainder, reduction: Reduction | None = None) -> Operation:
         target = warp.address(target_operand, route.target)[lane]
         source = warp.address(source_operand, route.source)[lane]
         size = int(warp.read(size_operand)[lane])
-        if route.source == route.target and not warp.has_clusters:
-            warp.fault("out-of-bounds", lane, _NEEDS_CLUSTERS)
+        if route.source == route.target and (source & _PEER or not warp.has_clusters):
+            warp.fault("out-of-bounds", lane, _ONLY_SENDS if warp.has_clusters else _NEEDS_CLUSTERS)
             return None
         if size % CHUNK:
             text = (

@@ -9,15 +9,18 @@ from ...core.codes import ALL_LANES, CARRY_PLANE, Channel, Check, Collective, Fl
 from ...operands import flattened, planes_for
 from ...wide.plans import Planned
 from ..assembler import Assembler, NotImplementedHere
+from ..idioms import written_by
 from . import checks, clusters, memory, synchronisation, warps  # noqa: F401  (importing them enters their rows)
 from .table import Words, find_row
 
 # A wide operation's channel, by a word of its opcode.
 _CHANNELS = {"wgmma": Channel.WGMMA, "bulk_group": Channel.BULK_GROUP, "mbarrier::complete_tx::bytes": Channel.MBARRIER}
+_OWN_BLOCK = {"shared", "shared::cta", "ldmatrix", "stmatrix", "init", "inval"}
 
 
 def assemble(out: Assembler, instruction: Instruction) -> None:
     """Raises `NotImplementedHere` unless every modifier is understood."""
+    out.flags |= Flag.OWN_SHARED * _keeps_to_its_block(instruction)
     if form := arithmetic.form(instruction):
         _arithmetic(out, instruction, form)
     elif operation := wide.prepare(instruction):
@@ -39,6 +42,14 @@ def assemble(out: Assembler, instruction: Instruction) -> None:
         if rest.modifiers:
             raise NotImplementedHere
     out.finish()
+
+
+def _keeps_to_its_block(instruction: Instruction) -> bool:
+    """Whether a GPU stops if it is given an address in another block's shared memory."""
+    words = instruction.opcode.split(".")
+    if instruction.name == "mbarrier" and written_by(instruction):
+        return True
+    return "shared::cluster" not in words and not _OWN_BLOCK.isdisjoint(words)
 
 
 def _planned(out: Assembler, plan: Planned) -> None:

@@ -2,6 +2,7 @@
 
 from ...core.codes import (
     PEER_BITS,
+    PEER_FIELD,
     PEER_SHIFT,
     RANK_PLANE,
     SINK_PLANE,
@@ -18,6 +19,7 @@ from . import memory
 from .table import Words, instruction
 
 _FIELD, _TEST = SPARE_PLANE + 2, SPARE_PLANE + 3
+_A_CHOOSES_B_OR_C = 0xCA
 
 
 @instruction("mapa")
@@ -48,14 +50,17 @@ def rank_of_address(out: Assembler, words: Words) -> None:
 
 @instruction("st.async", "red.async")
 def store_and_signal(out: Assembler, words: Words) -> None:
+    """As on a GPU, the mbarrier is in the destination's block, whichever its own address names."""
     words.one_of(["mbarrier::complete_tx::bytes"])
     space = Space.SHARED if "shared::cluster" in words.modifiers else Space.NONE
     if len(words.operands) != 3:
         out.malformed(f"expected 3 operands, but found {len(words.operands)}")
-    barrier, offset = out.address(words.operands.pop(), space)
+    (destination, _), _ = out.address(words.operands[0], space)
+    (low, high), offset = out.address(words.operands.pop(), space)
+    out.compute("lop3.b32", _FIELD, out.constant(PEER_FIELD), destination, low, out.constant(_A_CHOOSES_B_OR_C))
     (memory.store if out.instruction.name == "st" else memory.atomic)(out, words)
     access = out.ops[-1]
     access["channel"], access["flags"] = Channel.MBARRIER, access["flags"] & ~(Flag.USUAL | Flag.ONE_WORD)
-    planes = (*barrier, ZERO_PLANE, out.constant(access["width"]), SINK_PLANE, SINK_PLANE + 1)
+    planes = (_FIELD, high, ZERO_PLANE, out.constant(access["width"]), SINK_PLANE, SINK_PLANE + 1)
     fields = {"space": space, "offset": offset, "width": 8, "item": 4, "mode": Signal.COMPLETE_STORE}
     out.emit(OpKind.MBARRIER, planes, (), flags=Flag.ATOMIC | Flag.RELEASE, **fields)

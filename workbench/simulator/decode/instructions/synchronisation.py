@@ -84,8 +84,9 @@ class _MBarrier:
     """Takes the modifiers and the address that every mbarrier instruction has."""
 
     def __init__(self, out: Assembler, words: Words) -> None:
-        words.allow("b64", "noComplete", *SCOPES)
         self.order = words.choose(ORDERS, ORDERS["acq_rel"])  # unless it says otherwise, it releases or acquires
+        self.order |= 0 if words.has("cluster") else Flag.NARROW_ARRIVAL
+        words.allow("b64", "noComplete", "cta")
         self.out, self.space = out, words.choose(SPACES, Space.NONE)
         self.base, self.offset = out.address(words.take(), self.space)
 
