@@ -173,3 +173,21 @@ def test_a_wrong_question(module, array, index, message):
 def test_a_shared_scalar_is_filled_in_but_not_the_bare_name_of_an_array():
     source = "__global__ void k(int* y) { __shared__ int s[2], c; s[1] = 7; c = 2;\n*y = *(s + 1) * c;\n}"
     assert wb.compile(source).k[1, 1].trace(np.zeros(1, np.int32)).why("y", 0).links[0].filled == "*y = *(s + 1) * 2;"
+
+
+def test_a_bulk_copy_is_put_down_to_the_thread_that_issued_it():
+    source = r"""__global__ void fetch(const float* x, float* out) {
+        __shared__ alignas(16) float tile[32];
+        __shared__ unsigned long long barrier;
+        unsigned to = __cvta_generic_to_shared(tile), at = __cvta_generic_to_shared(&barrier);
+        if (threadIdx.x != 1) return;
+        asm volatile(
+            "{ .reg .pred done; mbarrier.init.shared.b64 [%1], 1; fence.proxy.async;"
+            "mbarrier.arrive.expect_tx.shared.b64 _, [%1], 128;"
+            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2], 128, [%1];"
+            "WAIT: mbarrier.try_wait.parity.shared.b64 done, [%1], 0; @!done bra WAIT; }"
+            ::"r"(to), "r"(at), "l"(x) : "memory");
+        *out = tile[31];
+    }"""
+    why = wb.compile(source, arch="sm_90").fetch[1, 2].trace(np.ones(32, "f4"), np.zeros(1, "f4")).why("out", 0)
+    assert [link.thread for link in why.links] == [1, 1] and "bulk copy" in why.stops[0][1]

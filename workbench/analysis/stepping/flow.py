@@ -171,10 +171,8 @@ class Flow:
 
     def last_stores(self, thread: int, address: int, size: int) -> list[Node]:
         """Those that left some bytes of global memory as they ended. `thread` is a likely writer."""
-        return [
-            node
-            for node, _ in self._stores(self.recording(thread), Space.GLOBAL, range(address, address + size), NEVER)
-        ]
+        stores = self._stores(self.recording(thread), Space.GLOBAL, range(address, address + size), NEVER)
+        return [node for node, _ in stores]
 
     def taped(self, node: Node, number: int) -> bytes:
         """One of an instruction's `taped_registers`, in the node's lane."""
@@ -189,9 +187,8 @@ class Flow:
         """The bytes of a register that a node stands for."""
         results = results_of(node.site.instruction)
         size = _size(node.site.instruction, results[0])
-        return b"".join(self.taped(node, number)[:size] for number in range(len(results)))[
-            node.part.start : node.part.stop
-        ]
+        whole = b"".join(self.taped(node, number)[:size] for number in range(len(results)))
+        return whole[node.part.start : node.part.stop]
 
     def sources(self, node: Node) -> list[Source]:
         instruction = node.site.instruction
@@ -247,12 +244,9 @@ class Flow:
 
     def _latest(self, key: frozenset, thread: int, time: int, depth: int) -> Node | None:
         recording = self.recording(thread)
-        row = recording.latest(key, thread, time, depth)
-        return (
-            Node(recording.probe(row).site, thread, int(recording.rows["time"][row]), depth, _WHOLE)
-            if row >= 0
-            else None
-        )
+        if (row := recording.latest(key, thread, time, depth)) < 0:
+            return None
+        return Node(recording.probe(row).site, thread, int(recording.rows["time"][row]), depth, _WHOLE)
 
     def _given(self, node: Node, name: tuple[str, str], part: range, depth: int, since: int = 0) -> list[Source]:
         """The `st.param`s of some bytes."""
@@ -299,14 +293,16 @@ class Flow:
     def _stores(self, recording: Recording, space: Space, positions: range, time: int) -> Iterator[tuple[Node, range]]:
         for (row, lane), stored in recording.stores(space).writers(positions.start, len(positions), time).items():
             site, at = recording.probe(row).site, int(recording.rows["time"][row])
-            thread = 32 * int(recording.rows["warp"][row]) + lane
+            warp = int(recording.rows["warp"][row])
             part = _shifted(stored, -recording.position(row, lane))
             part = _UPDATE if site.instruction.name in ("atom", "red") else part
-            own = self.recording(thread)
-            rows, times = own.of_thread((Role.RESULT, site), thread)
-            after = rows[times.searchsorted(at) :][:1]  # none for a wide store, whose lanes are only pieces
-            at, depth = own.rows[["time", "depth"]][after[0]].tolist() if len(after) else (at, 0)
-            yield Node(site, thread, at, depth, part), stored
+            own = self.recording(32 * warp)
+            results = own.of_warp((Role.RESULT, site), warp)
+            after = results[results.searchsorted(own.rows["time"].searchsorted(at)) :][:1]
+            at, depth, mask = own.rows[["time", "depth", "mask"]][after[0]].tolist() if len(after) else (at, 0, 0)
+            if not (mask >> lane) & 1:  # a bulk copy's lanes are only pieces: name a thread that issued it
+                lane = int(np.argmax(lanes_of(mask)))
+            yield Node(site, 32 * warp + lane, at, depth, part), stored
 
     def _unwritten(self, recording: Recording, row: int, lane: int, part: range) -> list[Source]:
         array, address = recording.accessed(row, lane)
@@ -318,9 +314,8 @@ class Flow:
         data = recording.taped_bytes(row, lane, 1, part.stop)[part.start :].tobytes()
         given = self._given_bytes(array.place)
         dtype = loaded_type(recording.probe(row).site, recording.dtype(array), array.itemsize)
-        return [
-            Read(array, offsets, data, dtype, given is None or data == given[offsets.start : offsets.stop].tobytes())
-        ]
+        is_as_given = given is None or data == given[offsets.start : offsets.stop].tobytes()
+        return [Read(array, offsets, data, dtype, is_as_given)]
 
 
 def _crosses_blocks(recording: Recording, row: int, lane: int, positions: range) -> Stop | None:
