@@ -16,6 +16,7 @@ from ipywidgets import embed, widget_serialization
 from matplotlib.text import Text
 from PIL import Image
 
+import workbench as wb
 from workbench.display import Displayable
 from workbench.views import geometry, widget, wire
 from workbench.views.colours import category_palette
@@ -24,7 +25,6 @@ from workbench.views.model import (
     Bar,
     Bars,
     Box,
-    Bytes,
     Categories,
     Code,
     Grid,
@@ -34,7 +34,6 @@ from workbench.views.model import (
     Picture,
     Scale,
     Slider,
-    Span,
     Tiling,
     literal,
 )
@@ -257,8 +256,8 @@ def test_labels_fill_in_fields_and_drop_masked_lines():
     values = np.ma.masked_equal(np.arange(24).reshape(2, 3, 4), 5)
     grid = grid_of(values, origin=(10, 0, 0))
     fields = scene_of(grid).grids[0].fields
-    assert label_lines("{{{index}}}\n{v}", fields, grid, 17) == ["{[11][1][1]}", "17"]
-    assert label_lines("{row},{col}\n{v}", fields, grid, 5) == ["1,1"]
+    assert label_lines("{{{v}}}\n{v}", fields, 4, 1) == ["{17}", "17"]
+    assert label_lines("kept\n{v}", fields, 1, 1) == ["kept"]
     assert grid.row_name(4) == "11,1"
     with pytest.raises(KeyError, match="no field 'typo'"):
         scene_of(grid_of(values, hover="{typo}"))
@@ -272,9 +271,10 @@ def test_short_numbers(value, text):
     assert short_number(value) == text
 
 
-def test_a_span_wraps_and_gaps_are_padding():
-    panel = compose(Picture("", [[Bytes("", 24, [Span(0, 4, "a", 0), Span(8, 16, "b", 1)])]])).grids[0]
-    assert panel.grid.boxes == [Box(0, 0, 1, 4, "a"), Box(0, 8, 1, 8, "b"), Box(1, 0, 1, 8, "b")]
+def test_a_parameter_wraps_and_gaps_are_padding():
+    signature = wb.compile("struct Pair { double v[2]; }; __global__ void k(int a, Pair b) {}").k.signature
+    panel = compose(signature._picture()).grids[0]
+    assert panel.grid.boxes == [Box(0, 0, 1, 4, "a"), Box(0, 4, 1, 4), Box(0, 8, 1, 8, "b.v"), Box(1, 0, 1, 8, "b.v")]
     assert np.flatnonzero(panel.marks.cells).tolist() == [4, 5, 6, 7]
 
 

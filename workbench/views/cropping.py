@@ -20,7 +20,7 @@ class Crop:
         extents = list(shape)
         while math.prod(extents) > most:
             longest = extents.index(max(extents))
-            extents[longest] = 1 << (extents[longest] - 1).bit_length() - 1
+            extents[longest] = 1 << ((extents[longest] - 1).bit_length() - 1)
         slices = []
         for at, extent, size in zip(np.unravel_index(flat_index, shape), extents, shape):
             start = min(int(at) // extent * extent, size - extent)
@@ -45,11 +45,8 @@ class Crop:
 
     def cell(self, flat_index: int) -> int:
         """Where an element of the whole array is among those drawn."""
-        return int(
-            np.ravel_multi_index(
-                tuple(np.subtract(np.unravel_index(flat_index, self.shape), self.origin)), self.extents
-            )
-        )
+        within = np.subtract(np.unravel_index(flat_index, self.shape), self.origin)
+        return int(np.ravel_multi_index(tuple(within), self.extents))
 
     @property
     def coordinates(self) -> tuple[np.ndarray, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from .colours import Legend, ink
 from .geometry import GAP, WIDTH
 from .grid_figures import draw_grid, grid_height
-from .model import Bars, Button, Code, Note, Plot, Table
+from .model import Bars, Code, Note, Plot, Slider, Table
 from .scene import GridScene, PanelScene, Scene
 from .sheet import BOLD, INK, MONO, MUTED, SANS, TINTS, TONES, Sheet, text_width, wrap
 from .text_figures import HEADING_LINE, draw_bars, draw_code, draw_plot, draw_table
@@ -30,7 +30,7 @@ def draw(scene: Scene) -> Sheet:
         sheet.text(0, y, line, 14, font=BOLD)
         y += 21
     y = _notes(sheet, y, width, picture.notes)
-    settings = [f"{c.label}: {c.value}" for c in picture.controls if not isinstance(c, Button) and c.value != "all"]
+    settings = [f"{c.label}: {c.value}" for c in picture.controls if isinstance(c, Slider) and c.value != "all"]
     for line in wrap("  ·  ".join(settings), width, 11):
         sheet.text(0, y, line, 11, MUTED)
         y += 16

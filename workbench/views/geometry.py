@@ -111,9 +111,8 @@ def fit(need: Need, width: int, height: int = MAX_HEIGHT) -> Frames:
 
     flat = need.cols >= 4 * need.rows
     stacked = width < 400 or flat
-    share = (
-        1 if stacked else 3 if need.zoom_for_labels and need.label_width > ROOMY_CELL else 2
-    )  # wide labels need room
+    has_wide_labels = need.zoom_for_labels and need.label_width > ROOMY_CELL
+    share = 1 if stacked else 3 if has_wide_labels else 2  # the overview gets one part in so many of the width
     room = max(60, (width - GAP // 2 * (not stacked)) // share - need.margin)
     tallest = min(height, room if not flat else height // 2, 400)
     overview = _overview(need, room, tallest)

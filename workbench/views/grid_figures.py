@@ -170,7 +170,7 @@ class _View:
         template, cell = scene.colouring(self.fill).label, (self.row + row) * columns + self.col + col
         if self.merged or not template or cell >= scene.grid.size or self.cell_height < LINE:
             return []
-        lines = label_lines(template, scene.fields, scene.grid, cell)
+        lines = label_lines(template, scene.fields, self.row + row, self.col + col)
         fits = len(lines) * LINE <= self.cell_height and all(len(s) * SMALL_CHARACTER <= self.cell_width for s in lines)
         return lines if fits else []
 

@@ -15,8 +15,8 @@
 They may be masked arrays: a masked cell has no value. Pass the same array object wherever panels share data, and it
 is sent to the browser once.
 
-**Templates** (`label`, `hover`) name fields in braces; write a literal brace twice, or use `literal`. Besides its own
-fields a grid has `{row}` and `{col}` as drawn, `{cell}` (the flat index) and `{index}` (such as `[3][17]`). Fields
+**Templates** (`label`, `hover`) name fields in braces; write a literal brace twice, or use `literal`. Besides those,
+`hover` has `{row}` and `{col}` as drawn, `{cell}` (the flat index) and `{index}` (such as `[3][17]`). Fields
 hold numbers or strings. A line of a template is left out wherever one of its fields is masked.
 
 **Interaction.** Hovering, zooming and switching between fills happen in the browser. Everything else (a control, a
@@ -131,7 +131,7 @@ class Grid:
     label: str | Mapping[str, str] = ""  # a template of one or two short lines, or one for each fill's name
     hover: str = "{index}"
     details: Details | None = None
-    key: str | None = None  # an integer field: hovering lights the cells of every grid whose key is equal (and >= 0)
+    key: str | None = None  # "cell" or an integer field: hovering lights all cells whose key is equal (and >= 0)
     marks: Sequence[Mark] = ()
     tilings: Sequence[Tiling] = ()
     boxes: Sequence[Box] = ()
@@ -147,9 +147,7 @@ class Grid:
     wrap: int | None = None
     zoom_for_labels: bool = True  # if false, cells too small for their labels go without, and there is no zoom
     compact: bool = False  # a minor panel: keep it short
-    origin: tuple[
-        int, ...
-    ] = ()  # if this is a part of a larger array, the index there of its first cell, on every axis
+    origin: tuple[int, ...] = ()  # for a part of a larger array, the index there of its first cell
 
     @property
     def size(self) -> int:
@@ -182,28 +180,6 @@ class Grid:
         if self.column_names:
             return self.column_names[col]
         return str(col + (self.origin[-1] if len(self.origin) > 1 else 0))
-
-
-@dataclass(frozen=True)
-class Span:
-    """A run of bytes. Spans of one `group` share a colour; one with no group is padding."""
-
-    start: int
-    size: int
-    label: str = ""
-    group: int | None = None
-    hover: str = ""
-
-
-@dataclass(frozen=True)
-class Bytes:
-    """Labelled spans over rows of `wrap` bytes. Bytes that no span covers are drawn as padding."""
-
-    title: str
-    size: int
-    spans: Sequence[Span]
-    group_names: Sequence[str] = ()  # for the legend
-    wrap: int = 16
 
 
 @dataclass(frozen=True)
@@ -292,7 +268,8 @@ class Plot:
     height: int = 170
 
 
-Panel = Grid | Bytes | Bars | Code | Table | Plot
+TextPanel = Bars | Code | Table | Plot
+Panel = Grid | TextPanel
 
 
 @dataclass(frozen=True)
@@ -317,7 +294,7 @@ class Slider:
 
 @dataclass(frozen=True)
 class Choice:
-    """A row of buttons, or a menu if there are many, that chooses one of `options`."""
+    """A row of buttons that chooses one of `options`."""
 
     name: str
     label: str

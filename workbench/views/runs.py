@@ -4,23 +4,19 @@ The simulator knows what must come before what, but not how long anything takes,
 as early as it could start, with a pale tail for as long as nothing has waited for it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..analysis.phrases import counted
 from ..programs.report import MOST_ENTRIES, Entry
+from ..programs.run import Run
 from . import geometry, traces
 from .model import Box, Categories, Details, Grid, Mark, Note, Picture, Slider
 from .navigation import leading_back
-
-if TYPE_CHECKING:
-    from ..programs.run import Run
 
 HOST = "host"
 FEW_ENTRIES = 40  # so few are drawn without folding their loops

@@ -1,9 +1,7 @@
 """Settle everything that the two renderers must agree on: colours, sizes, overviews and legends."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +10,8 @@ import numpy as np
 from . import geometry
 from .colours import MARK_COLOURS, Legend, Swatch, merge_legends, paint
 from .geometry import Frame, Frames, Need
-from .model import Bars, Box, Button, Bytes, Categories, Code, Grid, Mark, Panel, Picture, Plot, Table
-from .templates import BUILT_IN_FIELDS, field_names, label_lines
+from .model import Button, Grid, Panel, Picture, TextPanel
+from .templates import field_names, label_lines
 
 OVERVIEW_PIXELS = 2  # an overview merges cells until each is this wide
 RULE_WEIGHTS = (2.0, 1.0, 0.5)
@@ -34,6 +32,7 @@ class Colouring:
     layer: Layer
     palette: Sequence[str]
     label: str
+    legend: Legend | None
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,6 @@ class GridScene:
     marks: Layer | None  # 0, or 1 + an index into grid.marks
     lit: Layer | None
     rules: list[Rules]
-    legends: dict[str, list[Legend]]
 
     def colouring(self, fill: str) -> Colouring:
         return self.colourings.get(fill) or next(iter(self.colourings.values()))
@@ -65,7 +63,7 @@ class GridScene:
 
 @dataclass(frozen=True)
 class Placed:
-    panel: Bars | Code | Table | Plot
+    panel: TextPanel
     width: int
 
 
@@ -115,8 +113,7 @@ def _grids(*rows: Sequence[PanelScene | None]) -> list[GridScene]:
 
 
 def _legends(grids: list[GridScene], fill: str) -> Iterator[Legend]:
-    for scene in grids:
-        yield from scene.legends.get(fill, next(iter(scene.legends.values())))
+    yield from filter(None, (scene.colouring(fill).legend for scene in grids))
     for scene in grids:
         for mark in scene.grid.marks:
             if np.any(mark.where):
@@ -159,7 +156,7 @@ class _Folder:
 
 def _place_rows(row: Sequence[Panel | None], width: int, folder: _Folder, height: int) -> list[list[PanelScene | None]]:
     """One row of the picture, broken into several if its panels would be too narrow."""
-    panels = [_bytes_as_grid(panel) if isinstance(panel, Bytes) else panel for panel in row if panel]
+    panels = [panel for panel in row if panel]
     needs = [_need(panel, folder) if isinstance(panel, Grid) else None for panel in panels]
     needs = [geometry.largest_alike(need, needs) if need else None for need in needs]
     wanted = [max(need.natural_width, _title_width(p)) if need else width for p, need in zip(panels, needs)]
@@ -190,7 +187,7 @@ def _place_table(
     ]
 
 
-def _title_width(panel: Grid | Bars | Code | Table | Plot) -> int:
+def _title_width(panel: Panel) -> int:
     return 8 * len(panel.title) + 4
 
 
@@ -201,8 +198,8 @@ def _label_template(grid: Grid, fill: str) -> str:
 def _need(grid: Grid, folder: _Folder) -> Need:
     fields = folder.fields(grid)
     templates = {_label_template(grid, fill) for fill in grid.fills} - {""}
-    for name in field_names(" ".join([grid.hover, *templates])):
-        if name not in fields and name not in BUILT_IN_FIELDS:
+    for name in field_names(grid.hover):
+        if name not in (*fields, "row", "col", "cell", "index"):
             raise KeyError(f"The grid {grid.title!r} has no field {name!r}")
     rows, cols = grid.plane
     labels = [lines for template in templates for lines in _widest_labels(grid, template, fields)]
@@ -219,31 +216,29 @@ def _need(grid: Grid, folder: _Folder) -> Need:
 def _widest_labels(grid: Grid, template: str, fields: dict[str, np.ndarray]) -> list[list[str]]:
     """The labels of some cells, among which the longest is likely to be."""
     cells = set(np.linspace(0, grid.size - 1, 47, dtype=int).tolist())
-    for values in (fields[name] for name in field_names(template) if name in fields):
+    for values in (fields[name] for name in field_names(template)):
         sizes = np.char.str_len(np.ma.getdata(values)) if values.dtype.kind == "U" else values
         if sizes.dtype.kind in "iuf":
             cells |= {int(sizes.argmin()), int(sizes.argmax())}
-    return [label_lines(template, fields, grid, cell) for cell in cells if 0 <= cell < grid.size]
+    return [label_lines(template, fields, *divmod(cell, grid.plane[1])) for cell in cells if 0 <= cell < grid.size]
 
 
 def _fitting_label(grid: Grid, fill: str, frame: Frame, fields: dict[str, np.ndarray]) -> str:
     """Where cells are not sized for their labels, it is all of them or none."""
     template = _label_template(grid, fill)
-    if grid.zoom_for_labels:
+    if grid.zoom_for_labels or not template:
         return template
     longest = max((len(line) for lines in _widest_labels(grid, template, fields) for line in lines), default=0)
     return template if longest * geometry.SMALL_CHARACTER <= frame.width / frame.cols else ""
 
 
 def _grid_scene(grid: Grid, frames: Frames, share: int, folder: _Folder) -> GridScene:
-    colourings, legends = {}, {}
+    colourings, fields = {}, folder.fields(grid)
     for name, fill in grid.fills.items():
         painted = paint(fill, folder(fill.values, grid))
         layer = _layer(painted.codes, frames.overview, painted.keep_largest)
-        colourings[name] = Colouring(
-            layer, painted.palette, _fitting_label(grid, name, frames.detail, folder.fields(grid))
-        )
-        legends[name] = [painted.legend] if painted.legend else []
+        label = _fitting_label(grid, name, frames.detail, fields)
+        colourings[name] = Colouring(layer, painted.palette, label, painted.legend)
 
     marks = np.zeros(grid.plane, np.uint8)
     for number, mark in enumerate(grid.marks, 1):
@@ -255,11 +250,10 @@ def _grid_scene(grid: Grid, frames: Frames, share: int, folder: _Folder) -> Grid
         width=max(frames.width, min(share, max(_title_width(grid), 6 * len(grid.caption)))),
         corner=geometry.zoom_corner(grid.plane, frames.detail, grid.focus),
         colourings=colourings,
-        fields=folder.fields(grid),
+        fields=fields,
         marks=_layer(marks, frames.overview, keep_largest=True) if marks.any() else None,
         lit=None if lit is None else _layer(lit, frames.overview, keep_largest=True),
         rules=_rules(grid),
-        legends=legends,
     )
 
 
@@ -291,27 +285,3 @@ def _rules(grid: Grid) -> list[Rules]:
         rows, cols = (np.flatnonzero(position == 0)[1:] for position in within)
         rules.append(Rules(rows, cols, spacing, weight))
     return rules[::-1]
-
-
-def _bytes_as_grid(panel: Bytes) -> Grid:
-    groups = np.full(panel.size, -1)
-    texts = np.full(panel.size, "padding", object)
-    boxes = []
-    for span in panel.spans:
-        end = span.start + span.size
-        groups[span.start : end] = -1 if span.group is None else span.group
-        texts[span.start : end] = span.hover or span.label or "padding"
-        edges = [span.start, *range((span.start // panel.wrap + 1) * panel.wrap, end, panel.wrap), end]
-        boxes += [Box(a // panel.wrap, a % panel.wrap, 1, b - a, span.label) for a, b in zip(edges, edges[1:])]
-    fields: Mapping[str, np.ndarray] = {"text": texts.astype(str), "blank": np.array(" " * 7)}
-    return Grid(
-        panel.title,
-        (panel.size,),
-        {"": Categories(groups, "", panel.group_names)},
-        fields,
-        label="{blank}",  # widens the cells, for the labels of one-byte spans
-        hover="byte {cell}\n{text}",
-        marks=[Mark(groups < 0, "padding", "slash")],
-        boxes=boxes,
-        wrap=panel.wrap,
-    )

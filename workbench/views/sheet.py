@@ -102,16 +102,13 @@ class Sheet:
             self.strokes += Stroke(x, y, points, PAPER, weight + 1.6), Stroke(x, y, points, colour, weight)
 
 
-def font_file(font: str) -> Path:
+@cache
+def typeface(font: str, size: float) -> ImageFont.FreeTypeFont:
     """The fonts are matplotlib's, which takes longer to import than a picture takes to paint."""
     matplotlib = find_spec("matplotlib")
     assert matplotlib and matplotlib.origin
-    return Path(matplotlib.origin).parent / "mpl-data" / "fonts" / "ttf" / f"{font}.ttf"
-
-
-@cache
-def typeface(font: str, size: float) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(str(font_file(font)), size, layout_engine=ImageFont.Layout.BASIC)
+    file = Path(matplotlib.origin).parent / "mpl-data" / "fonts" / "ttf" / f"{font}.ttf"
+    return ImageFont.truetype(str(file), size, layout_engine=ImageFont.Layout.BASIC)
 
 
 @cache

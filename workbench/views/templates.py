@@ -7,10 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..analysis.phrases import significant
-from .model import Grid
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
-BUILT_IN_FIELDS = ("row", "col", "cell", "index")
 
 
 def field_names(template: str) -> list[str]:
@@ -47,24 +45,12 @@ def short_number(value: float) -> str:
     return f"{mantissa.removesuffix('.0')}e{int(exponent)}"
 
 
-def label_lines(template: str, fields: Mapping[str, np.ndarray], grid: Grid, cell: int) -> list[str]:
+def label_lines(template: str, fields: Mapping[str, np.ndarray], row: int, col: int) -> list[str]:
     """The lines of one cell's label, without those that name a masked field."""
-    row, col = divmod(cell, grid.plane[1])
-
-    def value(name: str) -> object:
-        if name in fields:
-            return fields[name][row, col]
-        if name == "index":
-            return "".join(f"[{i}]" for i in grid.index(cell))
-        return {"row": row, "col": col, "cell": cell}[name]
-
-    def text(match: re.Match[str]) -> str:
-        if not match[1]:
-            return match[0][0]
-        found = value(match[1])
-        if isinstance(found, np.bool_):
-            return str(int(found))
-        return short_number(float(found)) if isinstance(found, np.floating) else str(found)
-
-    lines = [line for line in template.split("\n") if all(value(n) is not np.ma.masked for n in field_names(line))]
-    return [_PLACEHOLDER.sub(text, line) for line in lines]
+    values = {name: fields[name][row, col] for name in field_names(template)}
+    texts = {
+        name: short_number(float(value)) if isinstance(value, np.floating | np.bool_) else str(value)
+        for name, value in values.items()
+        if value is not np.ma.masked
+    }
+    return [line.format_map(texts) for line in template.split("\n") if texts.keys() >= set(field_names(line))]

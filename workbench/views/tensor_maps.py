@@ -1,18 +1,14 @@
 """A tensor map's boxes over its array, beside one box as it lands in shared memory."""
 
-from __future__ import annotations
-
 from functools import partial
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ..arguments.tensor_maps import TensorMap
 from ..simulator.tma_descriptors import CHUNK, Descriptor, swizzled
 from .model import Box, Categories, Grid, Mark, Note, Picture, Slider, Tiling
-
-if TYPE_CHECKING:
-    from ..arguments.tensor_maps import TensorMap
 
 _MOST_DRAWN = 512  # rows or columns of the array
 _LEGEND = "16-byte chunk of a box's row"
@@ -35,7 +31,7 @@ def _picture(title: str, descriptor: Descriptor, clicked: Any = None, **planes: 
     notes = [
         Note(
             f"The outlined box starts at {_index(corner)}, so a kernel asks for it with the coordinates "
-            f"{_coordinates(corner)}: the last axis comes first."
+            f"{{{', '.join(map(str, reversed(corner)))}}}: the last axis comes first."
         )
     ]
     if any(extent % side for extent, side in zip(shape, box)):
@@ -113,7 +109,3 @@ def _shared_panel(descriptor: Descriptor, corner: list[int]) -> Grid:
 
 def _index(parts: list[Any]) -> str:
     return "".join(f"[{part}]" for part in parts)
-
-
-def _coordinates(corner: list[int]) -> str:
-    return "{" + ", ".join(map(str, reversed(corner))) + "}"

@@ -22,7 +22,7 @@ def picture(threads: ThreadMap, axes: int = 1) -> Picture:
     grid, block, indexing = threads._grid, threads._block, threads._indexing
     named = re.findall(r"\.\s*([xyz])\b", indexing.expression) if indexing else []
     axes = max(axes, _rank(threads), *("xyz".index(axis) + 1 for axis in named))
-    drawn = _blocks_drawn(grid, block)
+    drawn = Crop.around(0, grid, _MOST_THREADS_DRAWN // math.prod(block)).extents
     panels, notes = [_thread_grid(threads, drawn)], []
     if indexing:
         crop = Crop.around(int(np.argmax(threads.hits != 1)), threads._shape)
@@ -60,15 +60,7 @@ def _sliders(name: str, sizes: tuple[int, ...], most: int) -> list[Slider]:
     ]
 
 
-def _blocks_drawn(grid: Dim3, block: Dim3) -> Dim3:
-    drawn = list(grid)
-    while math.prod(drawn) * math.prod(block) > _MOST_THREADS_DRAWN:
-        longest = drawn.index(max(drawn))
-        drawn[longest] = 1 << (drawn[longest] - 1).bit_length() - 1
-    return drawn[0], drawn[1], drawn[2]
-
-
-def _arrange(grid: Dim3, block: Dim3, drawn: Dim3) -> tuple[np.ndarray, np.ndarray, list[Tiling]]:
+def _arrange(grid: Dim3, block: Dim3, drawn: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, list[Tiling]]:
     """The linear block and thread in each cell of the picture, masked where there is none, and lines round blocks."""
     blocks = np.ravel_multi_index(np.indices(drawn, sparse=True), grid, order="F").T  # [z][y][x]
     count = math.prod(block)
@@ -95,16 +87,15 @@ def _folded(values: np.ndarray, width: int) -> np.ndarray:
     return np.pad(values, (0, -len(values) % width), constant_values=-1).reshape(-1, width)
 
 
-def _thread_grid(threads: ThreadMap, drawn: Dim3) -> Grid:
+def _thread_grid(threads: ThreadMap, drawn: tuple[int, ...]) -> Grid:
     block, thread, tilings = _arrange(threads._grid, threads._block, drawn)
     who, fields = _identity(threads, block, thread)
-    hover, marks, outside = [who], [], np.zeros(block.shape, bool)
+    hover, outside = [who], np.zeros(block.shape, bool)
     if threads._indexing:
         place = np.ma.filled(block, 0), np.ma.filled(thread, 0)
         outside = threads._outside[place] & ~np.ma.getmaskarray(block)
         fields["flat"] = np.ma.masked_array(threads._indices[place], np.ma.getmaskarray(block))
         fields["key"] = np.where(outside, -1, np.ma.filled(fields["flat"], -1))
-        marks = [Mark(outside, "outside the array", "slash")] if outside.any() else []
     else:
         fields["key"] = np.ma.filled(block * 32 + fields["warp"], -1)
     has_index = bool(threads._indexing and not threads._indexing.is_implied)
@@ -123,9 +114,9 @@ def _thread_grid(threads: ThreadMap, drawn: Dim3) -> Grid:
         label="{flat}" if has_index else "{thread}",
         hover="\n".join(hover),
         key="key",
-        marks=marks,
+        marks=[Mark(outside, "outside the array", "slash")],
         tilings=tilings,
-        focus=int(np.argmax(marks[0].where)) if marks else 0,
+        focus=int(np.argmax(outside)),
     )
 
 

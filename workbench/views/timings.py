@@ -1,23 +1,22 @@
 """Bar charts of timings and of a tuning's candidates."""
 
-from typing import Any
-
-from ..measure.timing import table
+from ..measure.timing import Timing, Timings, table
+from ..measure.tuning import Tuning
 from .model import Bar, Bars, Note, Picture
 
 _MOST_BARS, _MOST_REJECTIONS = 24, 12
 
 
-def one(timing: Any) -> None:
+def one(timing: Timing) -> None:
     """A single timing is a line of text."""
 
 
-def several(timings: Any) -> Picture | None:
+def several(timings: Timings) -> Picture | None:
     notes = [Note(timings._warning, "warning"), Note(timings._note)]
     return Picture(timings._heading, [[bars(timings)]], [note for note in notes if note.text]) if timings else None
 
 
-def bars(timings: Any) -> Bars:
+def bars(timings: Timings) -> Bars:
     """Rates, if all the timings have the same kind, and else times. Each bar carries its row of the table."""
     first = timings[0]
     if all(each.tflops for each in timings):
@@ -41,10 +40,10 @@ def bars(timings: Any) -> Bars:
     ]
     columns = ["Time", *[f"speed beside {first.label}"] * (len(timings) > 1)]
     columns += ["rate", "share of the peak"] if first.share else []
-    return Bars(", ".join(columns), drawn, axis, peak if peak[1] else None)
+    return Bars(", ".join(columns), drawn, axis, (peak[0], peak[1]) if peak[1] else None)
 
 
-def tuning(result: Any) -> Picture:
+def tuning(result: Tuning) -> Picture:
     ranked, rejected = result._ranked, result._rejected
     drawn = [
         Bar(each._label, each._cost, ", ".join(each._figures), each._spread, strong=each in (ranked[0], *result._tied))

@@ -17,6 +17,7 @@ from .scene import GridScene, Layer, PanelScene, Scene
 MAX_CELLS = 2**21  # of a larger grid, the browser has the overview and one window of cells at a time
 WINDOW_CELLS = 2**18
 SAMPLE_BYTES = 2**16
+AS_GIVEN = "title shape origin size plane hover key focus reveal click x_label y_label caption column_names row_names"
 INTEGER_TYPES = (np.uint8, np.int8, np.uint16, np.int16, np.int32, np.uint32)
 
 
@@ -62,9 +63,7 @@ def _plain(value: Any) -> Any:
 
 def _control(control: Any) -> dict[str, Any]:
     described = {"kind": type(control).__name__, **vars(control)}
-    if isinstance(control, Slider) and control.value not in control.options:
-        described["options"] = [control.value, *control.options]
-    elif isinstance(control, Slider) and isinstance(steps := control.options, range):  # which may be millions long
+    if isinstance(control, Slider) and isinstance(steps := control.options, range):  # which may be millions long
         described["options"] = {"start": steps.start, "step": steps.step, "length": len(steps)}
     return described
 
@@ -80,12 +79,9 @@ class _Packer:
         if not isinstance(scene, GridScene):
             return {"kind": type(scene.panel).__name__, "width": scene.width, **asdict(scene.panel)}
         grid, window = scene.grid, self._window(scene)
-        plain = (
-            "title shape origin size plane hover key focus reveal click x_label y_label caption column_names row_names"
-        )
         return {
             "kind": "Grid",
-            **{name: getattr(grid, name) for name in plain.split()},
+            **{name: getattr(grid, name) for name in AS_GIVEN.split()},
             **asdict(scene.frames),
             "width": scene.width,
             "corner": scene.corner,

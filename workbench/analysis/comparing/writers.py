@@ -19,9 +19,7 @@ _WRITE = np.dtype([(name, np.int64) for name in ("launch", "block", "thread", "l
 
 @dataclass(frozen=True)
 class Writers:
-    launches: Sequence[
-        tuple["Trace", str]
-    ]  # those that the result went through, the latest first, and their names for it
+    launches: Sequence[tuple["Trace", str]]  # that the result went through, latest first, with their names for it
     writes: np.ndarray  # for each element of the traced array, its last write: a `launch`, `block`, `thread` and `line`
     elements: np.ndarray  # for each element of the result, its flat index in the traced array
     last: np.ndarray  # the same, or -1 where nothing wrote it

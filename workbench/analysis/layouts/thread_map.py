@@ -61,9 +61,8 @@ class ThreadMap(Displayable):
     def _headline(self) -> str:
         blocks, threads = math.prod(self._grid), math.prod(self._block)
         grid, block = by(significant(self._grid)), by(significant(self._block))
-        warps = counted(-(-threads // 32), "warp") + f", with {counted(-threads % 32, 'lane')} idle" * bool(
-            threads % 32
-        )
+        idle = -threads % 32
+        warps = counted(-(-threads // 32), "warp") + f", with {counted(idle, 'lane')} idle" * bool(idle)
         return (
             f"{grid} block{'s' * (blocks > 1)} of {block} thread{'s' * (threads > 1)}:"
             f" {blocks * threads:,} in all. A block is {warps}."

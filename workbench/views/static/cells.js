@@ -40,7 +40,7 @@ function fillIn(template, lookUp) {
   });
 }
 
-export function unravel(flat, shape) {
+function unravel(flat, shape) {
   const index = [];
   for (const extent of [...shape].reverse()) {
     index.unshift(flat % extent);
@@ -97,8 +97,8 @@ export function hoverText(grid, row, col) {
 
 export function keyAt(grid, row, col) {
   if (grid.key === null) return -1;
+  if (grid.key === "cell") return flatCell(grid, row, col);
   const field = grid.fields[grid.key];
-  if (!field) return { row, col, cell: flatCell(grid, row, col) }[grid.key];
   const at = slot(grid, row, col);
   return at < 0 || field.missing?.[at] ? -1 : Number(field.values[at]);
 }
@@ -106,12 +106,12 @@ export function keyAt(grid, row, col) {
 // Up to `limit` cells, as [row, col], that have a key.
 export function cellsWithKey(grid, key, limit) {
   if (grid.key === null || key < 0) return [];
-  if (grid.key === "cell" && !grid.fields.cell) return key < grid.size ? [unravel(key, grid.plane)] : [];
+  if (grid.key === "cell") return key < grid.size ? [unravel(key, grid.plane)] : [];
   const [top, left, rows, cols] = grid.window;
-  const values = grid.fields[grid.key]?.values;
+  const values = grid.fields[grid.key].values;
   const found = [];
   for (let at = 0; at < rows * cols && found.length < limit; at++) {
-    if (values && Number(values[at]) !== key) continue;
+    if (Number(values[at]) !== key) continue;
     const cell = [top + Math.floor(at / cols), left + (at % cols)];
     if (keyAt(grid, ...cell) === key) found.push(cell);
   }

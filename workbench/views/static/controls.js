@@ -1,7 +1,6 @@
 // Sliders, choices and buttons. Each is updated in place, so that a rebuild does not interrupt a drag.
 import { element, focusable } from "./dom.js";
 
-const MAX_BUTTONS = 7; // more options than this become a menu
 const PLAY_STEP_MS = 700;
 
 class SliderControl {
@@ -56,18 +55,11 @@ class ChoiceControl {
   }
 
   update({ name, label, options, value, choose = (option) => this.picture.change({ [name]: option }) }) {
-    let chooser;
-    if (options.length > MAX_BUTTONS) {
-      chooser = element("select", "", ...options.map((option) => new Option(option, option, false, option === value)));
-      Object.assign(focusable(chooser, name), { ariaLabel: label, onchange: () => choose(chooser.value) });
-    } else {
-      const button = (option) => {
-        const node = focusable(element("button", "", option), `${name} ${option}`);
-        return Object.assign(node, { ariaPressed: option === value, onclick: () => choose(option) });
-      };
-      chooser = element("span", "options", ...options.map(button));
-    }
-    this.node.replaceChildren(element("span", "label", label), chooser);
+    const button = (option) => {
+      const node = focusable(element("button", "", option), `${name} ${option}`);
+      return Object.assign(node, { ariaPressed: option === value, onclick: () => choose(option) });
+    };
+    this.node.replaceChildren(element("span", "label", label), element("span", "options", ...options.map(button)));
   }
 }
 

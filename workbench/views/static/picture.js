@@ -40,7 +40,7 @@ class LivePicture {
   // JupyterLab would take these keys for moving between cells.
   keyDown(event) {
     if (!OWN_KEYS.test(event.key) || hasModifier(event)) return;
-    const button = !event.target.matches("input, select") && this.scene?.controls.find(({ key }) => key === event.key);
+    const button = !event.target.matches("input") && this.scene?.controls.find(({ key }) => key === event.key);
     if (button || event.target !== this.root) event.stopPropagation();
     if (!button) return;
     event.preventDefault();
