@@ -36,7 +36,7 @@ def test_step_forward_back_and_to_a_barrier(lab):
     for _ in range(2):  # faster than the kernel answers
         picture.button("step ▶").dispatch_event("click")
     expect(current_line(picture)).to_contain_text("sums[t] = x[t]")
-    expect(picture.grid("sums").hover(1, 2)).to_have_text("sums[18] = 19")
+    expect(picture.grid("sums").hover(2, 2)).to_have_text("sums[18] = 19")
 
     picture.click(picture.part("line").filter(has_text="left = sums"))
     expect(picture.part("faded")).to_have_count(1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from picture_parts import change, click, grid
+from picture_parts import change, click, grid, press
 
 import workbench as wb
 
@@ -39,10 +39,16 @@ def test_why_says_where_a_value_came_from_another_block(swapped):
     assert "mine[6], in the shared memory of block 3" in repr(swapped.why("z", 70))
 
 
-def test_the_view_draws_the_shared_memory_of_any_block(swapped):
-    picture = change(swapped._picture(), block=2, owner=3)
-    inbox = grid(picture, "inbox")
-    assert inbox.title.endswith("block\N{NO-BREAK SPACE}3") and (inbox.fields["block"] == 2).all()
-    followed = click(swapped._picture(), "inbox", 5)
-    values = {control.name: control.value for control in followed.controls if hasattr(control, "name")}
-    assert (values["block"], values["owner"]) == (1, 0)
+def test_the_view_draws_the_shared_memory_that_a_block_touched(swapped):
+    picture = change(swapped._picture(), block=2)
+    own, theirs = (grid(picture, f"inbox[32], shared, block\N{NO-BREAK SPACE}{block}") for block in (2, 3))
+    assert (own.caption, theirs.caption) == ("remotely written by block 3", "remotely written by block 2")
+    assert (theirs.fields["block"] == 2).all()
+    assert [line.number for line in picture.side[0].lines if "other block" in line.gutter] == [9, 10]
+    press(click(swapped._picture(), "inbox", 5), "thread 5 of block 1 ✕")
+    press(click(swapped._picture(), "mine[32], shared, block\N{NO-BREAK SPACE}1", 5), "thread 5 of block 0 ✕")
+
+
+def test_next_request_passes_over_those_to_other_blocks(swapped):
+    picture = press(swapped._picture(), *["next request"] * 9)
+    assert grid(picture, "Line").title == "Line 13: warp 0 of block 0 writes z"

@@ -189,3 +189,10 @@ def test_the_insides_of_cooperative_groups_are_left_out():
     }""")
     warp = compiled.k[1, 8].trace(np.zeros(8, np.int32)).steps().warp(0)
     assert list(warp.arrays) == ["s", "y"] and [row.name for row in warp.variables(len(warp) - 1)] == ["y", "t"]
+
+
+def test_the_line_that_overflowed_has_the_values_of_that_moment():
+    source = "__global__ void k(float* y, const float* x) {\nfor (int i = 0; i < 4; i++)\n*y += expf(x[i]);\n}"
+    why = wb.compile(source).k[1, 1].trace(np.zeros(1, np.float32), np.float32([0, 100, 1, 2])).why("y", 0)
+    (red,) = (each for each in first(why._picture(), Code).lines if each.tone == "bad")
+    assert red.gutter == "one of 4" and "expf(100)" in red.detail

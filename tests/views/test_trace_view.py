@@ -195,3 +195,11 @@ def test_tma_boxes_are_outlined(case_name):
     assert len(boxes) == np.prod(case["GRID"]) and {(box.rows, box.cols) for box in boxes} == {tuple(described["box"])}
     assert len(grid(change(picture, block=0), name).boxes) == 1
     assert any("async copy" in line.gutter for line in picture.side[0].lines)
+
+
+def test_sectors_are_counted_from_the_arrays_start_whichever_field_is_read():
+    source = (
+        "struct Big { float a[12], z[4]; }; __global__ void k(float* y, const Big* b) { *y = b[threadIdx.x].z[0]; }"
+    )
+    trace = wb.compile(source).k[1, 2].trace(np.zeros(1, np.float32), np.zeros((2, 16), np.float32))
+    assert grid(trace._picture(), "2 sectors").column_names == ["1", "3"]

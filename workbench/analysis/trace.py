@@ -2,8 +2,11 @@
 
 import copy
 import math
+import textwrap
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +25,26 @@ from .phrases import counted, suggestion
 from .stepping.replay import Replayer
 from .stepping.steps import Steps
 from .stepping.why import Why
-from .trace_text import report
+
+MOST_FINDINGS, MOST_ROWS, SOURCE_WIDTH, WIDTH = 8, 40, 48, 110
+DIVERGENT = 0.75  # a line with fewer of its lanes active is listed even if it touches no memory
+
+
+class Traffic(NamedTuple):
+    space: str
+    direction: str
+    requests: int
+    unit: str
+    cost: float  # of a request, on average
+    ideal: float
+
+
+def traffic(counts: Mapping[str, int]) -> Iterator[Traffic]:
+    """Each kind of request that a line made."""
+    for (space, unit), direction in product(counters.UNITS.items(), counters.DIRECTIONS):
+        if requests := counts.get(f"{space}_{direction}_requests"):
+            cost, ideal = (counts[f"{space}_{direction}_{name}"] / requests for name in (unit, f"ideal_{unit}"))
+            yield Traffic(space, direction, requests, unit, cost, ideal)
 
 
 class TracedArray(NamedTuple):
@@ -122,10 +144,21 @@ class Trace(Displayable):
 
     def show(self, array: str) -> Any:
         """The picture of one array."""
-        return from_views("traces:show")(self, array)
+        return from_views("traces:ArrayView")(self, array)
 
     def __repr__(self) -> str:
-        return report(self)
+        launch = f"{counted(math.prod(self.grid), 'block')} of {counted(math.prod(self.block), 'thread')}"
+        verdict = counted(len(self.findings), "finding") if self.findings else "no findings"
+        hidden = len(self.findings) - MOST_FINDINGS
+        parts = [
+            f"Trace of {self.kernel_name}, {launch}: {verdict}",
+            *(finding.message for finding in self.findings[:MOST_FINDINGS]),
+            f"{hidden} more are in trace.findings." if hidden > 0 else "",
+            _table(self),
+            "\n".join(_wrapped(f"Line {line}: {remark}") for line, remark in self.remarks.items()),
+            "\n".join(_wrapped(f"Note: {note}") for note in self.notes),
+        ]
+        return "\n\n".join(part for part in parts if part)
 
 
 def _kept(outcome: Outcome, buffer: int) -> np.ndarray:
@@ -174,3 +207,39 @@ def _omissions(outcome: Outcome) -> list[str]:
             "steps and why cover everything that ran. The picture's block slider replays any block."
         )
     return notes
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, WIDTH, subsequent_indent="  ")
+
+
+def _requests(counts: Mapping[str, int]) -> list[tuple[str, str, str, str]]:
+    rows = [
+        (f"{space} {direction}", f"{requests:,}", f"{cost:.3g} {unit.removesuffix('s' * (cost == 1))}", f"{ideal:.3g}")
+        for space, direction, requests, unit, cost, ideal in traffic(counts)
+    ]
+    return rows + [("atomics", f"{counts['atomics']:,} lanes", "", "")] * bool(counts["atomics"])
+
+
+def _table(trace: Trace) -> str:
+    source, rows = trace.source.split("\n"), []
+    fullest = max(trace.active.values(), default=1)
+    for line, counts in trace.by_line.items():
+        text = source[line - 1].strip() if line <= len(source) else ""
+        text = text if len(text) <= SOURCE_WIDTH else text[: SOURCE_WIDTH - 3] + "..."
+        is_divergent = trace.active.get(line, 1) < DIVERGENT * fullest and len(text) > 1
+        label = (str(line), text, f"{trace.active.get(line, 1):.0%}")
+        for request in _requests(counts) or [("",) * 4] * is_divergent:
+            rows.append((*label, *request))
+            label = ("", "", "")
+    if not rows:
+        return ""
+    shown = [("line", "source", "active", "access", "requests", "per request", "ideal"), *rows[:MOST_ROWS]]
+    widths = [max(map(len, column)) for column in zip(*shown)]
+    lines = [
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "><><>>>", widths)).rstrip()
+        for row in shown
+    ]
+    if len(rows) > MOST_ROWS:
+        lines.append(f"... and {len(rows) - MOST_ROWS} more rows, in trace.by_line")
+    return "\n".join(lines)

@@ -1,13 +1,15 @@
 """A profile's picture: its causes, its limits as bars, its place on a roofline, and its cost beside the source."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ..measure.profiling.profile import Profile, Profiles
 from ..measure.timing import rounded
-from .model import Bar, Bars, Code, Line, Note, Picture, Plot, Spot
+from .model import Bar, Bars, Code, Line, Note, Panel, Picture, Plot, Spot
 from .trace_source import MAX_LINES, shortened, with_context
 
+_SPACE = "\N{NO-BREAK SPACE}"
 _LEAST_SHARE = 0.01  # of the time, for a line to show it
 
 
@@ -17,11 +19,15 @@ def one(profile: Profile) -> Picture:
 
 
 def several(profiles: Profiles) -> Picture:
-    """Their bars share one scale."""
     shown = profiles._told_apart
     notes = [note for each in shown for note in (Note(each._heading), *_notes(each))]
-    limits, sources = [_limits(each, shown) for each in shown], [_source(each) for each in shown]
-    return Picture(profiles._heading, [limits, [_roofline(shown)], sources], notes)
+    limits, sources = _pairs([_limits(each, shown) for each in shown]), _pairs([_source(each) for each in shown])
+    return Picture(profiles._heading, [*limits, [_roofline(shown)], *sources], notes)
+
+
+def _pairs(panels: Sequence[Panel]) -> list[Sequence[Panel]]:
+    """Two to a row. A blank keeps an odd one as narrow as the others."""
+    return list(zip(panels[::2], [*panels[1::2], Code("", [])]))
 
 
 def _notes(profile: Profile) -> list[Note]:
@@ -31,25 +37,26 @@ def _notes(profile: Profile) -> list[Note]:
     return [*(causes or [Note(profile._verdict, "good")]), *(Note(text, "warning") for text in profile.notes)]
 
 
-def _limits(profile: Profile, everyone: Sequence[Profile]) -> Bars:
-    bars = [
-        Bar(
-            name,
-            ms,
-            f"{rounded(ms)} ms",
-            hover=f"{name} alone would take {rounded(ms)} ms",
-            strong=name == profile.limit,
-        )
-        for name, ms in profile._shown_limits.items()
-    ]
+def _bars(profile: Profile) -> Iterator[Bar]:
+    for name, ms in profile._shown_limits.items():
+        time = f"{rounded(ms)} ms"
+        yield Bar(name, ms, time, hover=f"{name} alone would take {time}", strong=name == profile.limit)
     if timing := profile.measured:
-        bars.append(
-            Bar("measured", timing.median_ms, f"{rounded(timing.median_ms)} ms", hover=f"on the {timing.device}")
-        )
+        yield Bar("measured", timing.median_ms, f"{rounded(timing.median_ms)} ms", hover=f"on the {timing.device}")
+
+
+def _limits(profile: Profile, everyone: Sequence[Profile]) -> Bars:
+    """All the charts of a picture share one scale, so their texts are padded to one width."""
+    rows = [row for each in everyone for row in _bars(each)]
+    label_width, text_width = max(len(row.label) for row in rows), max(len(row.text) for row in rows)
+    bars = [
+        replace(bar, label=bar.label.ljust(label_width, _SPACE), text=bar.text.ljust(text_width, _SPACE))
+        for bar in _bars(profile)
+    ]
     slowest = max(everyone, key=lambda each: each.estimated_ms)
     title = "Limits" if len(everyone) == 1 else f"Limits of {profile.label}"
     name = "estimate" if slowest is profile else "slowest estimate"
-    return Bars(title, bars, "estimated time for each alone", (name, slowest.estimated_ms))
+    return Bars(title, bars, "each alone, estimated", (name, slowest.estimated_ms))
 
 
 def _source(profile: Profile) -> Code:
@@ -76,12 +83,8 @@ def _roofline(profiles: Sequence[Profile]) -> Plot | None:
     ]
     roofs = {own.pipe: (math.log10(own.most_operations / 1e12), math.log10(own.most_bytes / 1e12)) for _, own in placed}
     xs, ys = zip(*points, *((peak - slope, peak) for peak, slope in roofs.values()))
-    left, right, bottom, top = (
-        math.floor(min(xs) - 0.8),
-        math.ceil(max(xs) + 1),
-        math.floor(min(ys) - 0.8),
-        max(ys) + 0.3,
-    )
+    left, right = math.floor(min(xs) - 0.8), math.ceil(max(xs) + 1)
+    bottom, top = math.floor(min(ys) - 0.8), max(ys) + 0.3
 
     def spot(x: float, y: float, text: str = "", hover: str = "") -> Spot:
         return Spot((x - left) / (right - left), (y - bottom) / (top - bottom), text, hover)

@@ -1,7 +1,5 @@
 """One warp's request: its lanes, and the 32-byte sectors or the banks that they land on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -34,7 +32,7 @@ def _rows(log: ArrayLog, number: int) -> np.ndarray:
 def has_lanes(log: ArrayLog, number: int) -> bool:
     """False for copies, constants, other blocks' memory and the tiles that tensor cores read: they show no banks."""
     rows = _rows(log, number)
-    if not len(rows) or log.space == "const" or log["copy"][rows[0]] or (log["owner"] != log["block"])[rows].any():
+    if not len(rows) or log.space == "const" or log["copy"][rows[0]] or log["visit"][rows].any():
         return False
     return np.bincount(log["thread"][rows] % WARP, log["size"][rows]).max() <= WIDEST_ACCESS
 
@@ -140,7 +138,7 @@ class Request:
 
     def _sector_numbers(self) -> np.ndarray:
         """The sectors touched, counted from the one in which the array starts."""
-        start = int(self.log["address"][0]) - int(self.log["index"][0]) * self.log.itemsize
+        start = next(each.place.offset for each in self.log.trace._arrays.values() if each.name == self.log.name)
         return np.unique(self.words // WORDS_PER_SECTOR) - start // SECTOR
 
     def _sectors_panel(self) -> Grid:

@@ -1,7 +1,5 @@
 """The stepping view: one warp's variables by lane, beside the line that it has just run, and memory at that moment."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from functools import partial

@@ -1,13 +1,11 @@
 """The trace view's arrays: each element coloured by an access to it, and all its accesses listed on hover."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..analysis.phrases import position
+from ..analysis.phrases import listed, position
 from ..analysis.stepping.why import Why
 from ..errors import WorkbenchError
 from .model import Box, Categories, Details, Grid, Mark, Scale, literal
@@ -37,7 +35,7 @@ class Touches:
 
 
 def _touches(log: ArrayLog, rows: np.ndarray, first: int, size: int) -> Touches:
-    cells, writes = log["index"][rows].astype(np.int64) - first, log["write"][rows].astype(bool)
+    cells, writes = log["index"][rows].astype(np.int64) - first, log["write"][rows]
     row = np.full(size, -1, np.int32)
     row[cells[~writes][::-1]] = rows[~writes][::-1]  # of repeated indices, the last assignment stays
     was_read = row >= 0
@@ -45,10 +43,9 @@ def _touches(log: ArrayLog, rows: np.ndarray, first: int, size: int) -> Touches:
     return Touches(row, np.bincount(cells, minlength=size).astype(np.int32), was_read)
 
 
-def array_grid(log: ArrayLog, chosen: Filter, shared_block: int, outlined: int | None) -> Grid:
-    """Accesses that `chosen` keeps are drawn in full colour, and the others faded."""
-    context = Filter(owner=shared_block if log.space == "shared" else None)
-    in_context = context.keeps(log)
+def array_grid(log: ArrayLog, chosen: Filter, owner: int | None, outlined: int | None) -> Grid:
+    """Accesses that `chosen` keeps are drawn in full colour, and the others faded. A shared array has an `owner`."""
+    in_context = Filter(owner=owner).keeps(log)
     kept = np.flatnonzero(in_context & chosen.keeps(log))
     focus = outlined if outlined is not None else int(log["index"][kept].min()) if len(kept) else 0
     first, shape = log.slice_around(focus)
@@ -66,17 +63,17 @@ def array_grid(log: ArrayLog, chosen: Filter, shared_block: int, outlined: int |
 
     fills, fields = _colourings(log, touches)
     grid = Grid(
-        log.title
-        + (", " + _unbroken(f"block {position(shared_block, log.trace.grid)}") if log.space == "shared" else ""),
+        log.title + ("" if owner is None else ", " + _blocks(log, [owner]).replace(" ", "\N{NO-BREAK SPACE}")),
         shape,
         fills,
         fields | _values(log, first, size),
         label=LABELS,
         details=_details(log, everything, first),
-        marks=_marks(log, first, size, shared_block),
+        marks=_marks(log, first, size, owner),
         lit=lit,
         focus=focus - first,
         click="element",
+        caption=_visits(log, owner),
         wrap=WARP // 2 if size <= WARP else None,  # leaves room for labels
         zoom_for_labels=False,
         origin=(first // math.prod(shape[1:]), *[0] * (len(shape) - 1)),
@@ -84,6 +81,11 @@ def array_grid(log: ArrayLog, chosen: Filter, shared_block: int, outlined: int |
     hover = literal(log.name) + "{index}" + (" ends as {value}" if "value" in grid.fields else "")
     boxes = [] if outlined is None else [grid.outline(outlined - first)]
     return replace(grid, hover=hover, boxes=_copied_boxes(log, kept, first, grid.plane[1]) + boxes)
+
+
+def first_element(grid: Grid) -> int:
+    """The flat index at which the drawn slice of a huge array starts."""
+    return grid.origin[0] * math.prod(grid.shape[1:])
 
 
 def with_values(grid: Grid, log: ArrayLog, whole: TraceLog, block: int, phase: int | None, coloured: bool) -> Grid:
@@ -113,19 +115,27 @@ def with_values(grid: Grid, log: ArrayLog, whole: TraceLog, block: int, phase: i
 
 def with_inputs(grid: Grid, log: ArrayLog, why: Why) -> Grid:
     """Light up the elements that flowed into another, and that one."""
-    first = grid.origin[0] * math.prod(grid.shape[1:])
+    first = first_element(grid)
     inputs = flows_into(why, log.name, log.shape).reshape(-1)[first : first + grid.size]
     is_asked = log.name == why.array
     return replace(
         grid,
-        lit=inputs | (np.arange(grid.size) == grid.focus) & is_asked,
+        lit=inputs | ((np.arange(grid.size) == grid.focus) & is_asked),
         marks=[*grid.marks, input_mark(why, inputs)],
         focus=grid.focus if is_asked or not inputs.any() else int(np.argmax(inputs)),
     )
 
 
-def _unbroken(text: str) -> str:
-    return text.replace(" ", "\N{NO-BREAK SPACE}")
+def _blocks(log: ArrayLog, blocks: list[int]) -> str:
+    return f"block{'s' * (len(blocks) > 1)} {listed(position(block, log.trace.grid) for block in blocks)}"
+
+
+def _visits(log: ArrayLog, owner: int | None) -> str:
+    """Which other blocks of its cluster touched a shared array."""
+    if owner is None:
+        return ""
+    visitors = [log.distinct("block", Filter(write=write, owner=owner, visit=True)) for write in (False, True)]
+    return "; ".join(f"remotely {verb} by {_blocks(log, blocks)}" for verb, blocks in zip(VERBS, visitors) if blocks)
 
 
 def _copied_boxes(log: ArrayLog, rows: np.ndarray, first: int, columns: int) -> list[Box]:
@@ -172,10 +182,10 @@ def _values(log: ArrayLog, first: int, size: int) -> dict[str, np.ndarray]:
     return {"value": values.reshape(-1)[first : first + size]}
 
 
-def _marks(log: ArrayLog, first: int, size: int, shared_block: int) -> list[Mark]:
+def _marks(log: ArrayLog, first: int, size: int, owner: int | None) -> list[Mark]:
     marks = []
     for finding in log.trace.findings:
-        here = finding.array == log.name and (log.space != "shared" or finding.block in (None, shared_block))
+        here = finding.array == log.name and (owner is None or finding.block in (None, owner))
         if here and finding.index is not None and first <= (index := log.nearest(finding.index)) < first + size:
             where = np.zeros(size, bool)
             where[index - first] = True

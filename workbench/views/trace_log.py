@@ -5,15 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..analysis.phrases import position
-
-if TYPE_CHECKING:
-    from ..analysis.stepping.steps import Steps
-    from ..analysis.trace import Trace
+from ..analysis.stepping.steps import Steps
+from ..analysis.trace import Trace
 
 WARP = 32
 MAX_CELLS = 2**22  # of a larger array, one slice is drawn
@@ -33,6 +29,7 @@ class Filter:
     write: bool | None = None
     copy: bool | None = None
     owner: int | None = None  # of shared memory
+    visit: bool | None = None  # to another block's shared memory
 
     def keeps(self, log: ArrayLog) -> np.ndarray:
         kept = np.ones(len(log), bool)
@@ -56,6 +53,7 @@ class ArrayLog:
             chunk = accesses.take(rows[start : start + CHUNK])
             for column, values in self._columns.items():
                 values[start : start + CHUNK] = chunk[column]
+        self._columns["visit"] = self["owner"] != self["block"]
         inside = (self["index"] >= 0) & (self["index"] < self.size)
         if not inside.all():
             self._columns = {column: values[inside] for column, values in self._columns.items()}
@@ -69,6 +67,10 @@ class ArrayLog:
     @property
     def title(self) -> str:
         return f"{self.name}{''.join(f'[{extent}]' for extent in self.shape)}, {self.space}"
+
+    def distinct(self, column: str, chosen: Filter) -> list[int]:
+        values = self[column][chosen.keeps(self)]
+        return np.union1d(values[:1], values[1:][values[1:] != values[:-1]]).tolist()  # most repeat the one before
 
     def nearest(self, index: int) -> int:
         return min(max(index, 0), self.size - 1)
@@ -112,17 +114,5 @@ class TraceLog:
     def blocks(self) -> list[int]:
         return self.distinct("block", Filter())
 
-    @cached_property
-    def has_visits(self) -> bool:
-        """Whether some block touched the shared memory of another."""
-        return any((log["owner"] != log["block"]).any() for log in self.arrays.values())
-
     def distinct(self, column: str, chosen: Filter) -> list[int]:
-        found: set[int] = set()
-        for log in self.arrays.values():
-            values = log[column][chosen.keeps(log)]
-            found.update(values[:1].tolist(), np.unique(values[1:][values[1:] != values[:-1]]).tolist())
-        return sorted(found)
-
-    def who(self, block: int, thread: int) -> str:
-        return f"thread {position(thread, self.trace.block)} of block {position(block, self.trace.grid)}"
+        return sorted({value for log in self.arrays.values() for value in log.distinct(column, chosen)})

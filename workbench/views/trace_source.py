@@ -1,35 +1,31 @@
 """The trace view's source: the kernel's lines, with their counters in the gutter."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from ..analysis.phrases import counted
+from ..analysis.trace import traffic
 from .model import Code, Line, Tone
-
-if TYPE_CHECKING:
-    from ..analysis.trace import Trace
+from .trace_log import Filter, TraceLog
 
 MAX_GAP = 12  # a longer run of lines that did not execute is left out
 MAX_LINES = 600
 MAX_LINE_LENGTH = 400
-
-# Each kind of traffic: its counters' prefix, its unit, and how the gutter writes it.
-TRAFFIC = (
-    ("global_load", "sectors", "ld {} sectors"),
-    ("global_store", "sectors", "st {} sectors"),
-    ("shared_load", "wavefronts", "ld {} wf"),
-    ("shared_store", "wavefronts", "st {} wf"),
+SHORT = {"load": "ld", "store": "st", "sectors": "sectors", "wavefronts": "wf"}
+# Accesses that no counter covers, with what the gutter and the hover say of them.
+UNCOUNTED = (
+    (Filter(copy=True), "async copy", "starts a TMA or cp.async copy"),
+    (Filter(visit=True), "other block", "touches the shared memory of another block of the cluster"),
 )
 
 
 def waste(counters: Mapping[str, int]) -> int:
     """The sectors and wavefronts that a line spends beyond the ideal."""
-    return sum(counters.get(f"{kind}_{unit}", 0) - counters.get(f"{kind}_ideal_{unit}", 0) for kind, unit, _ in TRAFFIC)
+    return sum(round((each.cost - each.ideal) * each.requests) for each in traffic(counters))
 
 
-def source_panel(trace: Trace, with_accesses: list[int], with_copies: list[int], selected: int | None) -> Code:
+def source_panel(log: TraceLog, selected: int | None) -> Code:
+    trace, with_accesses = log.trace, log.distinct("line", Filter())
+    uncounted = [(log.distinct("line", kind), short, full) for kind, short, full in UNCOUNTED]
     texts = trace.source.split("\n")
     faulty = {line for finding in trace.findings for line in finding.lines}
     busy = faulty | set(with_accesses)
@@ -40,9 +36,8 @@ def source_panel(trace: Trace, with_accesses: list[int], with_copies: list[int],
     lines = []
     for number in shown:
         gutter, hover = _counters(trace.by_line.get(number, {}), trace.active.get(number))
-        if number in with_copies:
-            gutter.append("async copy")
-            hover.append("starts a TMA or cp.async copy")
+        gutter += [short for numbers, short, _ in uncounted if number in numbers]
+        hover += [full for numbers, _, full in uncounted if number in numbers]
         remark = trace.remarks.get(number)
         tone: Tone = "bad" if number in faulty else "warning" if remark else "plain"
         lines.append(
@@ -79,15 +74,10 @@ def with_context(numbers: set[int], texts: list[str]) -> list[int]:
 def _counters(counters: Mapping[str, int], active: float | None) -> tuple[list[str], list[str]]:
     """A line's counters, in short for the gutter and in full for the hover."""
     gutter, hover = [], []
-    for kind, unit, short in TRAFFIC:
-        if requests := counters.get(f"{kind}_requests", 0):
-            each, ideal = (
-                f"{round(counters.get(f'{kind}_{name}', 0) / requests, 1):g}" for name in (unit, f"ideal_{unit}")
-            )
-            gutter.append(short.format(each))
-            hover.append(
-                f"{counted(requests, kind.replace('_', ' ') + ' request')}, {unit} each: {each} (ideal {ideal})"
-            )
+    for space, direction, requests, unit, *costs in traffic(counters):
+        each, ideal = (f"{round(cost, 1):g}" for cost in costs)
+        gutter.append(f"{SHORT[direction]} {each} {SHORT[unit]}")
+        hover.append(f"{counted(requests, f'{space} {direction} request')}, {unit} each: {each} (ideal {ideal})")
     if atomics := counters.get("atomics", 0):
         gutter.append("atomic")
         hover.append(counted(atomics, "atomic"))

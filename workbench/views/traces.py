@@ -1,16 +1,15 @@
 """The trace view: source beside arrays, a block's threads, and one warp's request."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..analysis.phrases import by, counted, position, significant
+from ..analysis.trace import Trace
 from ..display import Displayable
 from ..errors import ArgumentError
 from .model import Button, Categories, Choice, Grid, Note, Picture, Scale, Slider
@@ -18,16 +17,13 @@ from .navigation import leading_back
 from .requests import Request, has_lanes
 from .steps import of_thread
 from .templates import coordinate_fields
-from .trace_arrays import array_grid, lane_scale, with_inputs, with_values
+from .trace_arrays import array_grid, first_element, lane_scale, with_inputs, with_values
 from .trace_log import WARP, ArrayLog, Filter, TraceLog
-from .trace_selection import Selection, select_element, select_finding, shown_block
+from .trace_selection import Selection, Shown, select_element, select_finding, shown_block
 from .trace_source import source_panel, waste
 from .why import answer, steps_from
 
-if TYPE_CHECKING:
-    from ..analysis.trace import Trace
-
-ALL, OWN = "all", "the block shown"
+ALL = "all"
 DIRECTIONS = {ALL: None, "reads": False, "writes": True}
 WHO, VALUES = "who", "values"
 MAX_STEPS = 4096  # on a slider
@@ -43,18 +39,14 @@ def picture(trace: Trace) -> Picture:
     return _rebuild(TraceLog(trace))
 
 
-def show(trace: Trace, name: str) -> ArrayView:
-    if not isinstance(name, str) or name not in trace.storage:
-        names = ", ".join(map(repr, trace.storage)) or "none"
-        asked = f"has no array named {name!r}" if isinstance(name, str) else "shows an array by its name, in quotes"
-        raise ArgumentError(f"The trace of {trace.kernel_name} {asked}. Its arrays are: {names}.")
-    return ArrayView(trace, name)
-
-
 class ArrayView(Displayable):
     """One array of a trace."""
 
     def __init__(self, trace: Trace, name: str) -> None:
+        if not isinstance(name, str) or name not in trace.storage:
+            names = ", ".join(map(repr, trace.storage)) or "none"
+            asked = f"has no array named {name!r}" if isinstance(name, str) else "shows an array by its name, in quotes"
+            raise ArgumentError(f"The trace of {trace.kernel_name} {asked}. Its arrays are: {names}.")
         self._trace, self._name = trace, name
 
     def _picture(self) -> Picture:
@@ -77,10 +69,9 @@ def _rebuild(
     phase: int | str = ALL,
     direction: str = ALL,
     labels: str = WHO,
-    owner: int | str = OWN,
     line: int | None = None,
     followed: int | None = None,
-    starts: dict[str, int] | None = None,
+    arrays: dict[str, list[Any]] | None = None,
     request: int | None = None,
     element: Sequence[Any] | None = None,
     thread: Sequence[Any] | None = None,
@@ -94,14 +85,12 @@ def _rebuild(
         chosen = replace(chosen, thread=followed)
     selection = earlier if earlier and earlier.filter == chosen else Selection(chosen)
     selection = replace(selection, request=selection.request if request is None else request, reveal=False)
-    selection = replace(selection, owner=None if owner == OWN else int(owner))
     if thread:
         again = thread[1] == chosen.thread
         selection = Selection(replace(chosen, block=shown_block(log, chosen), thread=None if again else thread[1]))
-    elif element:
-        arrays = log.of_block(chosen.block).arrays
-        name = next(name for name, array in arrays.items() if element[0].startswith(array.title))
-        selection = select_element(log, chosen, name, (starts or {}).get(name, 0) + element[1], selection.owner)
+    elif element and arrays:
+        name, owner, first = arrays[element[0]]
+        selection = select_element(log, _filter_for(log, chosen, owner), (name, owner), first + element[1])
     elif finding is not None:
         selection = select_finding(log, finding)
     drawn = _draw(log, selection, labels)
@@ -116,28 +105,47 @@ def _number(option: int | str) -> int | None:
     return None if option == ALL else int(option)
 
 
+def _filter_for(log: TraceLog, chosen: Filter, owner: int | None) -> Filter:
+    """Another block's shared array is there to show what this block does to it."""
+    block = shown_block(log, chosen)
+    return chosen if owner in (None, block) else replace(chosen, block=block)
+
+
+def _arrays(whole: TraceLog, selection: Selection, labels: str) -> dict[Shown, Grid]:
+    """A shared array is drawn for the block shown, and for each other block in which that one touched it."""
+    chosen, why, grids = selection.filter, selection.why, {}
+    block, (outlined, index) = shown_block(whole, chosen), selection.element or (None, None)
+    for name, array in whole.of_block(chosen.block).arrays.items():
+        owners = [block, *array.distinct("owner", Filter(block, visit=True))] if array.space == "shared" else [None]
+        for owner in owners:
+            is_outlined = (name, owner) == outlined
+            grid = array_grid(array, _filter_for(whole, chosen, owner), owner, index if is_outlined else None)
+            grid = replace(grid, reveal=selection.reveal and is_outlined, compact=owner not in (None, block))
+            if labels == VALUES or (owner is not None and chosen.phase is not None):
+                grid = with_values(grid, array, whole, owner or 0, chosen.phase, coloured=labels == VALUES)
+            grids[name, owner] = with_inputs(grid, array, why) if why and why.links and owner is None else grid
+    most = max((int(np.ma.getdata(grid.fields["count"]).max()) for grid in grids.values()), default=1)
+    return {  # with their counts on one scale
+        shown: replace(
+            grid, fills={**grid.fills, "count": Scale(grid.fields["count"], "accesses", 1, most or 1, "heat")}
+        )
+        for shown, grid in grids.items()
+    }
+
+
 def _draw(whole: TraceLog, selection: Selection, labels: str) -> Picture:
     trace, chosen, why = whole.trace, selection.filter, selection.why
     log, block = whole.of_block(chosen.block), shown_block(whole, chosen)
-    owner = block if selection.owner is None else selection.owner
-    request, notes = _request(log, selection), _notes(log)
+    request, notes, grids = _request(log, selection), _notes(log), _arrays(whole, selection, labels)
     notes += [Note(selection.problem, "warning")] * bool(selection.problem)
-    grids = {}
-    for name, array in log.arrays.items():
-        index = selection.element[1] if selection.element and selection.element[0] == name else None
-        grid = replace(array_grid(array, chosen, owner, index), reveal=selection.reveal and index is not None)
-        if labels == VALUES or (array.space == "shared" and chosen.phase is not None):
-            grid = with_values(grid, array, whole, owner, chosen.phase, coloured=labels == VALUES)
-        grids[name] = with_inputs(grid, array, why) if why and why.links and array.space != "shared" else grid
-    _share_counts(grids)
-    if request and not grids[request.log.name].origin[0]:
-        grids[request.log.name] = replace(grids[request.log.name], key="cell")
+    for (name, owner), grid in grids.items():
+        if request and name == request.log.name and owner in (None, request.block) and not grid.origin[0]:
+            grids[name, owner] = replace(grid, key="cell")
 
     has_values = any("value" in grid.fills for grid in grids.values())
-    source = source_panel(trace, log.distinct("line", Filter()), log.distinct("line", Filter(copy=True)), chosen.line)
-    threads = _threads_panel(log, chosen, block, has_values)
-    spaces = {name: array.space == "shared" for name, array in log.arrays.items()}
-    arrays = [row for shared in (False, True) for row in _pair_up([grids[n] for n in grids if spaces[n] == shared])]
+    source, threads = source_panel(log, chosen.line), _threads_panel(log, chosen, block, has_values)
+    by_space = ([grid for (_, owner), grid in grids.items() if (owner is None) == each] for each in (True, False))
+    arrays = [row for alike in by_space for row in _pair_up(alike)]
     warp = request.panels() if request else []
     asked = [answer(why)] if why else []
     return Picture(
@@ -150,20 +158,12 @@ def _draw(whole: TraceLog, selection: Selection, labels: str) -> Picture:
         state={
             "line": chosen.line,
             "followed": chosen.thread,
-            "starts": {name: grid.origin[0] * math.prod(grid.shape[1:]) for name, grid in grids.items()},
+            "arrays": {grid.title: [*shown, first_element(grid)] for shown, grid in grids.items()},
             "block": ALL if chosen.block is None else chosen.block,
         },
         rebuild=partial(_rebuild, whole, selection),
         help=HELP,
     )
-
-
-def _share_counts(grids: dict[str, Grid]) -> None:
-    """Put every array's access counts on one scale."""
-    most = max((int(np.ma.getdata(grid.fields["count"]).max()) for grid in grids.values()), default=1)
-    for name, grid in grids.items():
-        count = Scale(grid.fields["count"], "accesses", 1, max(1, most), "heat")
-        grids[name] = replace(grid, fills={**grid.fills, "count": count})
 
 
 def _pair_up(grids: list[Grid]) -> list[list[Grid]]:
@@ -185,7 +185,8 @@ def _pair_up(grids: list[Grid]) -> list[list[Grid]]:
 def _first_fill(log: TraceLog) -> str:
     if any(array["copy"].any() for array in log.arrays.values()):
         return "use"
-    if log.has_visits or len(log.blocks) > 1 and all(array.space != "shared" for array in log.arrays.values()):
+    shared = [array for array in log.arrays.values() if array.space == "shared"]
+    if any(array["visit"].any() for array in shared) or (len(log.blocks) > 1 and not shared):
         return "block"
     return "warp" if math.prod(log.trace.block) > WARP else "lane"
 
@@ -224,18 +225,21 @@ def _threads_panel(log: TraceLog, chosen: Filter, block: int, has_values: bool) 
 
 
 def _request_numbers(array: ArrayLog, chosen: Filter) -> np.ndarray:
-    """The requests that pass a filter, in order. Asynchronous copies and constants have no sectors or banks to show."""
-    numbers = array["request"][chosen.keeps(array) & ~array["copy"].astype(bool) & (array.space != "const")]
+    """The requests that pass a filter, in order. Copies, visits and constants have no sectors or banks to show."""
+    numbers = array["request"][replace(chosen, copy=False, visit=False).keeps(array) & (array.space != "const")]
     return numbers[np.diff(numbers.astype(np.int64), prepend=-1) != 0]
+
+
+def _first_drawable(log: TraceLog, numbers: Iterable[int]) -> Request | None:
+    found = (Request(array, each) for each in numbers for array in log.arrays.values() if has_lanes(array, each))
+    return next(found, None)
 
 
 def _request(log: TraceLog, selection: Selection) -> Request | None:
     """The request that was asked for, or else a costly one from the most wasteful line that passes the filter."""
     chosen = replace(selection.filter, block=shown_block(log, selection.filter))
-    if selection.request is not None:
-        for array in log.arrays.values():
-            if has_lanes(array, selection.request):
-                return Request(array, selection.request)
+    if selection.request is not None and (asked := _first_drawable(log, [selection.request])):
+        return asked
     for line in sorted(log.distinct("line", chosen), key=lambda line: -waste(log.trace.by_line.get(line, {}))):
         candidates = [
             Request(array, int(number))
@@ -283,20 +287,16 @@ def _controls(
         options = sorted({*known[:MAX_STEPS], *([] if value is None else [value])})
         if len(options) > 1:
             controls.append(Slider(name, label, [ALL, *options], ALL if value is None else value, play=name == "phase"))
-    if whole.has_visits:
-        owners = [OWN, *log.distinct("owner", Filter())[:MAX_STEPS]]
-        controls.append(
-            Slider("owner", "shared memory of", owners, selection.owner if selection.owner in owners else OWN)
-        )
     if request:
         block = replace(chosen, block=request.block)
         numbers = np.unique(np.concatenate([_request_numbers(array, block) for array in log.arrays.values()]))
-        earlier, later = numbers[numbers < request.number], numbers[numbers > request.number]
-        controls.append(Button("previous request", {"request": int(earlier[-1]) if len(earlier) else request.number}))
-        controls.append(Button("next request", {"request": int(later[0]) if len(later) else request.number}))
+        earlier, later = numbers[numbers < request.number][::-1], numbers[numbers > request.number]
+        for label, others in (("previous request", earlier), ("next request", later)):
+            controls.append(Button(label, {"request": (_first_drawable(log, others.tolist()) or request).number}))
     controls.append(Button(f"step this {'block' if chosen.thread is None else 'thread'}", {"to_steps": True}))
     if chosen.line is not None:
         controls.append(Button(f"line {chosen.line} ✕", {"line": None}))
     if chosen.thread is not None:
-        controls.append(Button(f"{log.who(chosen.block or 0, chosen.thread)} ✕", {"followed": None, "block": ALL}))
+        who = f"thread {position(chosen.thread, trace.block)} of block {position(chosen.block or 0, trace.grid)}"
+        controls.append(Button(f"{who} ✕", {"followed": None, "block": ALL}))
     return controls

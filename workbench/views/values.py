@@ -32,7 +32,6 @@ def value_grid(name: str, values: np.ndarray, focus: int) -> Grid:
     crop = Crop.around(focus, values.shape, MOST_CELLS)
     shown = as_field(values[crop.slices])
     is_text = shown.dtype.kind == "U"
-    is_short = not is_text and all(len(f"{each:g}") <= 3 for each in np.ma.compressed(shown)[:256].tolist())
     return Grid(
         name + "".join(f"[{extent}]" for extent in values.shape),
         shown.shape,
@@ -42,7 +41,7 @@ def value_grid(name: str, values: np.ndarray, focus: int) -> Grid:
         hover=f"{literal(name)}{{index}} = {{value}}\n{literal(name)}{{index}} is {{unset}}",
         marks=[] if is_text else [Mark(np.ma.filled(~np.isfinite(shown), False), "NaN or infinity")],
         focus=crop.cell(focus),
-        wrap=None if shown.size > 256 else 16 if is_short else 8,
+        wrap=8 if shown.size <= 128 else 16 if shown.size <= 256 else None,  # by size alone, to stay put between steps
         origin=crop.origin,
         caption="" if crop.is_whole else f"only {crop.place} is drawn",
     )

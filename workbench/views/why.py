@@ -1,7 +1,5 @@
 """Why an element is what it is: the lines that its value came through, and the inputs that flowed into it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -54,7 +52,8 @@ def answer(why: Why) -> Code:
 def chain(why: Why, title: str) -> Code:
     """Each line above itself with its values filled in. A click on one sets `link`."""
     origins, lines = dict(why.origins), []
-    for number, (line, thread, times, filled, reads) in enumerate(why.links[:MOST_LINKS]):
+    for number, link in enumerate(why.links[:MOST_LINKS]):
+        line, thread, _, filled, reads = link
         gutter = [line.file, f"thread {position(thread, why.block_shape)}" * (thread != why.thread)]
         details = [
             filled * (not line.text.strip().startswith(filled)),
@@ -64,7 +63,7 @@ def chain(why: Why, title: str) -> Code:
             Line(
                 line.number,
                 shortened(line.text.strip()),
-                "\n".join(filter(None, [*gutter, f"last of {times:,}" * (times > 1)])),
+                "\n".join(filter(None, [*gutter, why._which_run(link)])),
                 tone="bad" if line in origins else "plain",
                 sets={"link": number},
                 detail="\n".join(filter(None, details)),

@@ -75,11 +75,8 @@ class Steps(Displayable):
 
     def __init__(self, replayer: Replayer, block: int, findings: Sequence[Finding] = ()) -> None:
         self._replayer, self.block, self.findings = replayer, block, findings
-        self.kernel_name, self.grid, self.block_shape = (
-            replayer.listing.kernel_name,
-            replayer.job.grid,
-            replayer.job.block,
-        )
+        self.kernel_name = replayer.listing.kernel_name
+        self.grid, self.block_shape = replayer.job.grid, replayer.job.block
         self.threads, self.warp_count = replayer.threads, -(-replayer.threads // 32)
         self._sites = [site for sites in replayer.probed.sites.values() for site in sites if not site.is_plumbing]
         self.sources = replayer.probed.sources  # the lines of each of the user's files, by `Line.file`
@@ -185,11 +182,9 @@ class Steps(Displayable):
 
     def __repr__(self) -> str:
         warp = self.warp(0)
-        heading = (
-            f"Steps of {self.kernel_name}, block {position(self.block, self.grid)}: {counted(self.warp_count, 'warp')}"
-        )
+        heading = f"Steps of {self.kernel_name}, block {position(self.block, self.grid)}"
         usage = 'Follow a variable with steps.values("name", line=N), or a shared array with steps.shared("name").'
-        lines = [f"{heading}; the first takes {counted(len(warp), 'step')}.", usage]
+        lines = [f"{heading}: {counted(self.warp_count, 'warp')}; the first takes {counted(len(warp), 'step')}.", usage]
         lines += [finding.message for finding in self.findings[:1]]
         return "\n".join([*lines, *(f"Note: {note}" for note in [*self.notes, *warp.notes])])
 

@@ -25,7 +25,7 @@ Index = tuple[int, ...]
 
 
 class Link(NamedTuple):
-    """A line that the value came through, as it was the last time."""
+    """A line that the value came through, as it was the last time, or when it made a NaN or an infinity."""
 
     line: Line
     thread: int
@@ -94,11 +94,12 @@ class Why(Displayable):
             self.notes.append(differs.format(f"gave {number_text(replayed)}"))
         if stores[0].site.instruction.name in ("st", "atom", "red"):
             self.thread = stores[0].thread
-        self._gather(stores)
-        if is_number and self.value.dtype.kind != "c" and not math.isfinite(replayed):
-            self.origins = [(self._line(node), text) for node, text in origins(flow, stores[0], float(replayed))]
+        is_not_finite = is_number and self.value.dtype.kind != "c" and not math.isfinite(replayed)
+        found = list(origins(flow, stores[0], float(replayed))) if is_not_finite else []
+        self.origins = [(self._line(node), text) for node, text in found]
+        self._gather(stores, [self._in_source(node) for node, _ in found])
 
-    def _gather(self, stores: list[Node]) -> None:
+    def _gather(self, stores: list[Node], culprits: list[Node]) -> None:
         seen, waiting, reads = set(stores), list(stores), set[Read]()
         stops: dict[tuple[Line, str], set[str]] = defaultdict(set)  # those that differ only in an index go together
         while waiting:
@@ -126,6 +127,7 @@ class Why(Displayable):
             times[site.line] = max(times[site.line], count)
         for node in sorted(runs, key=lambda each: (-each.time, -each.thread)):
             latest.setdefault(node.site.line, node)
+        latest |= {node.site.line: node for node in culprits if times[node.site.line] > 1}
         for line, node in latest.items():
             filling = Filling(self._flow.recording(node.thread), node, self._built_in(node.thread))
             self.links += [Link(line, node.thread, times[line], filling.text, filling.reads)] if line else []
@@ -193,9 +195,13 @@ class Why(Displayable):
         lines += [f"The chain stops on {line}, at {reason}." for line, reason in self.stops[:MOST_LINES]]
         return [*lines, *(f"Note: {note}" for note in self.notes)]
 
+    def _which_run(self, link: Link) -> str:
+        return f"{'one' if link.line in dict(self.origins) else 'last'} of {link.times:,}" * (link.times > 1)
+
     def _quoted(self, link: Link, width: int) -> Iterator[str]:
         thread = f"thread {position(link.thread, self.block_shape)}" * (link.thread != self.thread)
-        remark = ", ".join(filter(None, [link.line.file, f"last of {link.times:,} times" * (link.times > 1), thread]))
+        runs = self._which_run(link)
+        remark = ", ".join(filter(None, [link.line.file, runs and f"{runs} times", thread]))
         yield f"  {link.line.number:>{width}} | {link.line.text.strip()}" + f"    ({remark})" * bool(remark)
         reads = f"    with {', '.join(link.reads[:MOST_ELEMENTS])}" * bool(link.reads)
         if reads or not link.line.text.strip().startswith(link.filled):
