@@ -6,7 +6,6 @@ branch or an address, is printed, or is stored to an array that outlives the lau
 """
 
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby
@@ -17,7 +16,7 @@ from .core.undefined import FRESH
 from .decode.decoding import reachable_functions
 from .decode.flow import lay_out
 from .decode.frames import STACK_POINTERS, depot_offset
-from .decode.idioms import read_by, registers_in, written_by
+from .decode.idioms import by_register, read_by, registers_in, written_by
 from .decode.instructions.checks import TAINT
 from .memory.addresses import symbols_in
 
@@ -120,12 +119,10 @@ class _Rewriter:
     def _registers_at_risk(self) -> set[str]:
         """Those whose value may have come from memory, other than from the kernel's parameters."""
         parameters = {each.name for each in self.function.parameters if self.function.is_entry}
-        readers, waiting, found = defaultdict(list), list[str](), set[str]()
+        readers, waiting, found = by_register(self.function.instructions, read_by), list[str](), set[str]()
         for instruction in self.function.instructions:
             if instruction.name == "ld" and parameters.isdisjoint(symbols_in(instruction.operands)):
                 waiting += written_by(instruction)
-            for name in read_by(instruction):
-                readers[name].append(instruction)
         while waiting:
             found.add(name := waiting.pop())
             waiting += (result for reader in readers.pop(name, ()) for result in written_by(reader))

@@ -258,7 +258,7 @@ class WarpView:
     def read_swizzled(self, address: int, swizzle: int) -> None:
         """Warn if the last write to a shared address was by a copy with another swizzle."""
         stamp = self._engine.last_write(self._at, address) if self.log.swizzles and self._machine.watching else 0
-        pc, time = stamp % 2**TIME_SHIFT >> PC_SHIFT, stamp % ASYNC >> TIME_SHIFT
+        pc, time = (stamp % 2**TIME_SHIFT) >> PC_SHIFT, (stamp % ASYNC) >> TIME_SHIFT
         if history := self.log.swizzles.get(pc):
             written, _ = history[bisect_right(history, time, key=lambda use: use[1]) - 1]
             if written != swizzle:

@@ -48,7 +48,7 @@ def active_shares(names: Names) -> dict[int, float]:
     In `if (first) *y = 1` every lane tests, but it is the store that counts. So a line that touches memory has the
     share of its loads, stores or atomics, whichever is least.
     """
-    tallies, kinds = names.outcome.tallies, names.outcome.program.code["kind"]
+    tallies, kinds = names.outcome.tallies, names.code["kind"]
     sums: dict[int, dict[int, np.ndarray]] = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
     for pc in np.flatnonzero(tallies["runs"]).tolist():
         tally, by_kind = tallies[pc], sums[names.line(pc)]
@@ -73,9 +73,7 @@ def remarks(names: Names) -> dict[int, str]:
         if names.line(pc) and (array := names.array(tag, pc)):
             cost = f"{worst['units'] / worst['requests']:.3g} {UNITS[SPACES[space]]} a request"
             cost += f" where {worst['ideal'] / worst['requests']:.3g} would do"
-            reason = (_banks if space else _sectors)(
-                array, int(worst["worst_stride"]), names.outcome.program.code["width"][pc]
-            )
+            reason = (_banks if space else _sectors)(array, int(worst["worst_stride"]), names.code["width"][pc])
             text = f"of {array.name} take {cost}; {reason}."
             said[names.line(pc)].setdefault((tag, direction), (f"{DIRECTIONS[direction]}s", text))
     return {line: _sentences(parts.values()) for line, parts in sorted(said.items())}

@@ -101,7 +101,7 @@ def _is_a_mistake(names: Names, event: ev.Event) -> bool:
         return False
     if isinstance(event, ev.Race | ev.UnsetRead) and place and place.space == Space.SHARED:
         # The first kilobyte is CUDA's own affair. CUB reads ahead in its storage, and drops what it finds.
-        files = (at.file.replace("\\", "/") for at in names.outcome.program.origins[event.pc].instruction.locations[:1])
+        files = (at.file.replace("\\", "/") for at in names.instructions[event.pc].locations[:1])
         reads_ahead = isinstance(event, ev.UnsetRead) and any("cub/block/" in file for file in files)
         return place.offset >= RESERVED_SHARED_BYTES and not reads_ahead
     if isinstance(event, ev.DropsOut):  # to return is allowed, and so is an `if` that amounts to that
@@ -118,10 +118,10 @@ def _went_past(names: Names, event: ev.Divergence) -> bool:
 
 def _steers(names: Names, race: ev.Race, barrier: ev.Divergence) -> bool:
     """Whether an earlier race is on the very value that decides which threads come to a barrier."""
-    if race.order > barrier.order or Access.READ not in (race.access, race.other_access):
+    read, _ = race_explanations.read_and_write(race)
+    if race.order > barrier.order or not read:
         return False
-    read = race.pc if race.access == Access.READ else race.other_pc
-    load, *following = (origin.instruction for origin in names.outcome.program.origins[read : read + 8])
+    load, *following = names.instructions[read : read + 8]
     around = names.source.constructs(barrier.pc) | names.source.constructs(barrier.other_pc)
     return is_tested(load, following) and not around.isdisjoint(names.source.constructs(read))
 
@@ -130,7 +130,6 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
     """Whether mending `other` is likely to end `event` too."""
     is_later, is_unset = other.order < event.order, isinstance(event, ev.UnsetRead)
     is_same_thread = (event.block, event.thread) == (other.block, other.thread)
-    kinds = names.outcome.program.code["kind"]
     if isinstance(event, ev.DivisionByZero):
         return is_later and is_same_thread and isinstance(other, ev.UnsetRead | ev.UnsetUse)
     if isinstance(other, ev.UnsetUse):
@@ -145,6 +144,7 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
         return isinstance(event, ev.Race) or (isinstance(event, ev.Deadlock) and event.tag == GRID_BARRIER_TAG)
     if isinstance(other, ev.Divergence):
         return isinstance(event, ev.Race) and event.apart == Apart.LANES
+    is_mbarriers = names.code["kind"][other.pc] == OpKind.MBARRIER
     if isinstance(other, ev.Race):
         if isinstance(event, _BROKEN_BARRIERS):
             return _steers(names, other, event)
@@ -152,14 +152,14 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
             return {event.pc, event.other_pc} == {other.pc, other.other_pc}
         if isinstance(event, ev.AfterExit):
             return names.at(event.pc) in (names.at(other.pc), names.at(other.other_pc))
-        if isinstance(event, ev.BeforeStart) and kinds[other.pc] == OpKind.MBARRIER:
+        if isinstance(event, ev.BeforeStart) and is_mbarriers:
             return True
         return (is_unset or isinstance(event, ev.BeforeStart)) and _memory(names, other) == _memory(names, event)
     if isinstance(other, ev.BeforeStart):  # what was sent to an mbarrier before its init is lost
         return isinstance(event, ev.Deadlock | ev.WrongByteCount)
     if not isinstance(other, ev.BadAccess):
         return False
-    if kinds[other.pc] == OpKind.MBARRIER:  # it did nothing
+    if is_mbarriers:  # it did nothing
         return isinstance(event, ev.Deadlock | ev.WrongByteCount)
     if other.access == Access.READ:  # it gave zero
         return is_later and is_same_thread and isinstance(event, ev.Described | ev.Deadlock)
@@ -204,7 +204,7 @@ def _clues(names: Names, event: ev.Event, updating_lines: set[Line]) -> Iterable
     if isinstance(event, ev.Race):
         lines = {line, names.at(event.other_pc)}
         yield from ((kind, memory, lines <= updating_lines, each) for each in lines)
-        if outcome.program.code["channel"][event.other_pc] and outcome.had(ev.WrongByteCount):
+        if names.code["channel"][event.other_pc] and outcome.had(ev.WrongByteCount):
             yield ev.WrongByteCount
     elif isinstance(event, ev.Deadlock | ev.WrongByteCount):
         yield ev.Deadlock if outcome.had(ev.Deadlock) else kind

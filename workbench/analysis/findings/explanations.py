@@ -67,11 +67,9 @@ def out_of_bounds(names: Names, events: Sequence[ev.OutOfBounds]) -> Explanation
         problem = f"{action} it in the block of {rank}, but its cluster has {counted(size, 'block')}."
         fix = "Ranks start at 0 in each cluster. Check the one given to map_shared_rank, and the index."
         if not names.outcome.job.cluster:
-            fix = (
-                "The launch has no clusters: declare the kernel with __cluster_dims__, or give the launch their shape."
-            )
-    elif event.rank is not None and names.outcome.program.code["flags"][event.pc] & Flag.OWN_SHARED:
-        opcode = names.outcome.program.origins[event.pc].instruction.opcode
+            fix = "The launch has no clusters: give it their shape, or declare the kernel with __cluster_dims__."
+    elif event.rank is not None and names.code["flags"][event.pc] & Flag.OWN_SHARED:
+        opcode = names.instructions[event.pc].opcode
         problem = f"{action} it with {opcode}, which reaches only its own block. A GPU stops at it."
         fix = "Reach another block's shared memory with a plain load, store or atomic, or with a .shared::cluster form."
         if opcode.startswith("mbarrier"):
@@ -85,7 +83,7 @@ def out_of_bounds(names: Names, events: Sequence[ev.OutOfBounds]) -> Explanation
     elif array.place.space == Space.LOCAL and 0 <= array.byte(event.address) <= array.place.size - event.width:
         title, problem = "Bad pointer to local memory", f"{action} a local variable of a function that has returned."
         fix = "Let the caller declare the array and pass it in."
-        if names.outcome.program.code["kind"][event.pc] == OpKind.ATOMIC:
+        if names.code["kind"][event.pc] == OpKind.ATOMIC:
             problem, fix = f"{action} a local variable.", "Atomics work only on global and shared memory."
     else:
         straddles = 0 <= array.index(event.address) < array.place.size // array.itemsize
@@ -169,7 +167,7 @@ def uninitialized(names: Names, events: Sequence[ev.UnsetRead]) -> Explanation:
     group, barrier = ("cluster", "cluster.sync()") if event.rank is not None else ("block", "__syncthreads()")
     fix = f"Shared memory does not start at zero: give each element a value, then {barrier}, before using it."
     problem = f"{who(names, event)} {VERBS[event.access]} it, but no thread of that {group} has written it."
-    if names.outcome.program.origins[event.pc].instruction.name == "mbarrier":
+    if names.instructions[event.pc].name == "mbarrier":
         problem = f"{who(names, event)} uses this mbarrier, but no thread of that {group} has initialised it."
         fix = f"Have one thread call mbarrier.init, then {barrier}."
     elif names.outcome.memory.places[event.tag].space == Space.GLOBAL:
@@ -221,7 +219,7 @@ def wrong_mask(names: Names, events: Sequence[ev.WrongMask]) -> Explanation:
 
 def partial_warp(names: Names, events: Sequence[ev.PartialWarp]) -> Explanation:
     event = events[0]
-    name = names.outcome.program.origins[event.pc].instruction.name
+    name = names.instructions[event.pc].name
     sentences = [
         f"{who(names, event)} runs {name} without lane {event.other_thread % 32} of its warp, which is undefined.",
         "All 32 lanes must take part: launch whole warps, and let only conditions that a warp shares guard it.",
@@ -248,33 +246,30 @@ def wrong_byte_count(names: Names, events: Sequence[ev.WrongByteCount]) -> Expla
 def deadlock(names: Names, events: Sequence[ev.Deadlock | ev.WrongByteCount]) -> Explanation:
     counts = [event for event in events if isinstance(event, ev.WrongByteCount)]
     waits = sorted((e for e in events if isinstance(e, ev.Deadlock)), key=lambda e: e.waits in _PARKED)
-    sentences = list(dict.fromkeys(_waiter(names, event) for event in waits))[:4]
-    if counts:
-        sentences.append(byte_count(names, counts[0]))
-    elif names.outcome.program.origins[waits[0].pc].instruction.name == "wgmma":
-        sentences.append("wgmma needs a whole warpgroup: 128 threads, starting at a multiple of 128.")
-    elif waits[0].tag == GRID_BARRIER_TAG:
-        sentences = [
-            sentences[0],
-            "Some block never comes. Every thread of the grid must call grid.sync() equally often.",
-        ]
-    elif names.outcome.program.code["kind"][waits[0].pc] == OpKind.CLUSTER_WAIT:
-        sentences.append(
-            "Every thread of a cluster must arrive at its barrier, once before each wait, unless it has ended."
-        )
-    elif names.outcome.starved:
-        sentences.append(
+    most = 1 if waits[0].tag == GRID_BARRIER_TAG else 4  # the rest wait inside grid.sync() for that one
+    sentences = list(dict.fromkeys(_waiter(names, event) for event in waits))[:most]
+    sentences.append(byte_count(names, counts[0]) if counts else _deadlock_fix(names, waits[0]))
+    return Explanation("deadlock", "Deadlock", sentences, [event.pc for event in (*waits, *counts)])
+
+
+def _deadlock_fix(names: Names, event: ev.Deadlock) -> str:
+    if names.instructions[event.pc].name == "wgmma":
+        return "wgmma needs a whole warpgroup: 128 threads, starting at a multiple of 128."
+    if event.tag == GRID_BARRIER_TAG:
+        return "Some block never comes. Every thread of the grid must call grid.sync() equally often."
+    if names.code["kind"][event.pc] == OpKind.CLUSTER_WAIT:
+        return "Every thread of a cluster must arrive at its barrier, once before each wait, unless it has ended."
+    if names.outcome.starved:
+        return (
             "More blocks are waiting to start than a GPU can hold at once, and they cannot start until these end. "
             "Never wait for a later block: split the work into two launches."
         )
-    elif waits[0].waits == Waits.SPINNING and not waits[0].address:
-        sentences.append(
+    if event.waits == Waits.SPINNING and not event.address:
+        return (
             "Check the loop's exit. An unsigned number is never below 0, and a flag that is neither volatile nor "
             "atomic is read only once."
         )
-    else:
-        sentences.append(_DEADLOCK_FIXES[waits[0].waits])
-    return Explanation("deadlock", "Deadlock", sentences, [event.pc for event in (*waits, *counts)])
+    return _DEADLOCK_FIXES[event.waits]
 
 
 _PARKED = (Waits.AT_BARRIER, Waits.AT_COLLECTIVE)
@@ -301,7 +296,7 @@ def _waiter(names: Names, event: ev.Deadlock) -> str:
     }
     if event.tag == GRID_BARRIER_TAG:
         doing[Waits.SPINNING] = "waits at grid.sync() for the other blocks"
-    if names.outcome.program.code["kind"][event.pc] == OpKind.CLUSTER_WAIT:
+    if names.code["kind"][event.pc] == OpKind.CLUSTER_WAIT:
         doing[Waits.AT_BARRIER] = "waits at the cluster's barrier"
     return f"{who(names, event)}{others}, on {names.at(event.pc)}, {doing[event.waits]}."
 
@@ -314,7 +309,7 @@ def described(names: Names, events: Sequence[ev.Described]) -> Explanation:
     kind, text = event.kind, event.text
     title = _DESCRIBED_TITLES.get(kind, kind.replace("-", " ").capitalize())
     title += f" at {on(names, event)}" if names.array(event.tag) else ""
-    is_copy = names.outcome.program.origins[event.pc].instruction.name == "cp"
+    is_copy = names.instructions[event.pc].name == "cp"
     more = sum(each.count for each in events) - 1
     sentences = [f"{who(names, event)} issued this copy.", text] if is_copy else [f"In {who(names, event)}: {text}"]
     if more and names.outcome.job.trace:

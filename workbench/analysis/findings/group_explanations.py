@@ -10,7 +10,7 @@ from .naming import Names
 
 def untimely_visit(names: Names, events: Sequence[ev.UntimelyVisit]) -> Explanation:
     event = events[0]
-    is_copy = names.outcome.program.code["channel"][event.pc]
+    is_copy = names.code["channel"][event.pc]
     action = f"{who(names, event)} {'starts a copy that ' * bool(is_copy)}{VERBS[event.access]} it"
     owner = f"block {position(names.owner(event), names.outcome.job.grid)}"
     problem = f"{action}, but {owner} may have exited, and its shared memory goes with it."

@@ -28,7 +28,7 @@ def _pcs(events: Sequence[ev.Unfenced | ev.WrongSwizzle]) -> list[int]:
 def unfenced(names: Names, events: Sequence[ev.Unfenced]) -> Explanation:
     event = events[0]
     read, write = _start(names, event.pc), _start(names, event.other_pc)
-    reader = "wgmma" if names.outcome.program.origins[event.pc].instruction.name == "wgmma" else "TMA copy"
+    reader = "wgmma" if names.instructions[event.pc].name == "wgmma" else "TMA copy"
     sentences = [
         f"The {reader} on {read} reads what {names.thread(event.other_thread, event.other_block)} stored "
         f"on {write}, with no fence.proxy.async between, so it may get the old bytes.",
@@ -46,7 +46,7 @@ def early_read(names: Names, events: Sequence[ev.EarlyRead]) -> Explanation:
         reason = "It is in no group yet, and a wait covers only committed groups."
         fix = "Put wgmma.commit_group after it, then wgmma.wait_group 0."
     elif waits:
-        allowed = names.outcome.program.code["mode"][waits[0]]
+        allowed = names.code["mode"][waits[0]]
         reason = f"The wait_group {allowed} on {_start(names, waits[0])} leaves its group running."
     wgmma, pcs = _start(names, event.other_pc), [event.pc, *waits, event.other_pc]
     problem = f"The sums used on {names.at(event.pc)} come from the wgmma on {wgmma}, which may still be writing them."

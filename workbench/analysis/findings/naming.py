@@ -8,6 +8,7 @@ import numpy as np
 
 from ...c_types import shape_of
 from ...compiler.mangling import unmangled
+from ...ptx.syntax import Instruction
 from ...simulator.core.codes import DEPTH_SHIFT, Space
 from ...simulator.events import Event
 from ...simulator.memory.addresses import Place
@@ -63,6 +64,12 @@ class NamedArray:
 class Names:
     def __init__(self, outcome: Outcome, listing: Listing) -> None:
         self.outcome, self.listing, self.source = outcome, listing, SourceMap(outcome.program, listing)
+        self.code = outcome.program.code
+
+    @cached_property
+    def instructions(self) -> list[Instruction]:
+        """Each op's."""
+        return [origin.instruction for origin in self.outcome.program.origins]
 
     def thread(self, thread: int, block: int | None = None) -> str:
         job = self.outcome.job

@@ -35,15 +35,20 @@ def is_accepted(names: Names, event: Race | Unfenced | EarlyRead) -> bool:
     return any(_ACCEPTS.search(line.text) for line in lines)
 
 
+def read_and_write(event: Race) -> tuple[int, int]:
+    """The op that reads and the one that does not, or zeros if neither reads."""
+    if event.access == Access.READ:
+        return event.pc, event.other_pc
+    return (event.other_pc, event.pc) if event.other_access == Access.READ else (0, 0)
+
+
 def update_of(names: Names, event: Race) -> Instruction | None:
     """If a read-modify-write races with itself, the instruction that modifies."""
-    if {event.access, event.other_access} != {Access.READ, Access.WRITE}:
+    read, write = read_and_write(event)
+    if Access.ATOMIC in (event.access, event.other_access) or not 0 < write - read < LONGEST_UPDATE:
         return None
-    first, last = (event.pc, event.other_pc) if event.access == Access.READ else (event.other_pc, event.pc)
-    if not 0 < last - first < LONGEST_UPDATE:
-        return None
-    load, *between, store = (origin.instruction for origin in names.outcome.program.origins[first : last + 1])
-    is_parted = names.at(first) != names.at(last) and OpKind.BARRIER in names.outcome.program.code["kind"][first:last]
+    load, *between, store = names.instructions[read : write + 1]
+    is_parted = names.at(read) != names.at(write) and OpKind.BARRIER in names.code["kind"][read:write]
     return None if is_parted or load.operands[1:2] != store.operands[:1] else update_between(load, store, between)
 
 
@@ -53,10 +58,8 @@ def race(names: Names, events: Sequence[Race | WrongByteCount]) -> Explanation:
     event = races[0]
     earlier, later = names.thread(event.other_thread, event.other_block), who(names, event)
     if update := update_of(names, event):
-        problem, fix = (
-            f"{earlier} and {later} both update it, and nothing orders them.",
-            _atomic_fix(names, event, update),
-        )
+        problem = f"{earlier} and {later} both update it, and nothing orders them."
+        fix = _atomic_fix(names, event, update)
     else:
         first = f"{earlier} {_does(names, event.other_pc, event.other_access, event.pc)}"
         problem = f"{first}, {later} {_does(names, event.pc, event.access, event.other_pc)}, and nothing orders them."
@@ -71,7 +74,7 @@ def race(names: Names, events: Sequence[Race | WrongByteCount]) -> Explanation:
 
 
 def _does(names: Names, pc: int, access: Access, other_pc: int) -> str:
-    op = names.outcome.program.code[pc]
+    op = names.code[pc]
     verb = f"{VERBS[access]} it"
     if op["kind"] == OpKind.MBARRIER:
         verb = "initialises it" if access == Access.WRITE else "uses it"
@@ -90,26 +93,22 @@ def _atomic_fix(names: Names, event: Race, update: Instruction) -> str:
 
 
 def _fix(names: Names, event: Race) -> str:
-    program = names.outcome.program
-    earlier, later = program.code[event.other_pc], program.code[event.pc]
-    array = names.array(event.tag, event.pc)
+    earlier, later = names.code[event.other_pc], names.code[event.pc]
     accesses = {event.access, event.other_access}
-    are_peers = (
-        event.apart == Apart.BLOCKS and len(set(names.outcome.job.clusters_of([event.block, event.other_block]))) == 1
-    )
+    clusters = set(names.outcome.job.clusters_of([event.block, event.other_block]))
+    are_peers = event.apart == Apart.BLOCKS and len(clusters) == 1
     if OpKind.MBARRIER in (earlier["kind"], later["kind"]):
         barrier = "cluster.sync()" if are_peers else "__syncthreads()"
         return f"Its initialisation was never published: put {barrier} between mbarrier.init and the first use."
     if earlier["channel"] or later["channel"]:
+        if len(clusters) > 1 and not _hands_off(names, event):
+            return _fix_across_blocks(names, event, are_peers)
         return _asynchronous_fix((earlier["channel"], event.other_access), (later["channel"], event.access))
-    aliases = [other for place in program.shared if place.is_dynamic and (other := names.array(place.tag))]
-    for other in aliases if array and array.place.is_dynamic else ():
-        if array and other.name != array.name and names.source.mentions(event.other_pc, other.name):
-            if not names.source.mentions(event.other_pc, array.name):
-                return (
-                    f"{other.name} and {array.name} are the same memory: every extern __shared__ array starts at one "
-                    "address. Declare one, and point the other past its end."
-                )
+    if both := _two_names(names, event):
+        return (
+            f"{both} are the same memory: every extern __shared__ array starts at one address. Declare one, and point "
+            "the other past its end."
+        )
     if reason := _weak_ordering(names, event, are_peers):
         return reason
     if event.lacks_only_fence:
@@ -142,7 +141,7 @@ def _fix(names: Names, event: Race) -> str:
     if accesses == {Access.WRITE} and names.at(event.pc) == names.at(event.other_pc):
         return "They write different values, and either may win. Give each its own element, or let one thread write."
     first, last = sorted((names.at(event.pc), names.at(event.other_pc)))
-    if any(first < names.at(pc) < last for pc in np.flatnonzero(program.code["kind"] == OpKind.BARRIER).tolist()):
+    if any(first < names.at(pc) < last for pc in np.flatnonzero(names.code["kind"] == OpKind.BARRIER).tolist()):
         if names.source.share_a_loop(event.pc, event.other_pc):
             return "One pass of the loop runs into the next. Put another __syncthreads() at the end of the loop's body."
         if len(set(names.source.parting_lines(event.pc, event.other_pc)) - {first, last}) == 2:
@@ -157,9 +156,9 @@ def _fix(names: Names, event: Race) -> str:
 
 
 def _fix_across_blocks(names: Names, event: Race, are_peers: bool) -> str:
-    program, accesses = names.outcome.program, {event.access, event.other_access}
+    accesses = {event.access, event.other_access}
     is_in_loop = names.source.share_a_loop(event.pc, event.other_pc)
-    meets_between = ((program.code["kind"] == OpKind.CLUSTER_ARRIVE) & _lies_between(names, event)).any()
+    meets_between = _cluster_arrivals_between(names, event).any()
     too_narrow = "__syncthreads() does not reach across blocks."
     if meets_between and not are_peers:
         too_narrow = "They are in different clusters, and cluster.sync() reaches only its own."
@@ -170,7 +169,7 @@ def _fix_across_blocks(names: Names, event: Race, are_peers: bool) -> str:
             "The cluster's barrier between them does not part them. Every block must reach it, and an arrival orders "
             "nothing until its wait."
         )
-    if are_peers or program.syncs_grid:
+    if are_peers or names.outcome.program.syncs_grid:
         barrier = "cluster.sync()" if are_peers else "grid.sync()"
         return f"{too_narrow} Put {barrier} between the two{', in each pass of the loop' * is_in_loop}."
     if Access.ATOMIC in accesses:
@@ -198,81 +197,85 @@ def _asynchronous_fix(*sides: tuple[Channel, Access]) -> str:
     )
 
 
+def _two_names(names: Names, event: Race) -> str:
+    """If the two reach dynamic shared memory through different arrays, those."""
+    array, mentions = names.array(event.tag, event.pc), names.source.mentions
+    if not array or not array.place.is_dynamic or mentions(event.other_pc, array.name):
+        return ""
+    others = (names.array(place.tag) for place in names.outcome.program.shared if place.is_dynamic)
+    return next(
+        (f"{each.name} and {array.name}" for each in others if each and mentions(event.other_pc, each.name)), ""
+    )
+
+
 def _take_turns(names: Names, event: Race) -> bool:
     """Whether the two are in separate branches that each use an mbarrier, as a producer and a consumer are."""
-    code, constructs = names.outcome.program.code, names.source.constructs
-    signals = np.flatnonzero((code["kind"] == OpKind.MBARRIER) & np.isin(code["mode"], _ORDERING_SIGNALS)).tolist()
+    signals, constructs = np.flatnonzero(_arrivals_and_waits(names)).tolist(), names.source.constructs
     one, other = constructs(event.pc), constructs(event.other_pc)
     return all(any(own & constructs(pc) for pc in signals) for own in (one - other, other - one))
 
 
 def _waits_for_it(names: Names, event: Race) -> bool:
     """Whether the read is the test of a loop that the write is no part of."""
-    read, write = (event.pc, event.other_pc) if event.access == Access.READ else (event.other_pc, event.pc)
-    is_test = names.at(read).text.lstrip("} \t").startswith("while")
-    return is_test and Access.READ in (event.access, event.other_access) and not names.source.share_a_loop(read, write)
+    read, write = read_and_write(event)
+    return names.at(read).text.lstrip("} \t").startswith("while") and not names.source.share_a_loop(read, write)
 
 
 def _only_peeks(names: Names, event: Race) -> bool:
     """Whether a thread tests a global element, to decide whether to write it: `if (!seen[v]) seen[v] = 1`."""
-    read, write = (event.pc, event.other_pc) if event.access == Access.READ else (event.other_pc, event.pc)
-    if Access.READ not in (event.access, event.other_access) or not 0 < write - read < LONGEST_UPDATE:
+    read, write = read_and_write(event)
+    if not 0 < write - read < LONGEST_UPDATE:
         return False
-    load, *between, store = (origin.instruction for origin in names.outcome.program.origins[read : write + 1])
+    load, *between, store = names.instructions[read : write + 1]
     is_global = names.outcome.memory.places[event.tag].space == Space.GLOBAL
-    is_parted = OpKind.BARRIER in names.outcome.program.code["kind"][read:write]
+    is_parted = OpKind.BARRIER in names.code["kind"][read:write]
     is_guarded = bool(names.source.constructs(write)) and is_tested(load, between)
     return is_global and is_guarded and not is_parted and (load.operands[1] in store.operands or store.name != "st")
 
 
 def _weak_ordering(names: Names, event: Race, are_peers: bool) -> str:
-    """A reason why what looks like synchronisation is not."""
-    code = names.outcome.program.code
-    orders = code["flags"] & (Flag.ACQUIRE | Flag.RELEASE)
-    is_relaxed = (code["kind"] == OpKind.MBARRIER) & np.isin(code["mode"], _ORDERING_SIGNALS) & (orders == 0)
-    is_relaxed |= (code["kind"] == OpKind.CLUSTER_ARRIVE) & (orders == 0) & _lies_between(names, event)
+    """A reason why what looks like synchronisation is not. Each suspect is the first op of its sort, or 0."""
+    kinds, flags = names.code["kind"], names.code["flags"]
+    orders = flags & (Flag.ACQUIRE | Flag.RELEASE)
     too_narrow = Flag.BLOCK_SCOPE | (0 if are_peers else Flag.CLUSTER_SCOPE)
-    is_narrow = (code["flags"] & too_narrow != 0) & (orders & Flag.RELEASE != 0) & (code["kind"] != OpKind.MBARRIER)
-    if event.apart == Apart.BLOCKS and is_narrow.any() and _hands_off(names, event):
-        where = names.at(int(is_narrow.argmax()))
-        return f"If {where} is meant to order them, its scope does not reach the other block. Use __threadfence()."
-    is_remote = (
-        code["flags"] & (Flag.NARROW_ARRIVAL | Flag.RELEASE | Flag.OWN_SHARED) == Flag.NARROW_ARRIVAL | Flag.RELEASE
-    )
-    is_remote &= np.isin(code["mode"], (Signal.ARRIVE, Signal.ARRIVE_DROP))
-    if (
-        are_peers
-        and is_remote.any()
-        and code["space"][event.other_pc] == Space.GLOBAL
-        and event.other_access != Access.READ
-    ):
+    pc = int(np.argmax(((flags & too_narrow) != 0) & ((flags & Flag.RELEASE) != 0)))
+    if pc and event.apart == Apart.BLOCKS and _hands_off(names, event):
         return (
-            f"If the arrival on {names.at(int(is_remote.argmax()))} is meant to order them, its scope is only its own "
-            "block. Give it .release.cluster, and the wait .acquire.cluster."
+            f"If {names.at(pc)} is meant to order them, its scope does not reach the other block. Use __threadfence()."
         )
-    is_one_way = (code["kind"] == OpKind.FENCE) & (orders != Flag.ACQUIRE | Flag.RELEASE)
-    if is_relaxed.any() and (event.apart != Apart.BLOCKS or are_peers):
-        where = names.at(pc := int(is_relaxed.argmax()))
-        barrier = "mbarrier" if code["kind"][pc] == OpKind.MBARRIER else "arrival"
-        return f"If the {barrier} on {where} is meant to order them, drop its .relaxed, which orders no other access."
-    if is_one_way.any() and _hands_off(names, event):
+    pc = int(np.argmax((_arrivals_and_waits(names) | _cluster_arrivals_between(names, event)) & (orders == 0)))
+    if pc and (event.apart != Apart.BLOCKS or are_peers):
+        barrier = f"{'mbarrier' if kinds[pc] == OpKind.MBARRIER else 'arrival'} on {names.at(pc)}"
+        return f"If the {barrier} is meant to order them, drop its .relaxed, which orders no other access."
+    pc = int(np.argmax(flags & Flag.NARROW_ARRIVAL))
+    if pc and are_peers and event.other_access != Access.READ and names.code["space"][event.other_pc] == Space.GLOBAL:
         return (
-            f"The fence on {names.at(int(is_one_way.argmax()))} orders one way only. The writer needs .release before "
-            "its signal, and the reader .acquire after seeing it; .acq_rel does both."
+            f"If the arrival on {names.at(pc)} is meant to order them, its scope is only its own block. "
+            "Give it .release.cluster, and the wait .acquire.cluster."
+        )
+    pc = int(np.argmax((kinds == OpKind.FENCE) & (orders != (Flag.ACQUIRE | Flag.RELEASE))))
+    if pc and _hands_off(names, event):
+        return (
+            f"The fence on {names.at(pc)} orders one way only. The writer needs .release before its signal, and the "
+            "reader .acquire after seeing it; .acq_rel does both."
         )
     return ""
 
 
-def _lies_between(names: Names, event: Race) -> np.ndarray:
-    pcs = np.arange(len(names.outcome.program.code))
-    return (pcs > event.pc) != (pcs > event.other_pc)
+def _arrivals_and_waits(names: Names) -> np.ndarray:
+    return (names.code["kind"] == OpKind.MBARRIER) & np.isin(names.code["mode"], _ORDERING_SIGNALS)
+
+
+def _cluster_arrivals_between(names: Names, event: Race) -> np.ndarray:
+    pcs = names.code["pc"]
+    return (names.code["kind"] == OpKind.CLUSTER_ARRIVE) & ((pcs > event.pc) != (pcs > event.other_pc))
 
 
 def _hands_off(names: Names, event: Race) -> bool:
     """Whether the earlier access is followed by a signal, and the later one preceded by a look at one."""
     if names.outcome.program.syncs_grid:  # whose own signals would pass for the kernel's
         return False
-    code = names.outcome.program.code
+    code = names.code
     is_strong = (code["flags"] & (Flag.ATOMIC | Flag.VOLATILE) != 0) & (code["kind"] <= OpKind.ATOMIC)
     is_strong[[event.pc, event.other_pc]] = False
     is_atomic = code["kind"] == OpKind.ATOMIC

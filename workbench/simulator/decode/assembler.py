@@ -12,7 +12,7 @@ from ..decoded import Origin, Preset
 from ..memory.addresses import Place
 from ..operands import literal_bits, planes_for
 from ..warp import WarpView
-from .special_registers import BLOCK_INDEX, CLOCKS, CLUSTER_INDEX, is_special
+from .special_registers import BLOCK_INDEX, CLOCKS, CLUSTER_INDEX, VALUES
 
 _NEGATED_PLANES = range(SPARE_PLANE + 16, codes.FIXED_PLANES)
 
@@ -172,7 +172,7 @@ class Assembler:
             index, size = (self._symbol(Symbol(f"%{each}.{axis}"), 1) for each in ("ctaid", "cluster_nctaid"))
             self.compute(opcode, SPARE_PLANE, index, size)
             return SPARE_PLANE
-        if is_special(name):
+        if name in VALUES:
             return self.preset(name, *[0] * (planes - 1))
         if name.startswith(("%envreg", "%pm", "%reserved_smem", "%current_graph")):
             raise NotImplementedHere

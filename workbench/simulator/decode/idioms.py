@@ -86,6 +86,17 @@ def read_by(instruction: Instruction) -> set[str]:
     return {register.name for register in registers_in(operands)}
 
 
+def by_register(
+    instructions: Iterable[Instruction], names_in: Callable[[Instruction], set[str]]
+) -> defaultdict[str, list[Instruction]]:
+    """Each register's readers, given `read_by`; or its writers, given `written_by`."""
+    found = defaultdict(list)
+    for instruction in instructions:
+        for name in names_in(instruction):
+            found[name].append(instruction)
+    return found
+
+
 def _is_strong_read(instruction: Instruction) -> bool:
     if instruction.name == "ld":
         return not {"volatile", "relaxed", "acquire", "cv"}.isdisjoint(instruction.modifiers)
@@ -96,11 +107,7 @@ def _sources(
     names: set[str], instructions: Sequence[Instruction], looks_behind: Callable[[Instruction], bool]
 ) -> list[Instruction]:
     """The instructions from which some registers get their values, in their given order."""
-    writers = defaultdict(list)
-    for instruction in instructions:
-        for name in written_by(instruction):
-            writers[name].append(instruction)
-    found, waiting = set(), list(names)
+    writers, found, waiting = by_register(instructions, written_by), set(), list(names)
     while waiting:
         for writer in writers.pop(waiting.pop(), ()):
             found.add(id(writer))
@@ -165,12 +172,7 @@ def _is_used_untested(shuffle: Instruction, following: Sequence[Instruction]) ->
 
 def _stores_of(shuffles: Sequence[Instruction], instructions: Sequence[Instruction]) -> list[Instruction]:
     """The stores that are sure to take in what some shuffles gave."""
-    readers, writers = defaultdict(list), defaultdict(list)
-    for instruction in instructions if shuffles else ():
-        for name in read_by(instruction):
-            readers[name].append(instruction)
-        for name in written_by(instruction):
-            writers[name].append(instruction)
+    readers, writers = (by_register(instructions if shuffles else (), each) for each in (read_by, written_by))
     shuffled = {name for shuffle in shuffles for name in read_by(shuffle)}
     for name in list(shuffled):  # a float is moved to an integer register first
         shuffled.update(each for writer in writers[name] if writer.name == "mov" for each in read_by(writer))

@@ -72,7 +72,3 @@ VALUES: dict[str, _Value] = {
     "%envreg2": lambda threads: threads.grid_workspace % 2**32,
     **{name: value for axis, index in _AXES.items() for name, value in _along(axis, index).items()},
 }
-
-
-def is_special(name: str) -> bool:
-    return name in VALUES

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ...ptx.syntax import Address, Instruction, Register, Symbol
 from .flow import BasicBlock
-from .idioms import read_by, written_by
+from .idioms import by_register, read_by, written_by
 
 _ORDERS_MEMORY = {"bar", "barrier", "fence", "membar", "atom", "red", "mbarrier", "cp", "call", "shfl", "vote", "wgmma"}
 MOST_STEPS = 16  # the compiler speculates only a few instructions
@@ -39,12 +39,7 @@ def deferred_checks(blocks: Sequence[BasicBlock]) -> dict[int, list[Check]]:
     headers = {id(each) for latch in blocks for block in latch.loop[:1] for each in block.instructions[:1]}
     stretches = accumulate(each.name in _ORDERS_MEMORY or id(each) in headers for each in instructions)
     stretch = dict(zip(map(id, instructions), stretches))
-    readers, writers = defaultdict(list), defaultdict(list)
-    for instruction in instructions:
-        for name in read_by(instruction):
-            readers[name].append(instruction)
-        for name in written_by(instruction):
-            writers[name].append(instruction)
+    readers, writers = by_register(instructions, read_by), by_register(instructions, written_by)
     checks = defaultdict(list)
     for load in loads:
         selections = _selections(load, readers, writers)

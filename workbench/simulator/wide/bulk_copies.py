@@ -61,7 +61,7 @@ def _peers(warp: WarpView, lane: int, mask: int) -> list[np.uint64]:
     """What `mapa` puts in an address for each block that a multicast goes to, or nothing after a fault."""
     mask, size = mask & 0xFFFF, warp.cluster_size
     if mask and not mask >> size:
-        ranks = (rank for rank in range(size) if mask >> rank & 1)
+        ranks = (rank for rank in range(size) if (mask >> rank) & 1)
         return [np.uint64(0 if rank == warp.rank else (rank + 1) << PEER_SHIFT) for rank in ranks]
     named = f"rank {mask.bit_length() - 1}" if mask else "no block"
     text = f"Its multicast mask, {mask:#b}, names {named}, and the cluster has ranks 0 to {size - 1}, one for each bit."

@@ -178,7 +178,8 @@ def create_cache_policy(out: Assembler, words: Words) -> None:
 
 
 @instruction("prefetch", "prefetchu", "applypriority", "discard", "cp.async.bulk.prefetch", "setmaxnreg", "pmevent")
-def hint(out: Assembler, words: Words) -> None:
-    """These change only how fast a GPU runs."""
+@instruction("fence.proxy", "membar.proxy", "wgmma.fence", "griddepcontrol")
+def needless(out: Assembler, words: Words) -> None:
+    """Hints about speed, and orderings that hold anyway: there is one view of memory, and one launch at a time."""
     words.modifiers.clear()
     out.emit(OpKind.NOTHING)

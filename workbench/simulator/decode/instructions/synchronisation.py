@@ -44,13 +44,6 @@ def proxy_fence(out: Assembler, words: Words) -> None:
     out.emit(OpKind.PROXY_FENCE if is_for_shared else OpKind.NOTHING)
 
 
-@instruction("fence.proxy", "membar.proxy", "wgmma.fence", "griddepcontrol")
-def ordering_already_kept(out: Assembler, words: Words) -> None:
-    """The simulator has one view of memory and runs one launch at a time."""
-    words.modifiers.clear()
-    out.emit(OpKind.NOTHING)
-
-
 def _channel(out: Assembler) -> Channel:
     return next(channel for prefix, channel in _GROUPS.items() if out.instruction.opcode.startswith(prefix))
 
@@ -84,9 +77,8 @@ class _MBarrier:
     """Takes the modifiers and the address that every mbarrier instruction has."""
 
     def __init__(self, out: Assembler, words: Words) -> None:
+        words.allow("b64", "noComplete", *SCOPES)
         self.order = words.choose(ORDERS, ORDERS["acq_rel"])  # unless it says otherwise, it releases or acquires
-        self.order |= 0 if words.has("cluster") else Flag.NARROW_ARRIVAL
-        words.allow("b64", "noComplete", "cta")
         self.out, self.space = out, words.choose(SPACES, Space.NONE)
         self.base, self.offset = out.address(words.take(), self.space)
 
@@ -117,6 +109,8 @@ def count_bytes(out: Assembler, words: Words) -> None:
 @instruction("mbarrier.arrive", "mbarrier.arrive_drop")
 def arrive(out: Assembler, words: Words) -> None:
     signal = Signal.ARRIVE_DROP if "arrive_drop" in out.instruction.modifiers else Signal.ARRIVE
+    if not (words.has("cluster") or out.flags & Flag.OWN_SHARED):
+        out.flags |= Flag.NARROW_ARRIVAL
     state, target = out.target(words.take(SINK), "b64"), _MBarrier(out, words)
     amount = out.source(words.take(1), "u32")
     count, size = (out.constant(1), amount) if words.has("expect_tx") else (amount, ZERO_PLANE)
