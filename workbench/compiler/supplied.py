@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .toolchain import toolchain
 
-_C_HEADERS = ("stdint.h", "limits.h", "float.h", "math.h", "stdlib.h")  # one definition to a line
+_C_HEADERS = ("stdint.h", "limits.h", "float.h", "math.h", "stdlib.h", "workbench_blas.h")  # of lone definitions
 _ALIASES = {
     "stdint.h": "cstdint inttypes.h cinttypes",
     "limits.h": "climits",
@@ -125,7 +125,7 @@ def prelude(words: Sequence[str], declared: Collection[str], included: Collectio
     """What device code made of these words needs before it, given the names that it declares by itself."""
     wanted = set(words).difference(declared)
     code = " ".join(words).replace(" :: ", "::")
-    lines = [definition for name, definition in _c_definitions().items() if name in wanted]
+    lines = [definition for names, definition in _c_definitions() if names & wanted and names.isdisjoint(declared)]
     for header, pattern in _IMPLIED.items():
         if header not in included and any(map(re.compile(pattern).fullmatch, wanted - _variables(code))):
             lines.append(f"#include <{header}>")
@@ -158,9 +158,11 @@ def _variables(code: str) -> set[str]:
 
 
 @cache
-def _c_definitions() -> dict[str, str]:
-    pattern = r"(?m)^#ifndef (\w+)\n.*\n#endif|^typedef .* (\w+);"
-    return {m[1] or m[2]: m[0] for header in _C_HEADERS for m in re.finditer(pattern, supplied_headers()[header])}
+def _c_definitions() -> list[tuple[set[str], str]]:
+    """Each with the names that it defines, of which an enum has several."""
+    pattern = r"(?m)^#ifndef (\w+)\n.*\n#endif|^typedef (?:enum \{([^}]*)\}|.*) (\w+);"
+    found = (match for header in _C_HEADERS for match in re.finditer(pattern, supplied_headers()[header]))
+    return [({match[1] or match[3], *re.findall(r"[A-Z]\w+", match[2] or "")}, match[0]) for match in found]
 
 
 def _std_member(name: str) -> list[str]:

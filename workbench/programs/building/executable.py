@@ -185,7 +185,7 @@ class _Builder:
 
     def _note_inputs(self, paths: Iterable[str]) -> None:
         """A header that belongs to no library is the user's own, and messages quote it."""
-        libraries = (f"{self.toolkit.headers}/", f"{sys.prefix}/lib/", f"{_NATIVE}/")
+        libraries = (f"{self.toolkit.headers}/", f"{sys.prefix}/lib/", f"{_NATIVE.parents[1]}/")
         for path in map(os.path.abspath, paths):
             if not path.startswith(str(self.folder)):
                 self.inputs.add(path)
