@@ -184,7 +184,16 @@ int main(int, char **argv)
     CASE(printf_not_waited_for) greet<<<1, 1>>>();
 #ifndef FOR_A_GPU  // where these might not link
     CASE(unserved) cudaNoSuchCall();
-    CASE(unserved_blas) cublasSscal(nullptr, 0, nullptr, nullptr, 1);
+    CASE(unserved_blas) cublasSswap(nullptr, 0, nullptr, 1, nullptr, 1);
+    cublasHandle_t blas;
+    float *x = (float *)managed, *y = (float *)d_y, one = 1;
+    cublasCreate(&blas);
+    CASE(blas_overrun) return cublasSgemv(blas, CUBLAS_OP_N, 2, 8, &one, x, 9, x, 1, &one, x, 1);  // <- blas_overrun
+    CASE(blas_unset) cublasSaxpy(blas, 4, &one, x, 1, y, 1);  // <- blas_unset
+    CASE(blas_gaps) cublasScopy(blas, 4, x, 1, y, 2), cublasSasum(blas, 4, y, 1, &one);  // <- blas_gaps
+    CASE(blas_host_array) cublasSscal(blas, 4, &one, (float *)host, 1);  // <- blas_host_array
+    CASE(blas_device_scalar) cublasSscal(blas, 4, y, x, 1);  // <- blas_device_scalar
+    CASE(blas_too_soon) cublasSscal(blas, 4, &one, x, 2), printf("%d %d", managed[1], managed[2]);  // <- blas_too_soon
 #endif
     CASE(endless) {
         printf("%d\n", getpid());

@@ -63,6 +63,12 @@ def line_with(text):
         ("odd_bytes", "out-of-bounds", "writes it, but d_odd has 15 elements"),
         ("symbol_as_argument", "host-pointer", "cudaGetSymbolAddress"),
         ("host_frees_pinned", "host-pointer", "Release it with cudaFreeHost"),
+        ("blas_overrun", "out-of-bounds", "2 x 8 float32, which span 260 bytes of managed"),
+        ("blas_unset", "uninitialized", "d_y[0]"),
+        ("blas_gaps", "uninitialized", "d_y[1]"),
+        ("blas_host_array", "host-pointer", "Host pointer in cublasSscal"),
+        ("blas_device_scalar", "host-pointer", "The host reads d_y[0]"),
+        ("blas_too_soon", "race", "managed[2]"),
         ("null_pointer", "crash", "pointer that is null"),
         ("stack_overflow", "crash", "stack overflowed"),
         ("aborts", "crash", "SIGABRT"),
@@ -87,7 +93,7 @@ def test_leaks_and_lost_printf_get_notes():
     assert any(note.startswith("Never freed: d_x") and "1,024 bytes" in note for note in run.notes)
 
 
-@pytest.mark.parametrize("case, name", [("unserved", "cudaNoSuchCall"), ("unserved_blas", "cublasSscal")])
+@pytest.mark.parametrize("case, name", [("unserved", "cudaNoSuchCall"), ("unserved_blas", "cublasSswap")])
 def test_a_call_that_is_not_served_is_named_when_reached(case, name):
     with pytest.raises(wb.Unsupported, match=f"{name}, .*line {line_with(f'CASE({case})')}"):
         wb.run(SOURCE, [case])

@@ -17,6 +17,7 @@ MISTAKES = {
     "outside": ("out-of-bounds", "at (32, 0), but its last element is at (28, 1)"),
     "contended": ("race", "pixels[0]"),
     "tall": ("api", "32 x 2 bytes at (0, 1), but pixels has 32 x 2"),
+    "handle": ("api", "pixels, which is a handle, and no pointer"),
 }
 
 
@@ -25,6 +26,21 @@ def test_a_mistake_is_named_on_its_line(mistake, on_cpu):
     (finding,), (kind, words) = wb.run(SOURCE, [mistake]).findings, MISTAKES[mistake]
     assert finding.kind == kind and words in finding.message
     assert mistake in SOURCE.read_text().split("\n")[finding.lines[0] - 1].partition("//")[2]
+
+
+@pytest.mark.parametrize(
+    "mistake, words",
+    [("count", "covers only 16 bytes"), ("count", "is for tex1Dfetch. tex2D"), ("integers", "gives integers")],
+)
+def test_what_a_gpu_lets_through_gets_a_note(mistake, words, on_cpu):
+    assert any(words in note for note in wb.run(SOURCE, [mistake]).notes)
+
+
+def test_a_texture_reference_is_explained(on_cpu):
+    source = "texture<float, 2> image;\n__global__ void k(float* x) { *x = tex2D(image, 0, 0); }\nint main() {}"
+    for build in wb.compile, wb.run:
+        with pytest.raises(wb.CompileError, match="CUDA 12 removed texture references"):
+            build(source)
 
 
 def test_a_trace_counts_the_texels_that_are_fetched(on_cpu):

@@ -19,12 +19,17 @@ int main(int, char** arguments) {
     cudaMallocArray(&pixels, &format, 8, 2, cudaArraySurfaceLoadStore);
     cudaMemcpy2DToArray(pixels, 0, 0, image, 32, 32, mistake == "unfilled" ? 1 : 2, cudaMemcpyHostToDevice);
     if (mistake == "tall") cudaMemcpy2DToArray(pixels, 0, 1, image, 32, 32, 2, cudaMemcpyHostToDevice);  // tall
+    if (mistake == "handle") cudaMemcpy(pixels, image, sizeof image, cudaMemcpyHostToDevice);  // handle
     cudaResourceDesc resource = {cudaResourceTypeArray};
     resource.res.array.array = pixels;
+    cudaResourceDesc source = resource;
+    if (mistake == "count") source.resType = cudaResourceTypeLinear, source.res.linear = {out, format, 16};
+    if (mistake == "integers") source.resType = cudaResourceTypePitch2D, source.res.pitch2D = {out, {32}, 8, 2, 32};
+    if (mistake == "integers") cudaMemset(out, 0, sizeof image);
     cudaTextureDesc how = {};
-    how.filterMode = cudaFilterModeLinear;
+    how.filterMode = mistake == "integers" ? cudaFilterModePoint : cudaFilterModeLinear;
     cudaTextureObject_t texture;
-    cudaCreateTextureObject(&texture, &resource, &how, nullptr);
+    cudaCreateTextureObject(&texture, &source, &how, nullptr);
     cudaSurfaceObject_t surface;
     cudaCreateSurfaceObject(&surface, &resource);
     paint<<<1, 8>>>(surface, mistake == "elements" ? 1 : mistake == "outside" ? 8 : mistake == "contended" ? 0 : 4);

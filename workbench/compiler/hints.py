@@ -29,6 +29,10 @@ NO_DEVICE_RUNTIME = (
     "Launches and runtime calls from inside a kernel (dynamic parallelism) are not supported here. "
     "Launch kernels from Python, as kernel[grid, block](...). To call a function from a kernel, mark it __device__."
 )
+TEXTURE_REFERENCES = (
+    "CUDA 12 removed texture references. Create a cudaTextureObject_t with cudaCreateTextureObject, pass it to the "
+    "kernel, and name the type in each fetch, as in tex2D<float>(object, x, y)."
+)
 _FIXED = {
     r"uses too much shared data": (
         "__shared__ arrays of a fixed size may take 48 KB in all. For more, declare `extern __shared__ float tile[];` "
@@ -121,6 +125,8 @@ class Hints:
             line = line_of(file.outline.text, item.tokens[0].start)
             if item.kind == "function":
                 return f"{name} is a host function, which a kernel cannot call. Mark it __device__ on line {line}."
+            if item.tokens[0].text == "texture":
+                return TEXTURE_REFERENCES
             if item.kind == "variable":
                 return (
                     f"{name} is a host variable (line {line}), which a kernel cannot see. "

@@ -54,9 +54,8 @@ def in_context(runtime: Runtime, names: Names, finding: Finding) -> Finding | No
         # Thrust's and CUB's kernels overwrite their input, and read their scratch space, by rules of their own.
         if not (finding.kind == "uninitialized" and allocation and _is_users_data(allocation)):
             return None
-    if finding.kind == "uninitialized" and allocation:
-        if any(each.kind == "api" and each.array == allocation.name for each in runtime.report.findings()):
-            return None
+    if finding.kind == "uninitialized" and allocation and runtime.report.has_failed_on(allocation.name):
+        return None
     sentences = [f"{names.listing.kernel_name} was launched on {runtime.site}."]
     if allocation and origin_of(allocation).site:
         sentences = [f"{history(allocation)} {sentences[0]}", _size_hint(names, finding, allocation)]

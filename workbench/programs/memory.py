@@ -81,7 +81,7 @@ def capacity() -> int:
     for limit in ("memory.max", "memory/memory.limit_in_bytes"):  # a container's, in its two forms
         with suppress(OSError, ValueError):
             sizes.append(int(Path("/sys/fs/cgroup", limit).read_text()))
-    return min(min(sizes) // 3, SIMULATED.memory_bytes) >> 20 << 20
+    return min(min(sizes) // 3, SIMULATED.memory_bytes) // 2**20 * 2**20
 
 
 class Memory:

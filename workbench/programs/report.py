@@ -80,6 +80,10 @@ class Report:
     def findings(self) -> list[Finding]:
         return [finding for finding, _ in self._findings.values()][:MOST_FINDINGS]
 
+    def has_failed_on(self, array: str) -> bool:
+        """Whether a call on it failed unseen, which explains what is then read from it."""
+        return any(each.kind == "api" and each.array == array for each in self.findings())
+
     def close(self) -> list[Finding]:
         """Tell the user the findings and the remaining notes, and mark the findings in the log."""
         for finding, entries in list(self._findings.values())[:MOST_FINDINGS]:

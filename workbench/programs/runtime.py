@@ -38,6 +38,7 @@ class Code(IntEnum):
     InvalidNormSetting = 27
     DevicesUnavailable = 46
     InvalidDevice = 101
+    MapBufferObjectFailed = 205
     InvalidResourceHandle = 400
     IllegalState = 401
     NotReady = 600
@@ -50,6 +51,7 @@ class Code(IntEnum):
     MisalignedAddress = 716
     LaunchFailure = 719
     CooperativeLaunchTooLarge = 720
+    NotSupported = 801
     StreamCaptureUnsupported = 900
     StreamCaptureInvalidated = 901
     StreamCaptureImplicit = 906

@@ -8,7 +8,7 @@ import numpy as np
 
 ONE = 256  # positions and weights are counted in 256ths
 _GUARD_BITS = 4  # a float texel keeps this many below the last place of the largest that it is blended with
-_CORNERS = np.array([[corner >> axis & 1 for corner in range(8)] for axis in range(3)])[..., None]
+_CORNERS = np.array([[(corner >> axis) & 1 for corner in range(8)] for axis in range(3)])[..., None]
 _GATHERED = [2, 3, 1, 0]  # the order of a gather's corners
 _SMALLEST, _FAR = 2.0**-126, 2.0**32  # a coordinate below the first, or NaN, is 0
 _NAN = np.int64(2**63 - 1).view(np.float64)
@@ -31,7 +31,7 @@ class Texture:
     channels: int
     shape: tuple[int, int, int]  # the last counts slices or layers
     pitch: int
-    is_linear_memory: bool = False
+    geometry: str = "2d"  # as PTX spells it, with an "a" for layers; or "linear"
     kind: str = "texture"
     modes: tuple[AddressMode, ...] = (AddressMode.BORDER,) * 3
     border: tuple[float, ...] = (0, 0, 0, 0)
@@ -48,7 +48,7 @@ class Texture:
 
     def sample(self, load: Load, layers: np.ndarray | None, at: np.ndarray) -> np.ndarray:
         """[channel, sample]: the words that a fetch gives."""
-        if self.is_linear_memory:
+        if self.geometry == "linear":
             places = np.zeros((3, 1, at.shape[1]), np.int64)
             places[0] = at[0]
         else:
@@ -64,6 +64,8 @@ class Texture:
         """[corner, sample]: one channel of the four texels that filtering would blend."""
         places, _ = self._footprint(layers, at, filters=True)
         texels = self._texels(load, places, np.ones(places.shape[1:], bool))
+        if self.as_float:  # they go through the filter, each on its own
+            texels = _blend_integers(texels[None], np.array(ONE))
         return np.array([self._words(corner)[channel] for corner in texels[_GATHERED]])
 
     def _footprint(self, layers: np.ndarray | None, at: np.ndarray, filters: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -106,7 +108,7 @@ class Texture:
             limits = np.iinfo(self.dtype)
             return np.rint(colour.clip(limits.min / limits.max, 1) * limits.max).astype(self.dtype)
         if self.dtype == np.float16:
-            colour = (colour.view(np.uint32) >> 13 << 13).view(np.float32)  # it is rounded towards zero
+            colour = ((colour.view(np.uint32) >> 13) << 13).view(np.float32)  # it is rounded towards zero
         return colour.astype(self.dtype) if self.dtype.kind == "f" else colour.view(np.int32).astype(self.dtype)
 
     def _words(self, texels: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ _FLAGS = (
 _NVIDIA_SYMBOL = re.compile(rf"(__cuda|cuda|cu|nvml|npp[is]?|nvtx|{'|'.join(NVIDIA_LIBRARIES)})[A-Z]\w*")
 _NOT_FOUND = re.compile(r"fatal error: ([\w+-][\w./+-]*): No such file")
 _LIBRARY_HEADER = re.compile(r"^/usr/(include|lib)/|-packages/|/nvidia/cu13/|/include/cut(e|lass)/")
-_CUBLAS_CALL = re.compile(r"\b(?!cublas[SDH](?:gemm|gemv|axpy|dot)\b)(cublas[A-Z]\w*)(?<!_t)\s*\(")
+_CUBLAS_CALL = re.compile(r"\bcublas[A-Z]\w*(?<!_t)(?=\s*\()")
 _LAMBDAS = "--extended-lambda"
 _MOST_MISSING = 12
 
@@ -129,9 +129,12 @@ class _Builder:
         for name, text in self.recipe.headers.items():
             self._write(f"cells/{name}", text, name)
         # Our own cublas_v2.h declares any other call that the program names, so that it fails only if it is reached.
-        calls = set(_CUBLAS_CALL.findall("\n".join(self.built.texts.values())))
-        calls -= set(_CUBLAS_CALL.findall((_NATIVE / "cublas_v2.h").read_text()))
-        declarations = (f"#ifndef {name}\ncublasStatus_t {name}(...);\n#endif\n" for name in calls)
+        header = (_NATIVE / "cublas_v2.h").read_text()
+        typed = re.compile(rf"cublas([SDH]|I[sd])({'|'.join(re.findall('##([a-z][^#(]*)[(]', header))})")
+        calls = set(_CUBLAS_CALL.findall("\n".join(self.built.texts.values()))) - set(_CUBLAS_CALL.findall(header))
+        declarations = (
+            f"#ifndef {name}\ncublasStatus_t {name}(...);\n#endif\n" for name in calls if not typed.fullmatch(name)
+        )
         self._write("absent/workbench_cublas_calls.h", "".join(declarations))
         paths = [self._write(CELL, text, CELL) if name == CELL else name for name, text in self.recipe.sources.items()]
         paths = [path for path in paths if not path.endswith((".h", ".cuh", ".hpp"))]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ...compiler.diagnostics import Diagnostic, fold, parse_log, render
+from ...compiler.hints import TEXTURE_REFERENCES
 from ...compiler.toolchain import INSTALL_CUTE
 from ...compiler.tools import INSTALL_NVCC
 from ...errors import CompileError
@@ -18,6 +19,7 @@ _HINTS = {
     r"omp_\w+ is used, but never defined": "For OpenMP, add the flag -Xcompiler=-fopenmp.",
     r"Unresolved extern function": "To call device code in another file, add the flag -rdc=true.",
     r'"cudaThreadSynchronize" is undefined': "CUDA 13 removed it. Use cudaDeviceSynchronize.",
+    r"texture is not a template|cudaBindTexture": TEXTURE_REFERENCES,
     r'"cudaDeviceProp" has no member': "CUDA 13 removed some members. Ask for those with cudaDeviceGetAttribute.",
     r"unsupported GNU version": "Install an older g++, and name it with the flag -ccbin=g++-13.",
 }

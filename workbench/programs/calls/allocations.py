@@ -88,7 +88,7 @@ def pool(runtime: Runtime, result: Address) -> None:
 
 @serves("cudaMallocPitch")
 def pitched(runtime: Runtime, result: Address, pitch: Address, width: Size, height: Size) -> None:
-    runtime.put(pitch, "Q", round_up(width, _PITCH_ALIGNMENT))
+    runtime.put(pitch, "Q", round_up(width, _PITCH_ALIGNMENT) * bool(height))
     allocate(runtime, result, round_up(width, _PITCH_ALIGNMENT) * height, "device")
 
 
@@ -113,7 +113,10 @@ def _release(runtime: Runtime, address: int, function: str) -> Allocation:
     allocation, code = runtime.memory.find(address), Code.InvalidValue
     if allocation is None:
         code = Code.HostMemoryNotRegistered if function == "cudaHostUnregister" else code
-        raise CudaError(code, f"{runtime.site.argument(0) or 'Its pointer'} is not memory that CUDA gave the program.")
+        problem = f"{runtime.site.argument(0) or 'Its pointer'} is not memory that CUDA gave the program."
+        if address in runtime.objects:
+            problem = "It was given a handle or a variable, and not a pointer. For a cudaArray_t, use cudaFreeArray."
+        raise CudaError(code, problem)
     rightful = _FREED_BY.get(origin_of(allocation).kind, "nothing")
     if allocation.is_freed:
         problem = f"It frees {allocation.name} a second time."

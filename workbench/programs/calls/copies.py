@@ -16,6 +16,8 @@ from .table import Address, Size, serves
 
 HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, DEFAULT = range(5)
 _DIRECTIONS = ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice")
+# By a word of a call's name, which arguments are its destination and source. A 3D copy has neither.
+_POINTERS = {"ToArray": (0, 3), "2D": (0, 2), "Peer": (0, 2), "Vector": (4, 2), "Matrix": (5, 3), "3D": (9, 9)}
 
 
 class Pitched(NamedTuple):
@@ -68,8 +70,11 @@ class Span(NamedTuple):
 
 def span_at(runtime: Runtime, at: Pitched, extent: Extent, text: str, verb: str) -> Span:
     """The bytes that a call `verb`s, which must lie within one allocation if they start in one."""
-    if extent.width > at.pitch and extent.height > 1:
-        raise CudaError(Code.InvalidPitchValue, f"Its rows have {extent.width:,} bytes, but a pitch of {at.pitch:,}.")
+    axes = ("rows", "bytes", "pitch", extent.width, at.pitch), ("slices", "rows", "ysize", extent.height, at.height)
+    for (parts, unit, field, needed, given), count in zip(axes, extent[1:]):
+        if needed > given and (given or count > 1):
+            code = Code.InvalidPitchValue if count > 1 and verb != "sets" else Code.InvalidValue
+            raise CudaError(code, f"Its {parts} have {needed:,} {unit}, but a {field} of {given:,}.")
     reach = ((extent.depth - 1) * at.height + extent.height - 1) * at.pitch + extent.width
     allocation = runtime.memory.nearest(at.address)
     name = allocation.name if allocation else text or "host memory"
@@ -85,6 +90,8 @@ def span_at(runtime: Runtime, at: Pitched, extent: Extent, text: str, verb: str)
             raise CudaError(Code.InvalidValue, problem, history(allocation), hint, array=name)
     elif not (runtime.child.has(at.address) and runtime.child.has((at.address + reach - 1) % 2**64)):
         problem = f"has fewer than {counted(reach, 'byte')}" if runtime.child.has(at.address) else "points to nothing"
+        if at.address in runtime.objects:
+            problem = "is a handle, and no pointer. For a cudaArray_t, use cudaMemcpy2DToArray or FromArray"
         raise CudaError(Code.InvalidValue, f"It {verb} {name}, which {problem if at.address else 'is null'}.")
     rows = (layer * at.height + row for layer in range(extent.depth) for row in range(extent.height))
     return Span(name, allocation, [at.address + row * at.pitch for row in rows], extent.width)
@@ -96,11 +103,8 @@ def copy(runtime: Runtime, to: Pitched, source: Pitched, extent: Extent, directi
         raise CudaError(Code.InvalidMemcpyDirection, f"{direction} is not a direction. Use cudaMemcpyDefault.")
     if 0 in extent:
         return
-    callee, name = runtime.site.callee, runtime.request.name
-    if direction in (HOST_TO_HOST, DEVICE_TO_HOST if "ToArray" in name else HOST_TO_DEVICE) and "Array" in name:
-        problem = f"It says cudaMemcpy{_DIRECTIONS[direction]}, but a CUDA array is on the device."
-        raise CudaError(Code.InvalidMemcpyDirection, problem)
-    texts = runtime.site.argument(0), runtime.site.argument(3 if "ToArray" in callee else 2 if "2D" in callee else 1)
+    positions = next((each for word, each in _POINTERS.items() if word in runtime.site.callee), (0, 1))
+    texts = [runtime.site.argument(position) for position in positions]
     target = span_at(runtime, to, extent, texts[0], "writes")
     origin = span_at(runtime, source, extent, texts[1], "reads")
     for side, is_said_to_be_device in ((target, direction in (1, 3)), (origin, direction in (2, 3))):
@@ -129,25 +133,6 @@ def copy(runtime: Runtime, to: Pitched, source: Pitched, extent: Extent, directi
     waits = target.allocation is None if stream else not (target.is_on_device and origin.is_on_device)
     if waits and queue not in runtime.captures:
         runtime.wait_for(queue, "the copy")
-
-
-def fill(runtime: Runtime, at: Pitched, value: int, extent: Extent, stream: Stream | None) -> None:
-    if 0 in extent:
-        return
-    target = span_at(runtime, at, extent, runtime.site.argument(0), "sets")
-    if target.allocation is None:
-        raise CudaError(Code.InvalidValue, f"{target.name} is host memory. Use memset for that.")
-
-    def work(stream: Stream) -> None:
-        operation = runtime.begin(stream, "set", target.name, "the memset", extent.width * len(target.starts))
-        target.touch(runtime, operation, WRITE)
-        for row in target.rows():
-            target.store(runtime, row, np.full(extent.width, value & 255, np.uint8))
-
-    queue = stream or runtime.lookup(0, Stream)
-    runtime.submit(queue, work)
-    if stream is None and not target.is_on_device:
-        runtime.wait_for(queue, "the memset")
 
 
 def stream_if_async(runtime: Runtime, handle: int) -> Stream | None:
@@ -181,12 +166,27 @@ def set_1d(runtime: Runtime, address: Address, value: int, size: Size, stream: A
 
 @serves("cudaMemset2D", "cudaMemset2DAsync")
 def set_2d(runtime: Runtime, at: Address, pitch: Size, value: int, width: Size, height: Size, stream: Address) -> None:
-    set_3d(runtime, Pitched(at, pitch, width, height), value, Extent(width, height, 1), stream)
+    set_3d(runtime, Pitched(at, pitch * (height > 1), width, height), value, Extent(width, height, 1), stream)
 
 
 @serves("cudaMemset3D", "cudaMemset3DAsync")
 def set_3d(runtime: Runtime, at: Pitched, value: int, extent: Extent, stream: Address) -> None:
-    fill(runtime, at, value, extent, stream_if_async(runtime, stream))
+    queue = runtime.lookup(stream if "Async" in runtime.request.name else 0, Stream)
+    if 0 in extent:
+        return
+    target = span_at(runtime, at, extent, runtime.site.argument(0), "sets")
+    if target.allocation is None:
+        raise CudaError(Code.InvalidValue, f"{target.name} is host memory. Use memset for that.")
+
+    def work(stream: Stream) -> None:
+        operation = runtime.begin(stream, "set", target.name, "the memset", extent.width * len(target.starts))
+        target.touch(runtime, operation, WRITE)
+        for row in target.rows():
+            target.store(runtime, row, np.full(extent.width, value & 255, np.uint8))
+
+    runtime.submit(queue, work)
+    if "Async" not in runtime.request.name and not target.is_on_device:
+        runtime.wait_for(queue, "the memset")
 
 
 def _variable(runtime: Runtime, address: int, direction: int = DEFAULT, allowed: int = DEFAULT) -> Allocation:

@@ -1,7 +1,10 @@
 """Errors, and questions about the device."""
 
 import os
+import re
 from typing import Any
+
+import numpy as np
 
 from ...compiler.options import arch_number
 from ...devices.facts import REGISTERS_PER_BLOCK, SIMULATED, limits_of
@@ -16,6 +19,13 @@ _FEATURES = (
     "localL1CacheSupported managedMemory concurrentManagedAccess computePreemptionSupported hostRegisterSupported "
     "canUseHostPointerForRegisteredMem memoryPoolsSupported deviceOverlap cooperativeLaunch clusterLaunch"
 )
+EXTENTS: dict[str, Any] = dict(
+    maxTexture1D=131072, maxTexture2D=(131072, 65536), maxTexture3D=(16384, 16384, 16384),
+    maxSurface1D=32768, maxSurface2D=(131072, 65536), maxSurface3D=(16384, 16384, 16384),
+    maxTexture1DLayered=(32768, 2048), maxTexture2DLayered=(32768, 32768, 2048), maxTexture3DAlt=(8192, 8192, 32768),
+    maxSurface1DLayered=(32768, 2048), maxSurface2DLayered=(32768, 32768, 2048), maxTexture2DGather=(32768, 32768),
+    maxTexture1DLinear=2**28, maxTexture2DLinear=(131072, 65000, 2097120),
+)  # fmt: skip
 # The attributes that are not just a field's name with a capital.
 _FIELDS = {
     "MaxSharedMemoryPerBlock": "sharedMemPerBlock", "MaxSharedMemoryPerBlockOptin": "sharedMemPerBlockOptin",
@@ -24,6 +34,7 @@ _FIELDS = {
     "MaxRegistersPerMultiprocessor": "regsPerMultiprocessor", "MaxPitch": "memPitch", "GpuOverlap": "deviceOverlap",
     "GlobalMemoryBusWidth": "memoryBusWidth", "MaxBlocksPerMultiprocessor": "maxBlocksPerMultiProcessor",
     "ComputeCapabilityMajor": "major", "ComputeCapabilityMinor": "minor",
+    "MaxPersistingL2CacheSize": "persistingL2CacheMaxSize", "MaxAccessPolicyWindowSize": "accessPolicyMaxWindowSize",
 }  # fmt: skip
 
 
@@ -44,8 +55,7 @@ def _properties(runtime: Runtime) -> dict[str, Any]:
         sharedMemPerMultiprocessor=1024 * limits.shared_kb, reservedSharedMemPerBlock=limits.reserved_bytes,
         totalGlobalMem=runtime.memory.capacity, totalConstMem=65536, l2CacheSize=SIMULATED.l2_bytes,
         clockRate=SIMULATED.clock_khz, memoryClockRate=2_619_000, memoryBusWidth=5120, asyncEngineCount=3,
-        maxTexture1D=131072, maxTexture2D=(131072, 65536), maxTexture3D=(16384, 16384, 16384),
-        maxTexture1DLayered=(32768, 2048), maxTexture2DLayered=(32768, 32768, 2048),
+        persistingL2CacheMaxSize=32_768_000, accessPolicyMaxWindowSize=2**27, surfaceAlignment=512, **EXTENTS,
         memPitch=2**31 - 1, textureAlignment=512, texturePitchAlignment=32, singleToDoublePrecisionPerfRatio=2,
     )  # fmt: skip
 
@@ -70,11 +80,15 @@ def attribute(runtime: Runtime, result: Address, number: int, device: int) -> No
     values |= {name: known[field] for name, field in _FIELDS.items()}
     for axis, block, grid in zip("XYZ", known["maxThreadsDim"], known["maxGridSize"]):
         values |= {f"MaxBlockDim{axis}": block, f"MaxGridDim{axis}": grid}
+    for field, sizes in EXTENTS.items():  # maxTexture2DLayered gives MaxTexture2DLayeredWidth, Height and Layers
+        axes = [*["Width", "Height", "Depth"][: int(field[10])], "Layers" if "Layered" in field else "Pitch"]
+        stem, alt, _ = field[1:].partition("Alt")
+        values |= {f"M{stem}{axis}{alt}": size for axis, size in zip(axes, np.atleast_1d(sizes))}
     by_number = {runtime.toolkit.numbers.get(f"cudaDevAttr{name}"): value for name, value in values.items()}
     runtime.put(result, "i", by_number.get(number, 0))
 
 
-@serves("cudaGetDeviceCount", "cuDeviceGetCount", needs_context=False)
+@serves("cudaGetDeviceCount", "cuDeviceGetCount", "cudaDeviceGetSharedMemConfig", needs_context=False)
 def give_one(runtime: Runtime, result: Address) -> None:
     runtime.put(result, "i", 1)
 
@@ -93,9 +107,7 @@ def version(runtime: Runtime, result: Address) -> None:
 @serves("cudaSetDeviceFlags", "cudaDeviceSetCacheConfig", "cudaDeviceSetSharedMemConfig", "cudaFuncSetCacheConfig")
 @serves("cudaFuncSetSharedMemConfig", "cudaProfilerStart", "cudaProfilerStop", "cudaMemAdvise", "cudaMemPrefetchAsync")
 @serves("cudaStreamAttachMemAsync", "cudaStreamSetAttribute", "cudaCtxResetPersistingL2Cache", "cudaMemPoolTrimTo")
-@serves(
-    "cudaMemPoolSetAttribute", "cudaThreadExchangeStreamCaptureMode", "cudaGraphUpload", "cublasSetMathMode", "cuInit"
-)
+@serves("cudaMemPoolSetAttribute", "cudaThreadExchangeStreamCaptureMode", "cudaGraphUpload", "cuInit")
 def hint(runtime: Runtime) -> None:
     """These change only how fast a GPU runs."""
 
@@ -153,8 +165,16 @@ def error_string(runtime: Runtime, code: int) -> int:
     return error_name(runtime, code)
 
 
-@serves("cuGetErrorName", "cuGetErrorString", needs_context=False)
-def driver_error(runtime: Runtime, code: int, result: Address) -> None:
+@serves("cuGetErrorName", needs_context=False)
+def driver_error_name(runtime: Runtime, code: int, result: Address) -> None:
+    header = (runtime.toolkit.headers / "cuda.h").read_text("utf-8")
+    if not (found := re.search(rf"(CUDA_SUCCESS|CUDA_ERROR_\w+) *= {code}\b", header)):
+        raise CudaError(Code.InvalidValue, f"{code} is not one of the driver's errors.")
+    runtime.put(result, "Q", runtime.child.string(found[1]))
+
+
+@serves("cuGetErrorString", needs_context=False)
+def driver_error_string(runtime: Runtime, code: int, result: Address) -> None:
     runtime.put(result, "Q", error_string(runtime, code))
 
 

@@ -24,7 +24,7 @@ from ..runtime import Code, CudaError, Runtime
 from .device import DEFAULT_SHARED_BYTES, device_arch
 from .table import Address, Size, serves
 
-_MOST_DYNAMIC_SHARED, _LARGE_CLUSTERS = 8, 14  # of cudaFuncAttribute
+_MOST_DYNAMIC_SHARED, _CLUSTER_SIZES, _LARGE_CLUSTERS = 8, (11, 12, 13), 14  # of cudaFuncAttribute
 
 
 @dataclass(eq=False)
@@ -72,6 +72,7 @@ class Kernel:
     entry: str
     most_dynamic_shared: int | None = None
     largest_cluster: int = PORTABLE_CLUSTER
+    chosen_cluster: list[int] = field(default_factory=lambda: [0, 0, 0])  # by cudaFuncSetAttribute
 
     @property
     def compiled(self) -> CompiledKernel:
@@ -152,7 +153,9 @@ def kernel_handle(runtime: Runtime, result: Address, stub: Address) -> None:
 @serves("cudaFuncGetAttributes")
 def attributes(runtime: Runtime, result: Address, kernel: Kernel) -> None:
     resources, directives = kernel.compiled.resources, kernel.directives
-    x, y, z = (*directives["reqnctapercluster"], 1, 1)[:3] if "reqnctapercluster" in directives else (0, 0, 0)
+    x, y, z = (
+        (*directives["reqnctapercluster"], 1, 1)[:3] if "reqnctapercluster" in directives else kernel.chosen_cluster
+    )
     values = dict(
         sharedSizeBytes=kernel.static_shared, localSizeBytes=resources.local_bytes or 0,
         maxThreadsPerBlock=min(prod(directives.get("maxntid", (1024,))), most_threads(resources.registers or 0)),
@@ -172,6 +175,8 @@ def set_attribute(runtime: Runtime, kernel: Kernel, attribute: int, value: int) 
                 Code.InvalidValue, f"It asks for {value:,} bytes of shared memory, and the most is {most:,}."
             )
         kernel.most_dynamic_shared = value
+    elif attribute in _CLUSTER_SIZES:
+        kernel.chosen_cluster[_CLUSTER_SIZES.index(attribute)] = value
     elif attribute == _LARGE_CLUSTERS:
         kernel.largest_cluster = LARGEST_CLUSTER if value else PORTABLE_CLUSTER
 

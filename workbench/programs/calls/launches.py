@@ -44,7 +44,7 @@ class Configuration(NamedTuple):
 def _read_configuration(runtime: Runtime, address: int) -> Configuration:
     *sizes, shared_bytes, stream, attributes, count = runtime.get(address, "6IQQQI")
     records = (runtime.get(attributes + _ATTRIBUTE_BYTES * index, "ii3I") for index in range(count))
-    values = {number: Dim3(*words) for number, _, *words in records}
+    values = {number: Dim3(*words) for number, _, *words in records if any(words)}
     return Configuration(
         Dim3(*sizes[:3]), Dim3(*sizes[3:]), shared_bytes, runtime.lookup(stream, Stream),
         values.get(_CLUSTER_DIMENSION), _COOPERATIVE in values and bool(values[_COOPERATIVE].x),
@@ -82,7 +82,7 @@ def _geometry(runtime: Runtime, kernel: Kernel, configuration: Configuration) ->
         check_fit(call, kernel.static_shared, device_arch(runtime))
     if shared_bytes > (limit := kernel.dynamic_shared_limit):
         raise CudaError(
-            Code.InvalidValue,
+            Code.CooperativeLaunchTooLarge if is_cooperative else Code.InvalidValue,
             f"It asks for {shared_bytes:,} bytes of dynamic shared memory, and {name} may have {limit:,}.",
             f"Opt in with cudaFuncSetAttribute({name}, cudaFuncAttributeMaxDynamicSharedMemorySize, {shared_bytes}).",
         )
@@ -93,6 +93,8 @@ def _geometry(runtime: Runtime, kernel: Kernel, configuration: Configuration) ->
 
 
 def _launch(runtime: Runtime, kernel: Kernel, arguments: int, configuration: Configuration) -> None:
+    if not configuration.cluster and any(kernel.chosen_cluster):
+        configuration = configuration._replace(cluster=Dim3(*kernel.chosen_cluster))
     key = kernel, configuration, kernel.most_dynamic_shared, kernel.largest_cluster
     geometry = runtime.geometries[key] = runtime.geometries.get(key) or _geometry(runtime, kernel, configuration)
     sizes = [parameter.size for parameter in kernel.compiled.parameters]

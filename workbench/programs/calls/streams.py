@@ -34,7 +34,7 @@ def create_stream(runtime: Runtime, result: Address) -> None:
     create_stream_with_flags(runtime, result, 0)
 
 
-@serves("cudaStreamDestroy", "cudaEventDestroy", "cudaGraphDestroy", "cudaGraphExecDestroy", "cublasDestroy")
+@serves("cudaStreamDestroy", "cudaEventDestroy", "cudaGraphDestroy", "cudaGraphExecDestroy")
 def destroy(runtime: Runtime, handle: Address) -> None:
     if runtime.objects.pop(handle, None) is None:
         raise CudaError(Code.InvalidResourceHandle, "Its handle was never created, or was already destroyed.")

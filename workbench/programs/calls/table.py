@@ -23,12 +23,16 @@ from ..runtime import Code, CudaError, Runtime
 
 Address: TypeAlias = Annotated[int, "unsigned long"]
 Size: TypeAlias = Address
+Long: TypeAlias = Annotated[int, "long"]
 Unsigned: TypeAlias = Annotated[int, "unsigned"]
 Reader: TypeAlias = Callable[[Runtime, Iterator[int]], Any]  # takes one argument from a request's words
 F = TypeVar("F", bound=Callable[..., int | None])
 
 _VARIANT = re.compile(r"(_v\d)?(_ptsz|_ptds)?$")
-_CUBLAS_STATUSES = {Code.InvalidResourceHandle: 1, Code.InvalidValue: 7}  # any other is EXECUTION_FAILED, 13
+# Any other code is EXECUTION_FAILED, 13.
+_CUBLAS_STATUSES = {
+    Code.InvalidResourceHandle: 1, Code.InvalidValue: 7, Code.MapBufferObjectFailed: 11, Code.NotSupported: 15
+}  # fmt: skip
 
 
 class Row(NamedTuple):
@@ -124,8 +128,8 @@ def _c_type(kind: Any) -> str:
 def _reader(kind: Any) -> Reader:
     if fields := [*map(_reader, _fields(kind).values())]:
         return lambda runtime, words: kind(*[read(runtime, words) for read in fields])
-    if kind is int:
-        return lambda _, words: ctypes.c_int(next(words)).value
-    return (
-        (lambda _, words: next(words)) if get_args(kind) else lambda runtime, words: runtime.lookup(next(words), kind)
-    )
+    if signed := {"int": ctypes.c_int, "long": ctypes.c_long}.get(_c_type(kind)):
+        return lambda _, words: signed(next(words)).value
+    if get_args(kind):
+        return lambda _, words: next(words)
+    return lambda runtime, words: runtime.lookup(next(words), kind)

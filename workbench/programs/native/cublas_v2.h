@@ -1,4 +1,4 @@
-// Stands in for NVIDIA's header where cuBLAS is not installed. It declares the calls that the simulator serves.
+// Stands in for NVIDIA's header where cuBLAS is not installed. It declares the usual calls.
 #pragma once
 #define CUBLAS_API_H_  // NVIDIA's include guards, which programs test for
 #define CUBLAS_V2_H_
@@ -14,29 +14,43 @@
 typedef struct cublasContext *cublasHandle_t;
 typedef cudaDataType cublasDataType_t;
 
-#define WORKBENCH_GEMM(name, T)                                                                                       \
-    cublasStatus_t name(cublasHandle_t, cublasOperation_t, cublasOperation_t, int m, int n, int k, const T *alpha,    \
-                        const T *A, int lda, const T *B, int ldb, const T *beta, T *C, int ldc);
-#define WORKBENCH_BLAS(letter, T)                                                                                     \
-    WORKBENCH_GEMM(cublas##letter##gemm, T)                                                                           \
-    cublasStatus_t cublas##letter##gemv(cublasHandle_t, cublasOperation_t, int m, int n, const T *alpha, const T *A,  \
-                                        int lda, const T *x, int incx, const T *beta, T *y, int incy);                \
-    cublasStatus_t cublas##letter##axpy(cublasHandle_t, int n, const T *alpha, const T *x, int incx, T *y, int incy); \
-    cublasStatus_t cublas##letter##dot(cublasHandle_t, int n, const T *x, int incx, const T *y, int incy, T *result);
+#define WORKBENCH_PRODUCT cublasHandle_t, cublasOperation_t, cublasOperation_t, int m, int n, int k
+#define WORKBENCH_GEMM(S, T)                                                                                          \
+    cublasStatus_t cublas##S##gemm(WORKBENCH_PRODUCT, const T *alpha, const T *A, int lda, const T *B, int ldb,       \
+                                   const T *beta, T *C, int ldc);                                                     \
+    cublasStatus_t cublas##S##gemmStridedBatched(WORKBENCH_PRODUCT, const T *alpha, const T *A, int lda, long long,   \
+        const T *B, int ldb, long long, const T *beta, T *C, int ldc, long long, int count);
+#define WORKBENCH_BLAS(S, Is, T)                                                                                      \
+    WORKBENCH_GEMM(S, T)                                                                                              \
+    cublasStatus_t cublas##S##geam(cublasHandle_t, cublasOperation_t, cublasOperation_t, int m, int n,                \
+        const T *alpha, const T *A, int lda, const T *beta, const T *B, int ldb, T *C, int ldc);                      \
+    cublasStatus_t cublas##S##gemv(cublasHandle_t, cublasOperation_t, int m, int n, const T *alpha, const T *A,       \
+                                   int lda, const T *x, int incx, const T *beta, T *y, int incy);                     \
+    cublasStatus_t cublas##S##axpy(cublasHandle_t, int n, const T *alpha, const T *x, int incx, T *y, int incy);      \
+    cublasStatus_t cublas##S##scal(cublasHandle_t, int n, const T *alpha, T *x, int incx);                            \
+    cublasStatus_t cublas##S##copy(cublasHandle_t, int n, const T *x, int incx, T *y, int incy);                      \
+    cublasStatus_t cublas##S##dot(cublasHandle_t, int n, const T *x, int incx, const T *y, int incy, T *result);      \
+    cublasStatus_t cublas##S##asum(cublasHandle_t, int n, const T *x, int incx, T *result);                           \
+    cublasStatus_t cublas##S##nrm2(cublasHandle_t, int n, const T *x, int incx, T *result);                           \
+    cublasStatus_t cublas##Is##amax(cublasHandle_t, int n, const T *x, int incx, int *result);                        \
+    cublasStatus_t cublas##Is##amin(cublasHandle_t, int n, const T *x, int incx, int *result);
 #define WORKBENCH_GEMM_EX(Compute)                                                                                    \
-    cublasStatus_t cublasGemmEx(cublasHandle_t, cublasOperation_t, cublasOperation_t, int m, int n, int k,            \
-                                const void *alpha, const void *A, cudaDataType, int lda, const void *B, cudaDataType, \
-                                int ldb, const void *beta, void *C, cudaDataType, int ldc, Compute, cublasGemmAlgo_t)
+    cublasStatus_t cublasGemmEx(WORKBENCH_PRODUCT, const void *alpha, const void *A, cudaDataType, int lda,           \
+        const void *B, cudaDataType, int ldb, const void *beta, void *C, cudaDataType, int ldc, Compute,              \
+        cublasGemmAlgo_t) __asm__("cublasGemmEx");                                                                    \
+    cublasStatus_t cublasGemmStridedBatchedEx(WORKBENCH_PRODUCT, const void *alpha, const void *A, cudaDataType,      \
+        int lda, long long, const void *B, cudaDataType, int ldb, long long, const void *beta, void *C, cudaDataType, \
+        int ldc, long long, int count, Compute, cublasGemmAlgo_t) __asm__("cublasGemmStridedBatchedEx");
 
 #ifdef __cplusplus
-WORKBENCH_GEMM_EX(cudaDataType) __asm__("cublasGemmEx");  // the older form, which the same function serves
+WORKBENCH_GEMM_EX(cudaDataType)  // the older forms, which the same functions serve
 extern "C" {
-WORKBENCH_GEMM(cublasHgemm, __half)
+WORKBENCH_GEMM(H, __half)
 #include <workbench_cublas_calls.h>  // any others that the program names
 #endif
-WORKBENCH_BLAS(S, float)
-WORKBENCH_BLAS(D, double)
-WORKBENCH_GEMM_EX(cublasComputeType_t);
+WORKBENCH_BLAS(S, Is, float)
+WORKBENCH_BLAS(D, Id, double)
+WORKBENCH_GEMM_EX(cublasComputeType_t)
 cublasStatus_t cublasCreate(cublasHandle_t *);
 cublasStatus_t cublasDestroy(cublasHandle_t);
 cublasStatus_t cublasSetStream(cublasHandle_t, cudaStream_t);

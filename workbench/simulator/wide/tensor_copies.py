@@ -53,7 +53,7 @@ def copy(form: Remainder, operation: str | None = None) -> Operation:
         if found is None:
             return None
         array, descriptor = found
-        reduction = Reduction(operation, descriptor.dtype) if operation else None
+        reduction = Reduction(operation, descriptor.dtype.removeprefix("t")) if operation else None
         if fault := _misuse(descriptor, corner, route.to_shared, reduction):
             warp.fault(fault[0], lane, fault[1])
             return None
@@ -67,6 +67,8 @@ def copy(form: Remainder, operation: str | None = None) -> Operation:
             data = np.zeros(len(chunks) * CHUNK, np.uint8)
             for size, pieces, offsets in _pieces_inside(descriptor, corner):
                 data.reshape(-1, size)[pieces] = warp.load(np.uint64(array) + offsets, size, lane)
+            if descriptor.dtype == "tfloat32":
+                _round_to_tf32(data.view(np.uint32))
             return chunks, data.reshape(-1, CHUNK)
         _note_overrun(warp, array, descriptor, corner)
         for size, pieces, offsets in _pieces_inside(descriptor, corner):
@@ -75,6 +77,12 @@ def copy(form: Remainder, operation: str | None = None) -> Operation:
         return None
 
     return route.for_each_lane(form, copy_box)
+
+
+def _round_to_tf32(words: np.ndarray) -> None:
+    """To ten bits of fraction, with ties to even."""
+    rounded = ((words + 0xFFF + ((words >> 13) & 1)) >> 13) << 13
+    words[:] = np.where(np.isnan(words.view(np.float32)), 0x7FFFE000, rounded)
 
 
 def _read_map(warp: WarpView, lane: int, address: int) -> tuple[int, Descriptor] | None:

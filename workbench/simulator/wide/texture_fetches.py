@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import gcd
 
 import numpy as np
 
@@ -19,12 +20,17 @@ _CHANNELS = ("r", "g", "b", "a")
 Layers = np.ndarray | None
 # Given the lanes that name one object, their layers, and their coordinates [axis, lane]. It may return [item, lane].
 Action = Callable[[WarpView, Texture, np.ndarray, Layers, np.ndarray], np.ndarray | None]
-_WRONG_FETCH = "This fetch gives 0, as on a GPU. Read linear memory with tex1Dfetch, and a CUDA array with tex1D."
+# By an instruction's geometry, the other shapes of object that it works on.
+_ALSO_SUITED: dict[str, dict[str, tuple[str, ...]]] = {
+    "texture": {"1d": ("2d", "a2d"), "2d": ("1d", "a2d"), "a2d": ("1d", "2d")},
+    "surface": {"1d": ("a1d",), "a1d": ("1d",), "2d": ("a2d", "3d"), "a2d": ("2d",)},
+}
+_SPELLINGS = {"1d": "1D", "2d": "2D", "3d": "3D", "a1d": "1DLayered", "a2d": "2DLayered", "linear": "1Dfetch"}
 
 
 def fetch(form: Remainder) -> Operation:
-    has_level = form.optional("level", "base") == "level"  # with no mipmaps, every level is the first
-    require(len(form.operands) == 2 + has_level)
+    level_operands = {"level": 1, "grad": 2}.get(form.optional("base", "level", "grad") or "", 0)
+    require(len(form.operands) == 2 + level_operands)  # with no mipmaps, every level is the first
     return _read_texture(form, Texture.sample)
 
 
@@ -35,13 +41,16 @@ def gather(form: Remainder) -> Operation:
 
 def _read_texture(form: Remainder, read: Callable[..., np.ndarray]) -> Operation:
     form.one_of(["v4"])
-    form.one_of(_TYPES)  # the result's type changes none of its bits
+    wants_floats = form.one_of(_TYPES) == "f32"  # the result's type changes none of its bits
     coordinate_type = form.one_of(["f32", "s32"] if "1d" in form.modifiers else ["f32"])
 
     def act(warp: WarpView, texture: Texture, lanes: np.ndarray, layers: Layers, at: np.ndarray) -> np.ndarray | None:
-        if texture.is_linear_memory != (coordinate_type == "s32"):
-            warp.note(_WRONG_FETCH, texture.address)
-            return None
+        if wants_floats != (texture.as_float or texture.dtype.kind == "f"):
+            gives = "integers" if wants_floats else "floats"
+            fix = "Fetch its own type" + ", or set cudaReadModeNormalizedFloat" * wants_floats
+            warp.note(
+                f"The texture gives {gives}, and this fetch takes their bits unconverted. {fix}.", texture.address
+            )
 
         def load(addresses: np.ndarray, whose: np.ndarray) -> np.ndarray:
             return warp.load(addresses, texture.texel_bytes, lanes[whose])
@@ -75,13 +84,15 @@ def surface(form: Remainder, stores: bool) -> Operation:
             text = f"It {'writes' if stores else 'reads'} a surface at {tuple(at[:, index].tolist())}, {problem}."
             warp.fault(kind, int(lanes[index]), f"{text} A surface counts x in bytes, as in x * sizeof(float).")
         inside &= ~odd
-        addresses = array.address_of(*place[:, inside])
+        piece = gcd(size, array.pitch)  # a GPU pads each row, so an element is aligned even where ours is not
+        addresses = (array.address_of(*place[:, inside])[:, None] + np.arange(0, size, piece)).ravel()
+        owners = lanes[inside].repeat(size // piece)
         if stores:
             data = np.ascontiguousarray(warp.read(values).T[lanes[inside]], dtype)
-            warp.store(addresses, data.view(np.uint8), lanes[inside])
+            warp.store(addresses, data.view(np.uint8).reshape(-1, piece), owners)
             return None
         data = np.zeros((len(lanes), count), dtype)
-        data[inside] = warp.load(addresses, size, lanes[inside]).view(dtype)
+        data[inside] = warp.load(addresses, piece, owners).reshape(-1, size).view(dtype)
         return data.T
 
     return _for_each_object(form, "surface", "s32", () if stores else values, act)
@@ -91,6 +102,9 @@ def _for_each_object(form: Remainder, kind: str, coordinate_type: str, results: 
     geometry, address = form.one_of(_GEOMETRIES), form.address()
     is_layered = geometry[0] == "a"
     types = ["s32"] * is_layered + [coordinate_type] * _GEOMETRIES[geometry]
+    if kind == "texture" and coordinate_type == "s32":
+        geometry = "linear"
+    suited, prefix = {geometry, *_ALSO_SUITED[kind].get(geometry, ())}, "tex" if kind == "texture" else "surf"
     require(isinstance(address.base, Register) and len(address.coordinates) >= len(types))
     operands = [bits if (bits := literal_bits(*pair)) else pair[0] for pair in zip(address.coordinates, types)]
 
@@ -107,6 +121,10 @@ def _for_each_object(form: Remainder, kind: str, coordinate_type: str, results: 
             if found is None or found.kind != kind:
                 text = f"Its {kind} object was never created, or was destroyed. Check what creating it returned."
                 warp.fault("out-of-bounds", int(lanes[0]), text)
+            elif found.geometry not in suited:
+                used, needed = prefix + _SPELLINGS[geometry], prefix + _SPELLINGS[found.geometry]
+                text = f"This {kind} is for {needed}. {used} does not reach it, so it reads 0 and writes nothing."
+                warp.note(text, found.address)
             elif (result := act(warp, found, lanes, layers, at[:, lanes])) is not None:
                 values[:, lanes] = result
         warp.write(results, values)
