@@ -8,7 +8,7 @@ import numpy as np
 from ...c_types import limits_of
 
 _CHUNK = 1 << 18  # elements widened to float64 at a time, so that GPU-sized arrays need little more memory
-_SAMPLE = 1 << 16
+SAMPLE = 1 << 16
 
 
 class Precision(NamedTuple):
@@ -39,11 +39,11 @@ def widen(values: np.ndarray) -> np.ndarray:
         return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64, copy=False)
 
 
-def sample(values: np.ndarray) -> np.ndarray:
+def sample(values: np.ndarray, most: int = SAMPLE) -> np.ndarray:
     """A bounded selection of the elements, flat: the same places for any array of the same size."""
-    if values.size <= _SAMPLE:
+    if values.size <= most:
         return values.reshape(-1)
-    return values.flat[np.random.default_rng(0).integers(values.size, size=_SAMPLE)]
+    return values.flat[np.random.default_rng(0).integers(values.size, size=most)]
 
 
 def distance(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:

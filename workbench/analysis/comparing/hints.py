@@ -10,7 +10,7 @@ import numpy as np
 
 from ...c_types import dtype_named
 from ..phrases import by, counted
-from .closeness import Difference, Tolerance, distance, float_info, measure, precision_of, sample, widen
+from .closeness import SAMPLE, Difference, Tolerance, distance, float_info, measure, precision_of, sample, widen
 from .regions import wrong_region
 
 _EVIDENCE = 3  # fewer wrong elements than this fit any pattern by chance
@@ -39,7 +39,8 @@ def shape_hint(actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance) -
 
 
 def _match(actual: np.ndarray, expected: np.ndarray, tolerance: Tolerance) -> bool:
-    if not tolerance.accepts(sample(actual), sample(expected)).all():
+    """Most guesses fail on the first few elements tried."""
+    if not all(tolerance.accepts(sample(actual, most), sample(expected, most)).all() for most in (256, SAMPLE)):
         return False
     return not measure(actual, expected, tolerance).wrong.any()
 
@@ -90,8 +91,11 @@ def _rounding(difference: Difference) -> str | None:
             "This looks like rounding only: every error is tiny beside the values, as when a sum is taken in another"
             " order. If that is acceptable, pass a larger rtol and atol."
         )
+    # Either narrow type leaves a float's low 13 bits clear. Asking that first spares a slow import for bfloat16.
+    if actual.dtype.kind != "f" or not _has_evidence(difference) or (actual.astype("f4").view("u4") & 0x1FFF).any():
+        return None
     for narrow in map(dtype_named, ("float16", "bfloat16")):
-        if narrow.itemsize < info.bits // 8 and actual.dtype.kind == "f" and _has_evidence(difference):
+        if narrow.itemsize < info.bits // 8:
             fits = (actual == widen(expected.astype(narrow))).all()
             if fits and _match(difference.actual, difference.expected.astype(narrow), Tolerance(0, 0, narrow)):
                 return f"This is rounding only: the values are the expected ones, rounded to {narrow.name}."
