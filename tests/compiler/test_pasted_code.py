@@ -235,3 +235,12 @@ def test_the_maths_of_std_complex():
     y = np.array([0, 0, 0, 81, -7], np.float32)
     module.k[1, 1](y, np.array([3 + 4j], np.complex64))
     wb.assert_close(y, [5, 25, 2, 9, 7])
+
+
+@pytest.mark.parametrize(
+    "own", ["", "enum cublasOperation_t { CUBLAS_OP_N, CUBLAS_OP_T }; typedef unsigned char u_char;"]
+)
+def test_types_of_host_libraries_are_supplied_unless_the_cell_has_its_own(own):
+    source = own + "__global__ void k(u_char* y, cublasOperation_t op) { static_assert(CUBLAS_OP_T == 1); }"
+    y, op = compile_cuda(source).resolve("k").parameters
+    assert (y.type.target.size, op.size) == (1, 4)

@@ -81,7 +81,8 @@ def milliseconds(
     wait = wait or partial(streams.wait, stream)
     fire()  # compiles, loads and checks whatever it needs
     wait()
-    with settings.use(check=False), _events() as (start, stop):
+    start, stop = discovery.cuda().Event(), discovery.cuda().Event()
+    with settings.use(check=False):
         restore()
         began = perf_counter()
         fire()
@@ -96,11 +97,11 @@ def milliseconds(
             restore()
             for preparation in preparations:
                 preparation.fire()
-            runtime.eventRecord(start, stream)
+            runtime.eventRecord(start.ptr, stream)
             fire()
-            runtime.eventRecord(stop, stream)
+            runtime.eventRecord(stop.ptr, stream)
             wait()
-            times.append(runtime.eventElapsedTime(start, stop))
+            times.append(runtime.eventElapsedTime(start.ptr, stop.ptr))
     return times
 
 
@@ -149,9 +150,3 @@ def _preparations(delay_seconds: float, stream: int) -> list[Any]:
 @cache
 def _instruments() -> Module:
     return Module(Build(Recipe(_INSTRUMENTS)))
-
-
-@contextmanager
-def _events() -> Iterator[tuple[int, int]]:
-    start, stop = discovery.cuda().Event(), discovery.cuda().Event()
-    yield start.ptr, stop.ptr

@@ -20,6 +20,7 @@ from ..api import progress
 from ..errors import ArgumentError, hide_traceback
 from . import progress_bars
 
+Locals = dict[str, Any] | None
 _EXAMPLES = {
     "compare": "%compare y, expected",
     "trace": "%trace saxpy[4, 64](2.0, x, y, 250)",
@@ -40,12 +41,16 @@ _LAYOUT_OPTIONS: dict[str, Callable[[str], Any]] = {
 }
 
 
+def _python_line(method: Any) -> Any:
+    """A line magic whose line is Python, which may name a function's locals."""
+    return no_var_expand(needs_local_scope(line_magic(method)))
+
+
 @magics_class
 class WorkbenchMagics(Magics):
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
         self._namespace: dict[str, Any] = shell.user_ns
-        self._cells: Any = None
         self._running: Any = None  # what IPython knows of the cell that is being run
 
     @cell_magic
@@ -63,12 +68,12 @@ class WorkbenchMagics(Magics):
         --trace              run it in the simulator, and keep a trace of each launch
         --args "WORDS"       its command-line arguments
         """
-        return self._run_cell("cuda", line, cell)
+        return self._cells.run("cuda", line, cell, self._running)
 
     @cell_magic
     def ptx(self, line: str, cell: str) -> None:
         """Load PTX from any compiler, and define each kernel under its own name. `--name M` binds the module too."""
-        self._run_cell("ptx", line, cell)
+        self._cells.run("ptx", line, cell, self._running)
 
     @cell_magic
     def cuda_group_save(self, line: str, cell: str) -> None:
@@ -86,51 +91,45 @@ class WorkbenchMagics(Magics):
         self._groups.delete(line)
 
     @cached_property
+    def _cells(self) -> Any:
+        return import_module("workbench.notebook.cells").Cells(self._namespace)
+
+    @cached_property
     def _groups(self) -> Any:
         return import_module("workbench.notebook.groups").Groups()
 
-    @no_var_expand
-    @needs_local_scope
-    @line_magic
-    def compare(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
+    @_python_line
+    def compare(self, line: str, local_ns: Locals = None) -> Any:
         """`%compare actual, expected, rtol=..., atol=..., trace=...` is `wb.compare`."""
         return self._call("compare", wb.compare, line, local_ns)
 
-    @no_var_expand
-    @needs_local_scope
-    @line_magic
-    def threads(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
+    @_python_line
+    def threads(self, line: str, local_ns: Locals = None) -> Any:
         """`%threads grid, block, index="...", shape=...` is `wb.threads`."""
         return self._call("threads", wb.threads, line, local_ns)
 
-    @no_var_expand
-    @needs_local_scope
-    @line_magic
-    def trace(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
+    @_python_line
+    def trace(self, line: str, local_ns: Locals = None) -> Any:
         """`%trace kernel[grid, block](*args)` is `kernel[grid, block].trace(*args)`."""
         return self._trace("trace", line, local_ns)
 
-    @no_var_expand
-    @needs_local_scope
-    @line_magic
-    def step(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
+    @_python_line
+    def step(self, line: str, local_ns: Locals = None) -> Any:
         """`%step kernel[grid, block](*args)` is `kernel[grid, block].trace(*args).steps()`."""
         trace = self._trace("step", line, local_ns)
         return trace.steps(min(trace._replayer.job.blocks or [0]))  # launch.only() may have left block 0 out
 
-    @no_var_expand
-    @needs_local_scope
-    @line_magic
-    def profile(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
+    @_python_line
+    def profile(self, line: str, local_ns: Locals = None) -> Any:
         """`%profile kernel[grid, block](*args)` is `kernel[grid, block].profile(*args)`. Commas join several."""
         body = _parse("profile", line.strip()).body
         calls = body.elts if isinstance(body, ast.Tuple) and body.elts else [body]
         return reduce(operator.add, (self._launch("profile", "profile", call, local_ns) for call in calls))
 
-    def _trace(self, magic: str, line: str, local_ns: dict[str, Any] | None) -> Any:
+    def _trace(self, magic: str, line: str, local_ns: Locals) -> Any:
         return self._launch(magic, "trace", _parse(magic, line.strip()).body, local_ns)
 
-    def _launch(self, magic: str, method: str, call: ast.expr, local_ns: dict[str, Any] | None) -> Any:
+    def _launch(self, magic: str, method: str, call: ast.expr, local_ns: Locals) -> Any:
         """Give a call's arguments to a method of its launch."""
         if not isinstance(call, ast.Call):
             raise _usage(magic, "needs a launch with its arguments")
@@ -146,10 +145,8 @@ class WorkbenchMagics(Magics):
         remedy = " (a function goes in `with wb.tracing()`)" * (method == "trace")
         raise _usage(magic, f"needs a launch, not {ast.unparse(call.func)}{remedy}")
 
-    @no_var_expand
-    @needs_local_scope
-    @line_magic
-    def layout(self, line: str, local_ns: dict[str, Any] | None = None) -> Any:
+    @_python_line
+    def layout(self, line: str, local_ns: Locals = None) -> Any:
         """`%layout TEXT` or `%layout python_value` is `wb.layout`. Options: --color bank, --itemsize N, --tv 16,8."""
         options = {}
         for option, text in _LAYOUT_OPTION.findall(line):
@@ -163,12 +160,7 @@ class WorkbenchMagics(Magics):
             return self._call("layout", wb.layout, text, local_ns, **options)
         return wb.layout(text, **options)
 
-    def _run_cell(self, magic: str, line: str, cell: str) -> Any:
-        if self._cells is None:
-            self._cells = import_module("workbench.notebook.cells").Cells(self._namespace)
-        return self._cells.run(magic, line, cell, self._running)
-
-    def _call(self, magic: str, function: Any, line: str, local_ns: dict[str, Any] | None, **options: Any) -> Any:
+    def _call(self, magic: str, function: Any, line: str, local_ns: Locals, **options: Any) -> Any:
         call = _parse(magic, f"f({line}\n)").body
         if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
             raise _usage(magic, "takes arguments separated by commas")
@@ -181,11 +173,11 @@ class WorkbenchMagics(Magics):
             raise _usage(magic, f"cannot take that line ({error})") from None
         return function(*args, **options | by_name)
 
-    def _arguments(self, call: ast.Call, local_ns: dict[str, Any] | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def _arguments(self, call: ast.Call, local_ns: Locals) -> tuple[tuple[Any, ...], dict[str, Any]]:
         collect = ast.parse("lambda *args, **by_name: (args, by_name)", mode="eval").body
         return self._evaluate(ast.Call(collect, call.args, call.keywords), local_ns)
 
-    def _evaluate(self, node: ast.expr, local_ns: dict[str, Any] | None) -> Any:
+    def _evaluate(self, node: ast.expr, local_ns: Locals) -> Any:
         try:
             code = compile(ast.fix_missing_locations(ast.Expression(node)), "<magic>", "eval")
         except SyntaxError as error:

@@ -44,31 +44,40 @@ _TOO_LARGE_TO_ORDER = "The program has too much memory for its kernels to be che
 
 
 @dataclass(eq=False)
+class TypedSource:
+    """nvcc's PTX has no types. Findings and traces get them from NVRTC, which reads each source once, if it can."""
+
+    recipe: Recipe
+    name: str
+    text: str
+
+    @cached_property
+    def cell(self) -> Cell:
+        recipe, path = self.recipe, None if self.name == CELL else Path(self.name)
+        return Cell(clean(self.text), parse_options(recipe.flags, None, recipe.arch), recipe.headers, path)
+
+    @cached_property
+    def unit(self) -> Unit:
+        return Unit(self.text, build(self.cell, "sm_90")[0], self.cell)
+
+
+@dataclass(eq=False)
 class LoadedKernel:
     image: Image
     entry: str
     listing: Listing
-    recipe: Recipe
-    source: str  # the name of its file
+    source: TypedSource
     dtypes: dict[int, np.dtype] | None = None  # of what each parameter points to, once `learn_types` has run
     places: dict[int, list[Place]] = field(default_factory=dict)  # of the ops that touch global memory
     second_look: SecondLook | None = None
     restricted: dict[int, str] = field(default_factory=dict)  # the names of its `__restrict__` parameters
 
-    @cached_property
-    def _cell(self) -> Cell:
-        recipe, path = self.recipe, None if self.source == CELL else Path(self.source)
-        return Cell(
-            clean(self.listing.source_text), parse_options(recipe.flags, None, recipe.arch), recipe.headers, path
-        )
-
     def learn_types(self) -> None:
-        """nvcc's PTX has no types. Findings and traces get them from NVRTC, if it compiles this kernel too."""
         if self.dtypes is not None:
             return
         self.dtypes = {}
         with suppress(WorkbenchError):
-            unit = Unit(self.listing.source_text, build(self._cell, "sm_90")[0], self._cell)
+            unit = self.source.unit
             typed = unit.program.kernels.get(self.entry) or unit.resolve(self.listing.kernel_name)
             variables = {symbol: _declared(each) for symbol, each in typed.program.variables.items()}
             local_arrays = [*map(_declared, typed.local_arrays)]
@@ -85,8 +94,9 @@ class LoadedKernel:
     def _words(self) -> list[str]:
         """Of the device code, if this kernel is worth asking NVRTC about. A library's is not."""
         with suppress(WorkbenchError):
-            is_own = any(item.name in self.listing.kernel_name for _, item, _ in self._cell.kernels)
-            return self._cell.device_words() if is_own and not self._cell.uses_cute else []
+            cell = self.source.cell
+            is_own = any(item.name in self.listing.kernel_name for _, item, _ in cell.kernels)
+            return cell.device_words() if is_own and not cell.uses_cute else []
         return []
 
     @cached_property

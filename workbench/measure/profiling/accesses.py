@@ -150,7 +150,7 @@ class Survey:
         """By request."""
         rows, room, request = block.rows, self._room, touches.requests
         tags, tag_of_row = np.unique(rows["tag"], return_inverse=True)
-        private = Sharing(0, 0, 0, 0)  # local memory starts its life in the caches
+        private = Sharing(0, 0, 0)  # local memory starts its life in the caches
         shared = [self._sharing.get(tag, private) for tag in tags.tolist()]
         from_l2, from_dram, unshared = np.array(
             [(each.from_l2, each.from_dram, 1 if each is private else each.from_dram) for each in shared]

@@ -78,7 +78,6 @@ class Touches:
 class Sharing:
     """How the blocks of a launch share one array."""
 
-    wanted_bytes: float  # by all the blocks, counting each block's once
     extent: float  # the most that can be different bytes
     from_dram: float  # the share of a block's first touches that go to DRAM
     from_l2: float  # and that get past L1
@@ -104,5 +103,5 @@ def sharing(
         again = total * new * max(1 - room.l2_bytes / extent, 0)
         copies = total / extent * blocks_per_l1  # how often one multiprocessor's blocks want each byte
         from_l2 = max(1 / copies, float(miss_chance(np.array(extent), room.l1_bytes))) if copies > 1 else 1
-        found[tag] = Sharing(total, extent, max(extent, again) / total, from_l2)
+        found[tag] = Sharing(extent, max(extent, again) / total, from_l2)
     return found

@@ -51,6 +51,11 @@ class Module:
         return program
 
     @cached_property
+    def source(self) -> launching.TypedSource:
+        built, name = self.runtime.built, self.runtime.sites.own_name(self.program.source_name or "")
+        return launching.TypedSource(built.recipe, name, built.texts[name])
+
+    @cached_property
     def image(self) -> Image:
         image = Image(self.program.syntax, self.program.source_name, self.runtime.memory.space, self.managed)
         for symbol, place in image.places.items():
@@ -94,10 +99,10 @@ class Kernel:
 
     @cached_property
     def loaded(self) -> launching.LoadedKernel:
-        program, built = self.module.program, self.module.runtime.built
-        source, headers = self.module.runtime.sites.own_name(program.source_name or ""), named_headers(program.headers)
-        listing = Listing(self.compiled.name, built.texts[source], {}, (), program.source_name, headers, program)
-        return launching.LoadedKernel(self.module.image, self.entry, listing, built.recipe, source)
+        program, source = self.module.program, self.module.source
+        headers = named_headers(program.headers)
+        listing = Listing(self.compiled.name, source.text, {}, (), program.source_name, headers, program)
+        return launching.LoadedKernel(self.module.image, self.entry, listing, source)
 
 
 @dataclass(eq=False)

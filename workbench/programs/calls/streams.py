@@ -22,16 +22,12 @@ class Event:
     graph: Graph | None = None  # if that was captured
 
 
-@serves("cudaStreamCreateWithFlags", "cudaStreamCreateWithPriority")
-def create_stream_with_flags(runtime: Runtime, result: Address, flags: int) -> None:
+@serves("cudaStreamCreate", "cudaStreamCreateWithFlags", "cudaStreamCreateWithPriority")
+def create_stream(runtime: Runtime, result: Address, flags: int) -> None:
+    is_blocking = not ("With" in runtime.request.name and flags & _NON_BLOCKING)
     name = runtime.site.variable if runtime.site.arguments else "stream"
     taken = sum(isinstance(each, Stream) and each.name.partition(" #")[0] == name for each in runtime.objects.values())
-    runtime.hand_out(result, Stream(name + f" #{taken + 1}" * bool(taken), is_blocking=not flags & _NON_BLOCKING))
-
-
-@serves("cudaStreamCreate")
-def create_stream(runtime: Runtime, result: Address) -> None:
-    create_stream_with_flags(runtime, result, 0)
+    runtime.hand_out(result, Stream(name + f" #{taken + 1}" * bool(taken), is_blocking))
 
 
 @serves("cudaStreamDestroy", "cudaEventDestroy", "cudaGraphDestroy", "cudaGraphExecDestroy")
@@ -78,15 +74,10 @@ def wait_for_event(runtime: Runtime, event: Event) -> None:
         runtime.wait(event.clock, event.name)
 
 
-@serves("cudaEventCreateWithFlags")
-def create_event_with_flags(runtime: Runtime, result: Address, flags: int) -> None:
+@serves("cudaEventCreate", "cudaEventCreateWithFlags")
+def create_event(runtime: Runtime, result: Address, flags: int) -> None:
     name = runtime.site.variable if runtime.site.arguments else "event"
-    runtime.hand_out(result, Event(name, is_timed=not flags & _DISABLE_TIMING))
-
-
-@serves("cudaEventCreate")
-def create_event(runtime: Runtime, result: Address) -> None:
-    create_event_with_flags(runtime, result, 0)
+    runtime.hand_out(result, Event(name, is_timed=not ("With" in runtime.request.name and flags & _DISABLE_TIMING)))
 
 
 @serves("cudaEventRecord", "cudaEventRecordWithFlags")
