@@ -36,7 +36,7 @@ lint: test-setup
 
 benchmark: test-setup
 	$(BIN)/python -m pip install --quiet numba
-	$(BIN)/python tests/benchmarks/speed.py
+	$(BIN)/python tests/benchmarks/speed.py $(ARGS)
 
 lab-setup: $(STAMP)-lab .venv/installed-tools
 test-setup: $(STAMP)-test .venv/installed-tools

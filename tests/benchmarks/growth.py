@@ -85,8 +85,9 @@ def measure_here(label, size):
     print(time.process_time() - start, megabytes("VmHWM") - resident)
 
 
-def measure(label, size, cache):
+def measure(label, size, cache, checkout=None):
     environment = os.environ | {"WORKBENCH_BACKEND": "cpu", "WORKBENCH_CACHE": cache}
+    environment |= {"PYTHONPATH": str(checkout)} if checkout else {}
     run = subprocess.run([sys.executable, __file__, label, str(size)], env=environment, capture_output=True, text=True)
     if run.returncode:
         sys.exit(run.stderr)

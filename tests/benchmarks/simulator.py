@@ -1,7 +1,6 @@
 """The simulator against plain C, and against Numba's CUDA simulator if that is installed.
 
     python tests/benchmarks/simulator.py
-    python tests/benchmarks/simulator.py OTHER     # instead, against another checkout in that folder, with all checks
 
 Each figure is the least CPU time of many runs, of the whole launch from Python. C and the simulator take turns, since
 a shared machine's speed drifts. Needs a C compiler.
@@ -9,11 +8,9 @@ a shared machine's speed drifts. Needs a C compiler.
 
 import ctypes
 import importlib.util
-import json
 import math
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -150,7 +147,7 @@ WORKLOADS = [
     Workload("wmma matmul 256^3", "wmma_matmul", 256, 256**2, ((16, 16), 32), 256**2, input_type=np.float16),
 ]
 TINY = Workload("add, 32 floats", "add", 32, 32, (1, 32), 32)
-SECONDS_EACH, TURNS = 10, 6
+SECONDS_EACH = 10
 
 
 def least_seconds(function, *args, runs=3):
@@ -195,43 +192,6 @@ def against_c(module):
         print(f"{label:22}{baseline * 1e3:7.2f} ms{unchecked:>26}{checked:>28}")
 
 
-def serve(module):
-    """Time each workload whose label comes in: a launch with a new shape of array, and then the same again."""
-    workloads = {each.label: each for each in [*WORKLOADS, TINY]}
-    for extra, line in enumerate(sys.stdin):
-        workload = workloads[line.strip()]
-        (a, b, c), launch = workload.arrays(), module[workload.kernel][workload.shape]
-        arguments = a, np.resize(b, b.size + extra), c, workload.n
-        with wb.use(backend="cpu", check=True):
-            first = least_seconds(launch, *arguments, runs=1)
-            again = least_seconds(launch, *arguments, runs=min(1 + int(0.1 / first), 100))
-        print(json.dumps([again, first]), flush=True)
-
-
-def against_checkout(other):
-    """Each has a process of its own, and they take turns. A new shape may bring a look at the -G build."""
-    command, pipes = [sys.executable, __file__, "--serve"], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    folders = Path(other).resolve(), Path(__file__).resolve().parents[2]
-    if not (folders[0] / "workbench").is_dir():
-        sys.exit(f"{other} is not a checkout of the workbench.")
-    servers = [
-        subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(at), "TQDM_DISABLE": "1"}, text=True, **pipes)
-        for at in folders
-    ]
-
-    def ask(server, label):
-        print(label, file=server.stdin, flush=True)
-        return json.loads(server.stdout.readline())
-
-    print(f"{'there, here, gain':22}{'repeated launch':>32}{'first launch of a shape':>32}")
-    for label, *_ in [*WORKLOADS, TINY]:
-        least = np.min([[ask(server, label) for server in servers] for _ in range(TURNS)], axis=0) * 1e3
-        columns = [f"{there:.2f} ms, {here:.2f} ms, {there / here:.2f}x" for there, here in least.T]
-        print(f"{label:22}{columns[0]:>32}{columns[1]:>32}", flush=True)
-    for server in servers:
-        server.communicate()
-
-
 def against_numba(module, n=64):
     os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
     global cuda  # the simulator swaps this name in the kernel's globals
@@ -262,12 +222,8 @@ def against_numba(module, n=64):
     print(f"{theirs / ours:,.0f}x faster (target 1,000x)")
 
 
-def main(other=None):
-    if other not in (None, "--serve"):
-        return against_checkout(other)
+def main():
     module = wb.compile(CUDA, arch="sm_90")
-    if other:
-        return serve(module)
     against_c(module)
     if importlib.util.find_spec("numba"):
         against_numba(module)
@@ -276,4 +232,4 @@ def main(other=None):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,6 +1,6 @@
 """Every speed target, measured on this machine. Run it when the machine is otherwise idle.
 
-python tests/benchmarks/speed.py [OTHER]     # OTHER: another checkout, whose simulator is timed too
+python tests/benchmarks/speed.py [OTHER]     # OTHER: another checkout, such as the last release, to compare with
 """
 
 import subprocess
@@ -14,12 +14,12 @@ OTHER = sys.argv[1:2]
 SECTIONS = [
     ("Waiting", "startup.py", None),
     ("The simulator, on one core", "simulator.py", None),
-    ("The simulator against another checkout", "simulator.py", None if OTHER else "none was named", *OTHER),
     ("The simulator's shortcuts", "shortcuts.py", None),
     ("Whole programs", "whole_programs.py", None if sys.platform == "linux" else "it needs Linux"),
     ("Stepping and why", "stepping.py", None),
     ("A repeated launch on CuPy arrays (target 2x RawKernel)", "launch_overhead.py", why_no_gpu()),
     ("Growth", "growth.py", None if sys.platform == "linux" else "it needs Linux"),
+    ("Against another checkout", "against_checkout.py", None if OTHER else "none was named", *OTHER),
 ]
 
 

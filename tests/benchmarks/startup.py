@@ -36,7 +36,7 @@ def bare_compile(source):
     nvrtc._compile(nvrtc.Request("saxpy.cu", source, (), {}), ["-arch=sm_90"])
 
 
-def session(started, edits):
+def session(started, edits, with_bare):
     """A notebook's first cells, run by the new process. The last line that it prints holds the timings."""
     from IPython.core.interactiveshell import InteractiveShell
 
@@ -59,14 +59,16 @@ def session(started, edits):
     timings["edit"], timings["bare"] = [], []
     for number in range(1, edits + 1):  # in turns, so that a busy machine slows both
         timings["edit"].append(seconds(edit_and_launch, number))
-        timings["bare"].append(seconds(bare_compile, SAXPY.replace("EDIT", str(number))))
+        if with_bare:
+            timings["bare"].append(seconds(bare_compile, SAXPY.replace("EDIT", str(number))))
     print(json.dumps(timings))
 
 
-def new_process(cache, edits=0):
+def new_process(cache, edits=0, checkout=None):
     folders = dict.fromkeys(["WORKBENCH_CACHE", "MPLCONFIGDIR", "IPYTHONDIR"], cache)
     environment = os.environ | folders | {"CUDA_CACHE_DISABLE": "1"}  # or else NVRTC keeps results beside a GPU
-    command = [sys.executable, __file__, str(time.time()), str(edits)]
+    environment |= {"PYTHONPATH": str(checkout)} if checkout else {}
+    command = [sys.executable, __file__, str(time.time()), str(edits), "" if checkout else "bare"]
     printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
     return json.loads(printed.splitlines()[-1])
 
@@ -93,6 +95,6 @@ def main():
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        session(float(sys.argv[1]), int(sys.argv[2]))
+        session(float(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
     else:
         main()
