@@ -10,7 +10,9 @@ from probes import BITS, FAMILIES, HEADER, load_recording, tensor_probe
 
 import workbench as wb
 from workbench.ptx.syntax import Address, Instruction
-from workbench.simulator.wide import prepare
+from workbench.simulator.decode.assembler import Assembler
+from workbench.simulator.decode.instructions import assemble
+from workbench.simulator.words import NotImplementedHere
 
 RECORDED, _ = load_recording(Path(__file__).with_name("recorded.npz"))
 PROBES = [(family, probe) for family, probes in FAMILIES.items() for probe in probes]
@@ -114,4 +116,5 @@ def test_too_few_threads_are_reported(tmp_path, family, threads, words):
 def test_an_unknown_modifier_is_never_ignored(opcode):
     place = Address(None, 0, (0, 0, 0))
     operands = [(0,) * 4, (0,) * 4, (0,) * 2, (0,) * 4] if "mma" in opcode else [place] * 4
-    assert prepare(Instruction(opcode, tuple(operands), None, 1, ())) is None
+    with pytest.raises(NotImplementedHere):
+        assemble(Assembler(0, {}), Instruction(opcode, tuple(operands), None, 1, ()))

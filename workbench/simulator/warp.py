@@ -3,10 +3,11 @@
 import codecs
 import ctypes
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -59,6 +60,9 @@ class LaunchLog:
         self.shown += length
         lost = f"\n[printf is limited to 1 MB a launch; {self.lost_lines:,} more calls were left out]\n"
         return text + lost * (is_last and self.lost_lines > 0)
+
+
+Operation: TypeAlias = Callable[["WarpView"], None]
 
 
 class WarpView:

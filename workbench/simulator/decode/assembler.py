@@ -1,9 +1,8 @@
 """Collects ops, and finds the register planes for their operands."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
-from ...errors import CompileError
 from ...ptx.syntax import Address, Instruction, Operand, Register, Symbol
 from .. import arithmetic
 from ..core import codes
@@ -11,14 +10,11 @@ from ..core.codes import ALL_LANES, LOW_WORD, PLANE_BYTES, SINK_PLANE, SPARE_PLA
 from ..decoded import Origin, Preset
 from ..memory.addresses import Place
 from ..operands import literal_bits, planes_for
-from ..warp import WarpView
+from ..warp import Operation
+from ..words import NotImplementedHere, malformed
 from .special_registers import BLOCK_INDEX, CLOCKS, CLUSTER_INDEX, VALUES
 
 _NEGATED_PLANES = range(SPARE_PLANE + 16, codes.FIXED_PLANES)
-
-
-class NotImplementedHere(Exception):
-    """The instruction in hand is valid PTX, perhaps, but not one that the simulator has."""
 
 
 class Assembler:
@@ -27,7 +23,7 @@ class Assembler:
         self.operands: list[int] = []
         self.origins: list[Origin] = []
         self.forms: dict[int, arithmetic.Form] = {}
-        self.python_ops: dict[int, Callable[[WarpView], None]] = {}
+        self.python_ops: dict[int, Operation] = {}
         self.jump_targets: set[int] = set()
         self.presets: list[Preset] = []
         self.has_taints = False
@@ -80,13 +76,11 @@ class Assembler:
         form = self.form(opcode, len(planes) - 1)
         self.forms[self.emit(OpKind.ARITHMETIC, planes)] = form
 
-    def python(
-        self, operation: Callable[[WarpView], None], kind: OpKind = OpKind.PYTHON, *planes: int, **fields: int
-    ) -> None:
+    def python(self, operation: Operation, kind: OpKind = OpKind.PYTHON, *planes: int, **fields: int) -> None:
         self.python_ops[self.emit(kind, planes, (), **fields)] = operation
 
     def malformed(self, problem: str) -> NoReturn:
-        raise CompileError(f"Malformed PTX, line {self.instruction.ptx_line}: {problem} ({self.instruction.opcode})")
+        malformed(self.instruction, problem)
 
     def preset(self, *words: Preset) -> int:
         """Consecutive planes that are filled before the kernel starts."""

@@ -16,8 +16,9 @@ from ..decoded import DecodedKernel
 from ..memory.addresses import Place, as_one_array, pack, round_up, shared_places, symbols_in
 from ..native.language import as_dtype
 from ..warp import WarpView
+from ..words import NotImplementedHere
 from .accumulators import early_reads
-from .assembler import Assembler, NotImplementedHere
+from .assembler import Assembler
 from .flow import BasicBlock, lay_out
 from .frames import Frame, frame_of, passed_offsets, with_own_bounds
 from .idioms import leaks_shared_address, read_by, recognise

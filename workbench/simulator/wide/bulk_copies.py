@@ -6,8 +6,8 @@ import numpy as np
 
 from ..core.codes import PEER_FIELD, PEER_SHIFT
 from ..tma_descriptors import CHUNK
-from ..warp import WarpView
-from .forms import Operation, Remainder, require
+from ..warp import Operation, WarpView
+from ..words import Words, require
 from .reductions import DTYPES, OPERATIONS, Reduction
 
 _SPACES = {"global": "global", "shared::cta": "shared", "shared::cluster": "shared"}
@@ -21,20 +21,20 @@ Pieces = tuple[np.ndarray, np.ndarray]  # addresses, and a row of bytes for each
 class Route:
     """Which way a copy goes, and how it says that it has finished."""
 
-    def __init__(self, form: Remainder) -> None:
+    def __init__(self, form: Words) -> None:
         self.target, self.source = _SPACES[form.one_of(_SPACES)], _SPACES[form.one_of(_SPACES)]
         require("shared" in (self.target, self.source))
         self.to_shared = self.target == "shared"
         form.one_of(["mbarrier::complete_tx::bytes" if self.to_shared else "bulk_group"])
-        form.optional("L2::cache_hint")
-        self.is_multicast = self.to_shared and bool(form.optional("multicast::cluster"))
+        form.allow("L2::cache_hint")
+        self.is_multicast = self.to_shared and form.has("multicast::cluster")
 
     def for_each_lane(
-        self, form: Remainder, start: Callable[[WarpView, int], Pieces | None], reduction: Reduction | None = None
+        self, form: Words, start: Callable[[WarpView, int], Pieces | None], reduction: Reduction | None = None
     ) -> Operation:
         """`start` does one lane's copy to global memory. For one to shared, it reads the pieces, or else faults."""
         barrier_operand = form.address() if self.to_shared else None
-        mask_operand = form.operand() if self.is_multicast else None
+        mask_operand = form.take() if self.is_multicast else None
 
         def run(warp: WarpView) -> None:
             for lane in warp.lanes.tolist():
@@ -75,16 +75,16 @@ def deliver(warp: WarpView, lane: int, targets: np.ndarray, data: np.ndarray, re
     warp.store(targets, data, lane)
 
 
-def reduce(form: Remainder) -> Operation:
+def reduce(form: Words) -> Operation:
     reduction = Reduction(form.one_of(OPERATIONS), DTYPES[form.one_of(DTYPES)])
     require(reduction.dtype in reduction.allowed_dtypes)
-    form.optional("noftz")
+    form.allow("noftz")
     return copy(form, reduction)
 
 
-def copy(form: Remainder, reduction: Reduction | None = None) -> Operation:
+def copy(form: Words, reduction: Reduction | None = None) -> Operation:
     route = Route(form)
-    target_operand, source_operand, size_operand = form.address(), form.address(), form.operand()
+    target_operand, source_operand, size_operand = form.address(), form.address(), form.take()
 
     def copy_bytes(warp: WarpView, lane: int) -> Pieces | None:
         target = warp.address(target_operand, route.target)[lane]

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from ..warp import WarpView
-from .forms import Operation, Remainder
+from ..warp import Operation, WarpView
+from ..words import Words
 from .fragments import LANES
 
 _ROW_BYTES = 16
 _COUNTS = {"x1": 1, "x2": 2, "x4": 4}
 
 
-def _transposer(form: Remainder) -> tuple[int, int, int]:
+def _transposer(form: Words) -> tuple[int, int, int]:
     """Take the modifiers that all three share; return the order of the axes of [matrix, row, column]."""
     form.one_of(["m8n8"])
     form.one_of(["b16"])
-    return (0, 2, 1) if form.optional("trans") else (0, 1, 2)
+    return (0, 2, 1) if form.has("trans") else (0, 1, 2)
 
 
 def _rearranged(data: np.ndarray, axes: tuple[int, int, int]) -> np.ndarray:
@@ -22,7 +22,7 @@ def _rearranged(data: np.ndarray, axes: tuple[int, int, int]) -> np.ndarray:
     return data.view(np.uint16).reshape(-1, 8, 8).transpose(axes).reshape(-1)
 
 
-def load(form: Remainder) -> Operation:
+def load(form: Words) -> Operation:
     axes, count, space = _transposer(form), _COUNTS[form.one_of(_COUNTS)], form.space()
     registers, address, lanes = form.vector(count), form.address(), LANES[: 8 * count]
 
@@ -33,7 +33,7 @@ def load(form: Remainder) -> Operation:
     return run
 
 
-def store(form: Remainder) -> Operation:
+def store(form: Words) -> Operation:
     axes, count, space = _transposer(form), _COUNTS[form.one_of(_COUNTS)], form.space()
     address, registers, lanes = form.address(), form.vector(count), LANES[: 8 * count]
 
@@ -44,8 +44,8 @@ def store(form: Remainder) -> Operation:
     return run
 
 
-def transpose(form: Remainder) -> Operation:
-    axes, target, source = _transposer(form), form.operand(), form.operand()
+def transpose(form: Words) -> Operation:
+    axes, target, source = _transposer(form), form.take(), form.take()
 
     def run(warp: WarpView) -> None:
         warp.write(target, _rearranged(warp.read(source).astype(np.uint32), axes).view(np.uint32))

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from ..warp import WarpView
+from ..warp import Operation, WarpView
+from ..words import Words, require
 from .elements import ACCUMULATORS, ELEMENTS, Element, canonical_nans
-from .forms import Operation, Remainder, require
 from .fragments import LANES, Fragment, accumulator, factor
 from .plans import planned_product
 from .products import Product
@@ -15,19 +15,19 @@ from .products import Product
 LAYOUTS = ("row", "col")
 
 
-def product_of(form: Remainder, a: Element, b: Element, d: Element) -> Product:
+def product_of(form: Words, a: Element, b: Element, d: Element) -> Product:
     """Take the modifiers that affect arithmetic."""
     require(d.name in ACCUMULATORS and a.is_float == b.is_float == d.is_float)
     if a.name == "b1":
         form.one_of(["popc"])
         return Product(a, b, d, bit_operation=form.one_of(["and", "xor"]))
     if a.name == "f64":
-        form.optional("rn")
-    return Product(a, b, d, saturate=not a.is_float and bool(form.optional("satfinite")))
+        form.allow("rn")
+    return Product(a, b, d, saturate=not a.is_float and form.has("satfinite"))
 
 
 def in_registers(
-    form: Remainder,
+    form: Words,
     product: Callable[..., np.ndarray],
     fragments: Sequence[Fragment],
     counts: Sequence[int] = (),
@@ -47,7 +47,7 @@ def in_registers(
     return planned_product(run, fragments, [target, *sources], steps) if steps else run
 
 
-def multiply(form: Remainder) -> Operation:
+def multiply(form: Words) -> Operation:
     m, n, k = form.shape()
     layouts = form.one_of(LAYOUTS), form.one_of(LAYOUTS)
     d, a, b, c = (ELEMENTS[form.one_of(ELEMENTS)] for _ in range(4))
@@ -72,7 +72,7 @@ def _through_halves(d: Element, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> 
         return canonical_nans((total + c).astype(d.dtype))
 
 
-def _quad_pairs(form: Remainder, product: Product, layouts: tuple[str, str], c: Element) -> Operation:
+def _quad_pairs(form: Words, product: Product, layouts: tuple[str, str], c: Element) -> Operation:
     """Volta's m8n8k4: lanes 0-3 and 16-19 compute one product, and so on, four in all."""
     lane = LANES[:, None]
     pair, member, upper = lane // 4 % 4, lane % 4, lane // 16 * 4

@@ -9,8 +9,7 @@ import numpy as np
 from ...ptx.syntax import TYPE_BITS, Address, Operand, Register
 from ..core.tensor_cores import DEPTH, Format, FragmentProduct
 from ..native.language import as_ctype
-from ..warp import WarpView
-from .forms import Operation
+from ..warp import Operation, WarpView
 from .fragments import Fragment
 
 _FORMATS = {"f16": (16, 5, 10), "bf16": (16, 8, 7), "tf32": (32, 8, 10), "f32": (32, 8, 23)}  # as a `Format`

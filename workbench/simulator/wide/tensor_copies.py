@@ -1,6 +1,5 @@
 """cp.async.bulk.tensor and its reductions (TMA): one thread moves a box of an array to or from shared memory."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from math import prod
 
@@ -8,9 +7,9 @@ import numpy as np
 
 from ...errors import Unsupported
 from ..tma_descriptors import ADDRESS_BYTES, CHUNK, SIZE, Descriptor, swizzled
-from ..warp import WarpView
+from ..warp import Operation, WarpView
+from ..words import Words, require
 from .bulk_copies import Pieces, Route, deliver
-from .forms import Operation, Remainder, require
 from .reductions import OPERATIONS, Reduction
 
 _RANKS = {f"{rank}d": rank for rank in range(1, 6)}
@@ -34,13 +33,13 @@ _UNREADABLE = (
 )
 
 
-def reduce(form: Remainder) -> Operation:
+def reduce(form: Words) -> Operation:
     return copy(form, form.one_of(OPERATIONS))
 
 
-def copy(form: Remainder, operation: str | None = None) -> Operation:
+def copy(form: Words, operation: str | None = None) -> Operation:
     rank, route = _RANKS[form.one_of(_RANKS)], Route(form)
-    form.optional("tile")
+    form.allow("tile")
     require(route.source != route.target)
     tile_operand, map_operand = (form.address(), form.address())[:: 1 if route.to_shared else -1]
     require(len(map_operand.coordinates) == rank)
@@ -62,18 +61,17 @@ def copy(form: Remainder, operation: str | None = None) -> Operation:
 
         start = tile & 0x3FFFF
         chunks = (tile - start + _shared_offsets(descriptor, start)).astype(np.uint64)
+        size, pieces, offsets = _pieces_inside(descriptor, corner)
         if route.to_shared:
             warp.write_swizzled(descriptor.swizzle)
             data = np.zeros(len(chunks) * CHUNK, np.uint8)
-            for size, pieces, offsets in _pieces_inside(descriptor, corner):
-                data.reshape(-1, size)[pieces] = warp.load(np.uint64(array) + offsets, size, lane)
+            data.reshape(-1, size)[pieces] = warp.load(np.uint64(array) + offsets, size, lane)
             if descriptor.dtype == "tfloat32":
                 _round_to_tf32(data.view(np.uint32))
             return chunks, data.reshape(-1, CHUNK)
         _note_overrun(warp, array, descriptor, corner)
-        for size, pieces, offsets in _pieces_inside(descriptor, corner):
-            sources = chunks[pieces * size // CHUNK] + (pieces * size % CHUNK).astype(np.uint64)
-            deliver(warp, lane, np.uint64(array) + offsets, warp.load(sources, size, lane), reduction)
+        sources = chunks[pieces * size // CHUNK] + (pieces * size % CHUNK).astype(np.uint64)
+        deliver(warp, lane, np.uint64(array) + offsets, warp.load(sources, size, lane), reduction)
         return None
 
     return route.for_each_lane(form, copy_box)
@@ -183,7 +181,7 @@ def _shared_offsets(descriptor: Descriptor, start: int) -> np.ndarray:
     return swizzled(start + rows + within, descriptor.swizzle).ravel()
 
 
-def _pieces_inside(descriptor: Descriptor, corner: tuple[int, ...]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+def _pieces_inside(descriptor: Descriptor, corner: tuple[int, ...]) -> tuple[int, np.ndarray, np.ndarray]:
     """The part of the box that is inside the array: a size, the box's pieces of that size, and their array offsets."""
     itemsize = descriptor.itemsize
     size = itemsize if descriptor.shape[-1] * itemsize % CHUNK else CHUNK
@@ -195,5 +193,4 @@ def _pieces_inside(descriptor: Descriptor, corner: tuple[int, ...]) -> Iterator[
         inside = np.arange(max(first, 0), min(first + side, extent))
         pieces = (pieces[:, None] * side + (inside - first)).ravel()
         offsets = (offsets[:, None] + inside * stride).ravel()
-    if len(pieces):
-        yield size, pieces, offsets.astype(np.uint64)
+    return size, pieces, offsets.astype(np.uint64)

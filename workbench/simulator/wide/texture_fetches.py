@@ -10,8 +10,8 @@ from ...errors import Unsupported
 from ...ptx.syntax import Register
 from ..operands import literal_bits
 from ..textures import Texture
-from ..warp import WarpView
-from .forms import Operation, Remainder, require
+from ..warp import Operation, WarpView
+from ..words import Words, require
 
 _GEOMETRIES = {"1d": 1, "2d": 2, "3d": 3, "a1d": 1, "a2d": 2}  # their axes; an "a" puts a layer before them
 _TYPES = {"f32": np.float32, "s32": np.int32, "u32": np.uint32}
@@ -28,18 +28,18 @@ _ALSO_SUITED: dict[str, dict[str, tuple[str, ...]]] = {
 _SPELLINGS = {"1d": "1D", "2d": "2D", "3d": "3D", "a1d": "1DLayered", "a2d": "2DLayered", "linear": "1Dfetch"}
 
 
-def fetch(form: Remainder) -> Operation:
-    level_operands = {"level": 1, "grad": 2}.get(form.optional("base", "level", "grad") or "", 0)
+def fetch(form: Words) -> Operation:
+    level_operands = form.choose({"base": 0, "level": 1, "grad": 2}, 0)
     require(len(form.operands) == 2 + level_operands)  # with no mipmaps, every level is the first
     return _read_texture(form, Texture.sample)
 
 
-def gather(form: Remainder) -> Operation:
+def gather(form: Words) -> Operation:
     require(len(form.operands) == 2 and "2d" in form.modifiers)
     return _read_texture(form, partial(Texture.gather, channel=_CHANNELS.index(form.one_of(_CHANNELS))))
 
 
-def _read_texture(form: Remainder, read: Callable[..., np.ndarray]) -> Operation:
+def _read_texture(form: Words, read: Callable[..., np.ndarray]) -> Operation:
     form.one_of(["v4"])
     wants_floats = form.one_of(_TYPES) == "f32"  # the result's type changes none of its bits
     coordinate_type = form.one_of(["f32", "s32"] if "1d" in form.modifiers else ["f32"])
@@ -60,10 +60,10 @@ def _read_texture(form: Remainder, read: Callable[..., np.ndarray]) -> Operation
     return _for_each_object(form, "texture", coordinate_type, form.vector(4), act)
 
 
-def surface(form: Remainder, stores: bool) -> Operation:
-    width, count = _WIDTHS[form.one_of(_WIDTHS)], _COUNTS.get(form.optional(*_COUNTS) or "", 1)
+def surface(form: Words, stores: bool) -> Operation:
+    width, count = _WIDTHS[form.one_of(_WIDTHS)], form.choose(_COUNTS, 1)
     boundary, size, dtype = form.one_of(["trap", "clamp", "zero"]), width * count, f"u{width}"
-    form.optional("ca", "cg", "cs", "cv", "wb", "wt")
+    form.allow("ca", "cg", "cs", "cv", "wb", "wt")
     if stores:
         form.operands.reverse()
     values = form.vector(count)
@@ -98,7 +98,7 @@ def surface(form: Remainder, stores: bool) -> Operation:
     return _for_each_object(form, "surface", "s32", () if stores else values, act)
 
 
-def _for_each_object(form: Remainder, kind: str, coordinate_type: str, results: tuple, act: Action) -> Operation:
+def _for_each_object(form: Words, kind: str, coordinate_type: str, results: tuple, act: Action) -> Operation:
     geometry, address = form.one_of(_GEOMETRIES), form.address()
     is_layered = geometry[0] == "a"
     types = ["s32"] * is_layered + [coordinate_type] * _GEOMETRIES[geometry]

@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from ..tma_descriptors import CHUNK, swizzled
-from ..warp import WarpView
+from ..warp import Operation, WarpView
+from ..words import Words, require
 from .elements import ACCUMULATORS, ELEMENTS, Element
-from .forms import Operation, Remainder, require
 from .fragments import accumulator, factor
 from .products import Product
 
@@ -16,7 +16,7 @@ _SWIZZLES = (0, 128, 64, 32)  # by a matrix descriptor's top two bits
 _FP8_FRACTION_BITS = 13
 
 
-def multiply(form: Remainder) -> Operation:
+def multiply(form: Words) -> Operation:
     m, n, k = form.shape()
     d, a, b = (ELEMENTS[form.one_of(ELEMENTS)] for _ in range(3))
     require(m == 64 and 0 < n <= 256 and n % 8 == 0 and a.bits == b.bits >= 8 and k * a.bits == 256)
@@ -24,17 +24,17 @@ def multiply(form: Remainder) -> Operation:
     if a.is_float:
         product = Product(a, b, d, fraction_bits=_FP8_FRACTION_BITS) if a.bits == 8 else Product(a, b, d)
     else:
-        product = Product(a, b, d, saturate=bool(form.optional("satfinite")))
+        product = Product(a, b, d, saturate=form.has("satfinite"))
 
     result, a_fragment = accumulator(d, _ROWS, n), factor(a, _ROWS, k)
     sums = form.vector(result.register_count)
     a_in_registers = bool(form.operands) and isinstance(form.operands[0], tuple)
     a_registers = form.vector(a_fragment.register_count) if a_in_registers else ()
-    a_descriptor = 0 if a_in_registers else form.operand()
-    b_descriptor, keep_sums = form.operand(), form.operand()
-    negate = a.is_float and form.operand() != form.operand()
-    a_transposed = a.bits == 16 and not a_in_registers and bool(form.operand())
-    b_transposed = a.bits == 16 and bool(form.operand())
+    a_descriptor = 0 if a_in_registers else form.take()
+    b_descriptor, keep_sums = form.take(), form.take()
+    negate = a.is_float and form.take() != form.take()
+    a_transposed = a.bits == 16 and not a_in_registers and bool(form.take())
+    b_transposed = a.bits == 16 and bool(form.take())
 
     def run(warp: WarpView) -> None:
         warp.begin_wgmma()

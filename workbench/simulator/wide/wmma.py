@@ -10,9 +10,9 @@ from ...ptx.syntax import Address, Operand
 from ..core.codes import OpKind
 from ..core.tensor_cores import FragmentMove
 from ..native.language import as_ctype
-from ..warp import WarpView
+from ..warp import Operation, WarpView
+from ..words import Shape, Words, require
 from .elements import ACCUMULATORS, ELEMENTS, Element
-from .forms import Operation, Remainder, Shape, require
 from .fragments import LANES, Fragment, accumulator, factor
 from .mma import LAYOUTS, in_registers, product_of
 from .plans import planned
@@ -45,12 +45,12 @@ def _register_count(role: str, fragment: Fragment) -> int:
     return 8 if role in "ab" and fragment.element.name == "f16" else fragment.register_count
 
 
-def multiply(form: Remainder) -> Operation:
+def multiply(form: Words) -> Operation:
     shape = form.shape()
     for _ in "ab":  # a fragment is the same whichever way its matrix lay in memory
         form.one_of(LAYOUTS)
     types = []
-    while name := form.optional(*ELEMENTS):
+    while name := form.optional(ELEMENTS):
         types.append(ELEMENTS[name])
     if len(types) == 2:
         types[1:1] = [ELEMENTS["f16"]] * 2
@@ -72,7 +72,7 @@ def _in_two_steps(product: Product, a: np.ndarray, b: np.ndarray, c: np.ndarray)
 class _Transfer:
     """A fragment's place in memory, as the pieces that each lane moves: [piece, lane], in register order."""
 
-    def __init__(self, form: Remainder, role: str) -> None:
+    def __init__(self, form: Words, role: str) -> None:
         shape, layout, self.space = form.shape(), form.one_of(LAYOUTS), form.space()
         self.fragment = fragment = _fragment(role, shape, ELEMENTS[form.one_of(ELEMENTS)])
         self.bits = fragment.element.bits
@@ -112,10 +112,10 @@ class _Transfer:
         return planned(run, record, steps, registers, bits, space=self.space, piece_bytes=self.size, **place)
 
 
-def load(form: Remainder) -> Operation:
+def load(form: Words) -> Operation:
     transfer = _Transfer(form, form.one_of(["a", "b", "c"]))
     registers, address = form.vector(transfer.register_count), form.address()
-    stride = form.operand() if form.operands else transfer.default_stride
+    stride = form.take() if form.operands else transfer.default_stride
     repeated = np.arange(len(registers)) % transfer.fragment.register_count
 
     def run(warp: WarpView) -> None:
@@ -129,10 +129,10 @@ def load(form: Remainder) -> Operation:
     return transfer.planned(run, OpKind.LOAD, registers, address=address, stride=stride)
 
 
-def store(form: Remainder) -> Operation:
+def store(form: Words) -> Operation:
     transfer = _Transfer(form, form.one_of(["d"]))
     address, registers = form.address(), form.vector(transfer.register_count)
-    stride = form.operand() if form.operands else transfer.default_stride
+    stride = form.take() if form.operands else transfer.default_stride
 
     def run(warp: WarpView) -> None:
         if (addresses := transfer.addresses(warp, address, stride)) is None:

@@ -1,20 +1,17 @@
-"""Turn each PTX instruction into ops. Arithmetic and wide operations have their own tables; the rest are rows here."""
+"""Turn each PTX instruction into ops. Arithmetic has its own table; the rest are rows here."""
 
-import ctypes
 from dataclasses import replace
 
 from ....ptx.syntax import Instruction, Operand
-from ... import arithmetic, wide
-from ...core.codes import ALL_LANES, CARRY_PLANE, Channel, Check, Collective, Flag, OpKind, Space
-from ...operands import flattened, planes_for
-from ...wide.plans import Planned
-from ..assembler import Assembler, NotImplementedHere
+from ... import arithmetic
+from ...core.codes import CARRY_PLANE, Check, Flag, OpKind
+from ...operands import flattened
+from ...words import Words, require
+from ..assembler import Assembler
 from ..idioms import written_by
-from . import checks, clusters, memory, synchronisation, warps  # noqa: F401  (importing them enters their rows)
-from .table import Words, find_row
+from . import checks, clusters, memory, synchronisation, warps, wide  # noqa: F401  (importing them enters their rows)
+from .table import find_row
 
-# A wide operation's channel, by a word of its opcode.
-_CHANNELS = {"wgmma": Channel.WGMMA, "bulk_group": Channel.BULK_GROUP, "mbarrier::complete_tx::bytes": Channel.MBARRIER}
 _OWN_BLOCK = {"shared", "shared::cta", "ldmatrix", "stmatrix", "init", "inval"}
 
 
@@ -23,24 +20,11 @@ def assemble(out: Assembler, instruction: Instruction) -> None:
     out.flags |= Flag.OWN_SHARED * _keeps_to_its_block(instruction)
     if form := arithmetic.form(instruction):
         _arithmetic(out, instruction, form)
-    elif operation := wide.prepare(instruction):
-        words = instruction.opcode.split(".")
-        channel = next((_CHANNELS[word] for word in words if word in _CHANNELS), Channel.PLAIN)
-        if instruction.name == "cp":
-            out.python(operation, channel=channel, flags=Flag.ATOMIC if "reduce" in words else 0)
-        elif instruction.name in ("tex", "tld4", "suld", "sust"):
-            out.python(operation)
-        elif isinstance(operation, Planned):
-            _planned(out, operation)
-        else:
-            out.python(operation, OpKind.COLLECTIVE, out.constant(ALL_LANES), mode=Collective.PYTHON, channel=channel)
     else:
         _check_operand_count(out, instruction)
         row, modifiers = find_row(instruction.opcode)
-        rest = Words(modifiers, instruction.operands, out)
-        row(out, rest)
-        if rest.modifiers:
-            raise NotImplementedHere
+        row(out, rest := Words(instruction, modifiers))
+        require(not rest.modifiers)
     out.finish()
 
 
@@ -50,17 +34,6 @@ def _keeps_to_its_block(instruction: Instruction) -> bool:
     if instruction.name == "mbarrier" and written_by(instruction):
         return True
     return "shared::cluster" not in words and not _OWN_BLOCK.isdisjoint(words)
-
-
-def _planned(out: Assembler, plan: Planned) -> None:
-    planes, fields = [out.constant(ALL_LANES)], {"mode": Collective.PYTHON, "target": ctypes.addressof(plan.record)}
-    if plan.address:
-        space = Space.SHARED if plan.space == "shared" else Space.NONE
-        base, offset = out.address(plan.address, space)
-        planes += [*base, out.source(plan.stride, "u32")]
-        fields |= {"space": space, "offset": offset, "width": plan.piece_bytes}
-    planes += [out.registers[each.name] + word for each in plan.registers for word in range(planes_for(each.type))]
-    out.python(plan, OpKind.COLLECTIVE, *planes, **fields)
 
 
 def _check_operand_count(out: Assembler, instruction: Instruction) -> None:

@@ -1,8 +1,9 @@
 """Instructions that no PTX text can spell: those that `simulator/taints.py` adds to a module."""
 
 from ...core.codes import Check, OpKind, Space
+from ...words import Words
 from ..assembler import Assembler
-from .table import SPACES, Words, instruction
+from .table import SPACES, instruction
 
 TAINT = "$taint"
 _MODES = {each.name.lower(): each for each in Check}

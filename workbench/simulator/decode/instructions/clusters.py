@@ -14,9 +14,10 @@ from ...core.codes import (
     Signal,
     Space,
 )
+from ...words import Words
 from ..assembler import Assembler
 from . import memory
-from .table import Words, instruction
+from .table import instruction
 
 _FIELD, _TEST = SPARE_PLANE + 2, SPARE_PLANE + 3
 _A_CHOOSES_B_OR_C = 0xCA

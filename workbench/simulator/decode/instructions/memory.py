@@ -5,9 +5,12 @@ from ...core import codes
 from ...core.codes import BIAS, SPARE_PLANE, TAG_SHIFT, ZERO_PLANE, Channel, Flag, OpKind, Space
 from ...decoded import ParameterPreset
 from ...operands import flattened, planes_for
-from ..assembler import Assembler, NotImplementedHere
-from .table import ORDERS, SCOPES, SINK, SPACES, Words, instruction
+from ...words import NotImplementedHere, Words
+from ..assembler import Assembler
+from .table import ORDERS, SCOPES, SINK, SPACES, instruction
 
+_TYPES = TYPE_BITS.keys() - {"pred"}
+_CACHE_HINTS = ("ca", "cg", "cs", "lu", "wb", "wt", "nc", "mmio", "unified")
 _VECTORS = {"v2": 2, "v4": 4, "v8": 8}
 _MOVES = {1: "mov.b32", 2: "mov.b64", 4: "mov.b128"}
 _UPDATES = ("add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas")
@@ -22,14 +25,24 @@ _WINDOWS = {
 }
 
 
+def _drop_cache_hints(words: Words) -> None:
+    if "L2::cache_hint" in words.modifiers and words.operands:
+        words.operands.pop()
+    words.allow(*_CACHE_HINTS, *(word for word in words.modifiers if word.startswith(("L1::", "L2::"))))
+
+
 class _Shape:
     """The modifiers that every access has."""
 
     def __init__(self, out: Assembler, words: Words) -> None:
-        words.drop_cache_hints()
+        _drop_cache_hints(words)
         self.out = out
         self.flags = words.choose({**ORDERS, "cv": Flag.VOLATILE}, 0) | words.choose(SCOPES, 0)
-        self.space, self.count, self.type = words.choose(SPACES, Space.NONE), words.choose(_VECTORS, 1), words.type()
+        self.space, self.count, self.type = (
+            words.choose(SPACES, Space.NONE),
+            words.choose(_VECTORS, 1),
+            words.one_of(_TYPES),
+        )
         self.size, self.planes = TYPE_BITS[self.type] // 8, planes_for(self.type)
         if self.count * self.size > 32:
             raise NotImplementedHere
@@ -122,7 +135,7 @@ def atomic(out: Assembler, words: Words) -> None:
 
 @instruction("cp.async")
 def copy(out: Assembler, words: Words) -> None:
-    words.drop_cache_hints()
+    _drop_cache_hints(words)
     words.one_of(["shared", "shared::cta"])
     words.one_of(["global"])
     (target, _), target_offset = out.address(words.take(), Space.SHARED)

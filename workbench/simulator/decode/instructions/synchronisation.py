@@ -2,8 +2,9 @@
 
 from ...core.codes import SINK_PLANE, ZERO_PLANE, Channel, Flag, Meet, OpKind, Signal, Space
 from ...core.ordering import COMMIT_RING
-from ..assembler import Assembler, NotImplementedHere
-from .table import ORDERS, SCOPES, SINK, SPACES, Words, instruction
+from ...words import NotImplementedHere, Words
+from ..assembler import Assembler
+from .table import ORDERS, SCOPES, SINK, SPACES, instruction
 
 _REDUCTIONS = {"popc": Meet.POPC, "and": Meet.AND, "or": Meet.OR}
 _GRID_SYNC_HEADER = "cooperative_groups/details/sync.h"

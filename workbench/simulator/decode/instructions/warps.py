@@ -4,8 +4,15 @@ from ....ptx.syntax import Operand, Register
 from ...core.codes import SPARE_PLANE, ZERO_PLANE, Collective, OpKind
 from ...operands import planes_for
 from ...tape import RECORD
+from ...words import Words
 from ..assembler import Assembler
-from .table import SINK, Words, instruction
+from .table import SINK, instruction
+
+
+def _take_pair(words: Words) -> tuple[Operand, Operand]:
+    """`d` or `d|p`."""
+    operand = words.take()
+    return (operand[0], operand[1]) if isinstance(operand, tuple) and len(operand) == 2 else (operand, SINK)
 
 
 def _emit(out: Assembler, words: Words, mode: Collective, results: tuple[Operand, Operand], *values: int) -> int:
@@ -25,7 +32,7 @@ def shuffle(out: Assembler, words: Words) -> None:
     words.one_of(["sync"])
     words.one_of(["b32"])
     mode = Collective[f"SHUFFLE_{words.one_of(['up', 'down', 'bfly', 'idx']).upper()}"]
-    _emit(out, words, mode, words.take_pair(), *(out.source(words.take(), "b32") for _ in range(3)))
+    _emit(out, words, mode, _take_pair(words), *(out.source(words.take(), "b32") for _ in range(3)))
 
 
 @instruction("vote")
@@ -40,7 +47,7 @@ def vote(out: Assembler, words: Words) -> None:
 def match(out: Assembler, words: Words) -> None:
     words.one_of(["sync"])
     mode, type_name = Collective[f"MATCH_{words.one_of(['any', 'all']).upper()}"], words.one_of(["b32", "b64"])
-    results, value = words.take_pair(), out.source(words.take(), type_name)
+    results, value = _take_pair(words), out.source(words.take(), type_name)
     _emit(out, words, mode, results, value, value + 1 if type_name == "b64" else ZERO_PLANE)
 
 
@@ -55,7 +62,7 @@ def reduce(out: Assembler, words: Words) -> None:
 
 @instruction("elect.sync")
 def elect(out: Assembler, words: Words) -> None:
-    _emit(out, words, Collective.ELECT, words.take_pair())
+    _emit(out, words, Collective.ELECT, _take_pair(words))
 
 
 @instruction(RECORD)
