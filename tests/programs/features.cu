@@ -237,6 +237,28 @@ CASE(attributes)
     assert(value == device.multiProcessorCount && value > 0 && strlen(device.name));
 }
 
+CASE(hints_and_peers)
+{
+    int *x = on_device<int>({0, 0}), *managed, least, greatest, value;
+#if CUDART_VERSION < 13000
+    int device = 0;
+#else
+    cudaMemLocation device = {cudaMemLocationTypeDevice, 0};
+#endif
+    OK(cudaMallocManaged(&managed, 4096));
+    OK(cudaMemAdvise(managed, 4096, cudaMemAdviseSetReadMostly, device));
+    assert(cudaMemPrefetchAsync(managed, 4100, device, 0) == cudaErrorInvalidValue);
+    assert(cudaMemPrefetchAsync(x, 4, device, 0) == cudaErrorInvalidValue);
+    assert(cudaDeviceCanAccessPeer(&value, 0, 99) == cudaErrorInvalidDevice);
+    assert(cudaDeviceEnablePeerAccess(99, 0) == cudaErrorInvalidDevice);
+    assert(cudaMemcpyPeer(x, 99, x + 1, 0, 4) == cudaErrorInvalidDevice);
+    cudaStream_t stream;
+    OK(cudaDeviceGetStreamPriorityRange(&least, &greatest));
+    OK(cudaStreamCreateWithPriority(&stream, 0, -99));
+    OK(cudaStreamGetPriority(stream, &value));
+    assert(greatest < least && value == greatest);
+}
+
 CASE(launch_functions)
 {
     int *x = on_device<int>({0, 0}), value = 8;

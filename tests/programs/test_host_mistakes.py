@@ -109,6 +109,22 @@ def test_the_log_has_each_step_with_its_stream_trace_and_findings():
     assert traces[1].arrays["d_y"].tolist() == [2] * 64
 
 
+@pytest.mark.slow
+def test_a_trace_of_vectors_and_structs_has_their_fields_and_is_drawn(tmp_path):
+    source = """#include <cuda_bf16.h>
+    __global__ void k(float4* v, __nv_bfloat16* h, int (*rows)[2]) { *v = {1, 2, 3, 4}, *h = 2.5f, rows[0][1] = 1; }
+    int main() {
+        float4* v;
+        __nv_bfloat16* h;
+        int (*rows)[2];
+        cudaMalloc(&v, 16), cudaMalloc(&h, 2), cudaMalloc(&rows, 8), k<<<1, 1>>>(v, h, rows);
+    }"""
+    with wb.tracing():
+        (trace,) = wb.run(source).traces
+    assert (trace.arrays["v"]["z"][0], float(trace.arrays["h"][0])) == (3, 2.5)
+    trace.save(tmp_path / "trace.png")
+
+
 @pytest.mark.parametrize("how", ["timeout", "Ctrl-C"])
 def test_stopping_leaves_no_process_or_file(how, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))

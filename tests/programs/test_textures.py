@@ -67,6 +67,14 @@ def test_a_long_texture_keeps_as_much_of_a_coordinate_as_an_h200(shape, at, reco
     assert texture.sample(zeros_and_ones, None, np.array(at)[:, None]).view("f4")[0, 0] * 256 == recorded
 
 
+@pytest.mark.parametrize("dtype, level, recorded", [("i1", -57.543, -57), ("u1", 210.512, 210), ("i2", 137.547, 137)])
+def test_a_border_colour_is_cut_short_as_on_an_h100(dtype, level, recorded):
+    top = np.iinfo(dtype).max
+    texture = Texture(0, np.dtype(dtype), 1, (1, 1, 1), 2, border=(level / top, 0, 0, 0), as_float=True)
+    words = texture.sample(lambda *_: np.zeros((0, texture.texel_bytes), np.uint8), None, np.array([[-3.0], [0.5]]))
+    assert words.view("f4")[0, 0] == np.float32(recorded / top)
+
+
 def test_what_is_not_served_is_named(on_cpu):
     with pytest.raises(wb.Unsupported, match="cubemap.*line 18"):
         wb.run(SOURCE, ["cubemap"])

@@ -15,7 +15,7 @@ from ..analysis.findings.listing import Declared, Listing
 from ..analysis.findings.naming import Names
 from ..analysis.trace import Trace
 from ..arguments.geometry import Geometry
-from ..c_types import Pointer, Scalar
+from ..c_types import Array, Pointer, dtype_of
 from ..compiler import Unit, Variable
 from ..compiler.build import build
 from ..compiler.cell import Cell
@@ -84,7 +84,7 @@ class LoadedKernel:
             self.listing = replace(self.listing, variables=variables, local_arrays=local_arrays)
             for index, parameter in enumerate(typed.parameters):
                 if isinstance(parameter.type, Pointer) and (target := parameter.type.target).size:
-                    self.dtypes[index] = target.dtype if isinstance(target, Scalar) else np.dtype(f"V{target.size}")
+                    self.dtypes[index] = np.dtype(f"V{target.size}") if isinstance(target, Array) else dtype_of(target)
             self.restricted = {index: each.name for index, each in enumerate(typed.parameters) if each.restrict}
             kept = {symbol for symbol, each in typed.program.variables.items() if each.space != "shared"}
             if typed.entry == self.entry and kept <= self.image.places.keys():  # both compilers chose the same names
@@ -203,13 +203,15 @@ def _aliased(runtime: Runtime, kernel: LoadedKernel, parameters: Sequence[bytes]
 
 
 def _arrays(runtime: Runtime, kernel: LoadedKernel, parameters: Sequence[bytes]) -> list[Buffer]:
-    """The allocations that the parameters point into. One whose type is not yet known takes its parameter's."""
+    """The allocations that the parameters point into. One with no type, or only a size, takes its parameter's."""
     kernel.learn_types()
     buffers: dict[Allocation, Buffer] = {}
     for index, allocation in enumerate(_pointees(runtime, parameters)):
         if allocation and allocation.data.size:
             origin = origin_of(allocation)
-            origin.dtype = origin.dtype or (kernel.dtypes or {}).get(index)
+            known, given = origin.dtype, (kernel.dtypes or {}).get(index)
+            if given is not None and (known is None or known == np.dtype(f"V{given.itemsize}")):
+                origin.dtype = given
             allocation.itemsize = origin.dtype.itemsize if origin.dtype else 1
             whole = allocation.data[: allocation.size - allocation.size % allocation.itemsize]
             buffers[allocation] = Buffer(allocation.name, whole.view(origin.dtype or np.uint8), allocation=allocation)

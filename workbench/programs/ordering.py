@@ -26,6 +26,7 @@ Clock = dict["Stream", int]
 class Stream:
     name: str
     is_blocking: bool = True  # it takes turns with the default stream
+    priority: int = 0  # which changes no promise
     clock: Clock = field(default_factory=dict)
     known: Clock = field(default_factory=dict)  # the clock of its last operation
     entries: list[int] = field(default_factory=list)  # where each of its operations is in the log

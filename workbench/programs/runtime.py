@@ -39,6 +39,7 @@ class Code(IntEnum):
     DevicesUnavailable = 46
     InvalidDevice = 101
     MapBufferObjectFailed = 205
+    PeerAccessUnsupported = 217
     InvalidResourceHandle = 400
     IllegalState = 401
     NotReady = 600

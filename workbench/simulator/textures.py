@@ -106,7 +106,9 @@ class Texture:
         colour = np.array(self.border[: self.channels], np.float32)
         if self.as_float:
             limits = np.iinfo(self.dtype)
-            return np.rint(colour.clip(limits.min / limits.max, 1) * limits.max).astype(self.dtype)
+            steps = (limits.max + 1) << _GUARD_BITS
+            cut = np.trunc(colour.astype(np.float64).clip(max(limits.min, -1), 1) * steps) / steps
+            return np.rint(cut * limits.max).astype(self.dtype)
         if self.dtype == np.float16:
             colour = ((colour.view(np.uint32) >> 13) << 13).view(np.float32)  # it is rounded towards zero
         return colour.astype(self.dtype) if self.dtype.kind == "f" else colour.view(np.int32).astype(self.dtype)

@@ -177,7 +177,9 @@ def _colourings(log: ArrayLog, touches: Touches) -> tuple[dict[str, Categories |
 
 def _values(log: ArrayLog, first: int, size: int) -> dict[str, np.ndarray]:
     values = log.trace.arrays.get(log.name) if log.space != "shared" else None
-    if not isinstance(values, np.ndarray) or values.size != log.size or values.dtype.names or values.dtype.kind == "c":
+    if not isinstance(values, np.ndarray) or values.size != log.size:
+        return {}
+    if values.dtype.type is np.void or values.dtype.kind == "c":  # a struct, or bytes of an unknown type
         return {}
     return {"value": values.reshape(-1)[first : first + size]}
 

@@ -159,6 +159,16 @@ def device_pointer(runtime: Runtime, result: Address, address: Address) -> None:
     runtime.put(result, "Q", address)
 
 
+@serves("cudaMemPrefetchAsync", "cudaMemAdvise")
+def advise(runtime: Runtime, address: Address, size: Size) -> None:
+    """These change only how fast a GPU runs."""
+    allocation = runtime.memory.find(address)
+    if allocation is None or allocation.is_freed or origin_of(allocation).kind != "managed":
+        raise CudaError(Code.InvalidValue, "That is not managed memory. It is only for what cudaMallocManaged gave.")
+    if not 0 < size <= allocation.end - address:
+        raise CudaError(Code.InvalidValue, f"It covers {counted(size, 'byte')}.", history(allocation))
+
+
 @serves("cudaPointerGetAttributes")
 def attributes(runtime: Runtime, result: Address, address: Address) -> None:
     allocation = runtime.memory.find(address)

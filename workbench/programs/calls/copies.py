@@ -11,6 +11,7 @@ from ..memory import history, origin_of
 from ..ordering import READ, WRITE, Operation, Stream, Touch
 from ..runtime import Code, CudaError, Runtime
 from .allocations import Extent
+from .device import require_device
 from .kernels import Symbol
 from .table import Address, Size, serves
 
@@ -146,7 +147,10 @@ def copy_1d(runtime: Runtime, to: Address, source: Address, size: Size, directio
 
 
 @serves("cudaMemcpyPeer", "cudaMemcpyPeerAsync")
-def copy_peer(runtime: Runtime, to: Address, _: int, source: Address, __: int, size: Size, stream: Address) -> None:
+def copy_peer(
+    runtime: Runtime, to: Address, to_device: int, source: Address, device: int, size: Size, stream: Address
+) -> None:
+    require_device(runtime, to_device or device)
     copy_1d(runtime, to, source, size, DEVICE_TO_DEVICE, stream)
 
 

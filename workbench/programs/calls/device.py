@@ -93,10 +93,22 @@ def give_one(runtime: Runtime, result: Address) -> None:
     runtime.put(result, "i", 1)
 
 
-@serves("cudaGetDevice", "cudaChooseDevice", "cudaDeviceCanAccessPeer", "cuDeviceGet", needs_context=False)
+@serves("cudaGetDevice", "cudaChooseDevice", "cuDeviceGet", needs_context=False)
 @serves("cudaGetDeviceFlags", "cudaDeviceGetCacheConfig")
 def give_zero(runtime: Runtime, result: Address) -> None:
     runtime.put(result, "i", 0)
+
+
+@serves("cudaDeviceCanAccessPeer")
+def can_access_peer(runtime: Runtime, result: Address, device: int, peer: int) -> None:
+    require_device(runtime, device or peer)
+    give_zero(runtime, result)
+
+
+@serves("cudaDeviceEnablePeerAccess", "cudaDeviceDisablePeerAccess")
+def set_peer_access(runtime: Runtime, peer: int) -> None:
+    require_device(runtime, peer)
+    raise CudaError(Code.PeerAccessUnsupported, "A device is not its own peer.")
 
 
 @serves("cudaRuntimeGetVersion", "cudaDriverGetVersion", "cuDriverGetVersion", needs_context=False)
@@ -105,7 +117,7 @@ def version(runtime: Runtime, result: Address) -> None:
 
 
 @serves("cudaSetDeviceFlags", "cudaDeviceSetCacheConfig", "cudaDeviceSetSharedMemConfig", "cudaFuncSetCacheConfig")
-@serves("cudaFuncSetSharedMemConfig", "cudaProfilerStart", "cudaProfilerStop", "cudaMemAdvise", "cudaMemPrefetchAsync")
+@serves("cudaFuncSetSharedMemConfig", "cudaProfilerStart", "cudaProfilerStop")
 @serves("cudaStreamAttachMemAsync", "cudaStreamSetAttribute", "cudaCtxResetPersistingL2Cache", "cudaMemPoolTrimTo")
 @serves("cudaMemPoolSetAttribute", "cudaThreadExchangeStreamCaptureMode", "cudaGraphUpload", "cuInit")
 def hint(runtime: Runtime) -> None:

@@ -11,6 +11,7 @@ from .table import Address, serves
 
 TIMES_NOTE = "Any times that the program prints are the simulator's, and say nothing of a GPU's."
 _NON_BLOCKING, _DISABLE_TIMING = 1, 2
+_MOST_URGENT = -5  # of a stream's priorities
 
 
 @dataclass(eq=False)
@@ -23,11 +24,12 @@ class Event:
 
 
 @serves("cudaStreamCreate", "cudaStreamCreateWithFlags", "cudaStreamCreateWithPriority")
-def create_stream(runtime: Runtime, result: Address, flags: int) -> None:
+def create_stream(runtime: Runtime, result: Address, flags: int, priority: int) -> None:
+    priority = min(max(priority, _MOST_URGENT), 0) if "Priority" in runtime.request.name else 0
     is_blocking = not ("With" in runtime.request.name and flags & _NON_BLOCKING)
     name = runtime.site.variable if runtime.site.arguments else "stream"
     taken = sum(isinstance(each, Stream) and each.name.partition(" #")[0] == name for each in runtime.objects.values())
-    runtime.hand_out(result, Stream(name + f" #{taken + 1}" * bool(taken), is_blocking))
+    runtime.hand_out(result, Stream(name + f" #{taken + 1}" * bool(taken), is_blocking, priority))
 
 
 @serves("cudaStreamDestroy", "cudaEventDestroy", "cudaGraphDestroy", "cudaGraphExecDestroy")
@@ -43,13 +45,14 @@ def stream_flags(runtime: Runtime, stream: Stream, result: Address) -> None:
 
 @serves("cudaStreamGetPriority", "cudaStreamGetDevice")
 def stream_priority(runtime: Runtime, stream: Stream, result: Address) -> None:
-    runtime.put(result, "i", 0)
+    runtime.put(result, "i", stream.priority if "Priority" in runtime.request.name else 0)
 
 
 @serves("cudaDeviceGetStreamPriorityRange")
 def priority_range(runtime: Runtime, least: Address, greatest: Address) -> None:
-    for result in filter(None, (least, greatest)):
-        runtime.put(result, "i", 0)
+    for result, priority in (least, 0), (greatest, _MOST_URGENT):
+        if result:
+            runtime.put(result, "i", priority)
 
 
 @serves("cudaDeviceSynchronize", "cudaThreadSynchronize")

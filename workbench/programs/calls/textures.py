@@ -35,7 +35,7 @@ def _over_resource(runtime: Runtime, resource: Address) -> Texture:
         problem = f"Its pitch is {pitch:,} bytes, and must be a multiple of {_PITCH_ALIGNMENT}. Use cudaMallocPitch."
         raise CudaError(Code.InvalidValue, problem)
     doubts = {  # CUDA lets these through
-        "has no elements, so every fetch gives 0. Set its size.": not width or not height,
+        "has no elements. Set its size.": not width or not height,
         f"has rows of {width * size:,} bytes, but a pitch of {pitch:,}. Its width counts elements, and its pitch "
         "bytes.": pitch < width * size,
         f"covers only {pitch:,} bytes, and a fetch past those gives 0. If that is a count of elements, multiply by "
@@ -43,7 +43,7 @@ def _over_resource(runtime: Runtime, resource: Address) -> Texture:
     }
     if doubt := next(filter(doubts.get, doubts), None):
         runtime.report.note(f"The texture created on {runtime.site} {doubt}")
-    return Texture(address, dtype, channels, (width, height, 1), pitch, "linear" if kind == _LINEAR else "2d")
+    return Texture(address, dtype, channels, (width or 1, height or 1, 1), pitch, "linear" if kind == _LINEAR else "2d")
 
 
 @serves("cudaCreateTextureObject")
@@ -65,7 +65,7 @@ def create_texture(runtime: Runtime, result: Address, resource: Address, descrip
         problem = f"cudaReadModeNormalizedFloat is for 8- and 16-bit integers, and its elements are {texture.dtype}."
         raise CudaError(Code.InvalidNormSetting, problem)
     texture = replace(texture, as_float=bool(as_float) and is_integer)
-    if texture.geometry != "linear" and all(texture.shape):
+    if texture.geometry != "linear":
         texture = replace(texture, modes=tuple(map(AddressMode, modes)), border=tuple(border))
         texture = replace(texture, filters=bool(filters), is_normalised=bool(is_normalised))
     runtime.memory.textures[runtime.hand_out(result, texture)] = texture
