@@ -126,3 +126,20 @@ def test_one_thread_may_raise_a_flag_for_a_cluster_that_has_fenced():
     launch, arrays = wb.compile(source, arch="sm_90").hand_over[4, 32], (np.zeros(128, "i4"), np.zeros(1, "i4"))
     assert not launch.trace(*arrays, True).findings
     assert [finding.kind for finding in launch.trace(*arrays, False).findings] == ["race"]
+
+
+@pytest.mark.slow
+def test_another_blocks_cuda_barrier_traps_and_says_what_to_use():
+    source = """#include <cooperative_groups.h>
+    #include <cuda/barrier>
+    #pragma nv_diag_suppress static_var_with_dynamic_init
+    __global__ void __cluster_dims__(2) tell() {
+        __shared__ cuda::barrier<cuda::thread_scope_block> full;
+        auto cluster = cooperative_groups::this_cluster();
+        init(&full, 1);
+        cluster.sync();
+        (void)cluster.map_shared_rank(&full, cluster.block_rank() ^ 1)->arrive();
+        cluster.sync();
+    }"""
+    (finding,) = wb.compile(source, arch="sm_90").tell[2, 1].trace().findings
+    assert finding.lines == (9,) and "cuda::ptx::mbarrier_arrive" in finding.message

@@ -85,3 +85,12 @@ def test_an_asm_wrapper_is_not_its_callers_caller(tmp_path):
     (tmp_path / "main.cu").write_text('#include "put.cuh"\n__global__ void k(int* x) { put(x + 1); }')
     (finding,) = wb.load(tmp_path / "main.cu").k[1, 1].trace(ints(1)).findings
     assert "line 1 of put.cuh, called from line 2 of k\n" in finding.message
+
+
+def test_a_line_whose_asm_wrapper_is_not_shown_is_no_caller(tmp_path):
+    wrapper = '__device__ void put(int* x) { asm volatile("st.u32 [%0], 1;" :: "l"(x)); }\n'
+    calls = "".join(f"put(x + {index});\n" for index in range(1, 8))
+    (tmp_path / "all.cuh").write_text(wrapper + "__global__ void k(int* x) {\n" + calls + "}")
+    (tmp_path / "main.cu").write_text('#include "all.cuh"')
+    (finding,) = wb.load(tmp_path / "main.cu").k[1, 1].trace(ints(1)).findings
+    assert "lines 3, 4, 5, 6, 7 and 8 of all.cuh, in k\n" in finding.message
