@@ -47,6 +47,8 @@ def test_a_trace_counts_the_texels_that_are_fetched(on_cpu):
     with wb.tracing() as traces:
         assert not wb.run(SOURCE, ["none"]).findings
     assert traces[1].counters["global_load_sectors"] == 1
+    assert traces[0].arrays["pixels"].tolist() == [list(range(8)), [0] * 8]
+    assert "a texture or surface, whose texels are not followed" in str(traces[1].why("out", 3))
 
 
 @pytest.mark.parametrize(

@@ -190,7 +190,12 @@ def _trace(runtime: Runtime, names: Names, operation: Operation, look: Look) -> 
 
 
 def _pointees(runtime: Runtime, parameters: Sequence[bytes]) -> list[Allocation | None]:
-    return [runtime.memory.find(int.from_bytes(value, "little")) if len(value) == 8 else None for value in parameters]
+    """A texture or surface object stands for its memory."""
+    textures, words = (
+        runtime.memory.textures,
+        (int.from_bytes(each, "little") * (len(each) == 8) for each in parameters),
+    )
+    return [runtime.memory.find(textures[word].address if word in textures else word) for word in words]
 
 
 def _aliased(runtime: Runtime, kernel: LoadedKernel, parameters: Sequence[bytes]) -> frozenset[str]:
@@ -214,7 +219,8 @@ def _arrays(runtime: Runtime, kernel: LoadedKernel, parameters: Sequence[bytes])
                 origin.dtype = given
             allocation.itemsize = origin.dtype.itemsize if origin.dtype else 1
             whole = allocation.data[: allocation.size - allocation.size % allocation.itemsize]
-            buffers[allocation] = Buffer(allocation.name, whole.view(origin.dtype or np.uint8), allocation=allocation)
+            values = whole.view(origin.dtype or np.uint8).reshape(origin.shape)
+            buffers[allocation] = Buffer(allocation.name, values, allocation=allocation)
     return list(buffers.values())
 
 

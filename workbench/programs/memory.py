@@ -37,6 +37,7 @@ class Origin:
     site: Site | None = None
     dtype: np.dtype | None = None
     size_text: str = ""  # the size as the user wrote it
+    shape: tuple[int, ...] = (-1,)  # in elements, the outermost axis first
     freed_at: Site | None = None
     filled: tuple[Site, int] | None = None  # the last copy or set, and its bytes
 

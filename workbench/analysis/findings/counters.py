@@ -70,6 +70,8 @@ def remarks(names: Names) -> dict[int, str]:
     for pc, space, direction in np.argwhere(traffic["units"] > WORTH_A_REMARK * traffic["ideal"]).tolist():
         worst = traffic[pc, space, direction]
         tag = int(worst["worst_tag"])
+        if names.outcome.program.origins[pc].instruction.name in ("tex", "tld4", "suld", "sust"):
+            continue  # a GPU keeps an array's texels in tiles, and not in our rows
         if names.line(pc) and (array := names.array(tag, pc)):
             cost = f"{worst['units'] / worst['requests']:.3g} {UNITS[SPACES[space]]} a request"
             cost += f" where {worst['ideal'] / worst['requests']:.3g} would do"

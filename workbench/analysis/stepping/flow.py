@@ -29,6 +29,7 @@ _ATOMIC = "an atomic, so what was there before, from any thread, is not followed
 _STOPS = {
     **dict.fromkeys(("mma", "wmma", "wgmma", "ldmatrix", "stmatrix", "movmatrix"), _TENSOR_CORE),
     **dict.fromkeys(("atom", "red"), _ATOMIC),
+    **dict.fromkeys(("tex", "tld4", "suld"), "a texture or surface, whose texels are not followed"),
     "cp": "a bulk copy (TMA), whose source is not followed",
     **dict.fromkeys(("bar", "barrier"), "a barrier's vote, whose voters are not followed"),
 }

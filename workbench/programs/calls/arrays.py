@@ -106,6 +106,7 @@ def create_3d(runtime: Runtime, result: Address, channels: Address, extent: Exte
     assert allocation
     origin = origin_of(allocation)
     origin.dtype, origin.size_text, allocation.itemsize = texel, "", texel.itemsize
+    origin.shape = tuple(filter(None, reversed(extent)))
     runtime.hand_out(result, Array(allocation, form, extent, flags))
 
 
