@@ -47,7 +47,7 @@ def build(cell: Cell, default_arch: str, instantiation: Instantiation | None = N
     program.cubin, program.request = result.cubin, cell.request(arch, instantiation, _FLAGS)
     program.source_name, program.headers = own_files(program.syntax, cell.texts)
     program.compile_for_debugging = partial(_debug_build, cell, arch, instantiation)
-    program.may_erase_mistakes = may_erase_mistakes(cell.device_words())
+    program.may_erase_mistakes = may_erase_mistakes(cell.device_words(), program.syntax)
     lines = dict(_FIRST_LINE_OF_ENTRY.findall(result.ptx))
     for entry, kernel in program.kernels.items():
         kernel.line = int(lines.get(entry, 0))

@@ -16,7 +16,6 @@ from ..compiler.debug_build import Local
 from ..compiler.mangling import unmangled
 from ..compiler.source.declarations import UNSET_HEADER
 from ..errors import Finding, Unsupported, WorkbenchError
-from ..ptx.syntax import Module, Variable
 from ..simulator.events import Event
 from ..simulator.image import Image, OtherBuild
 from ..simulator.outcome import Outcome
@@ -88,7 +87,7 @@ class SecondLook:
 
     @cached_property
     def _kept(self) -> set[str]:
-        return {symbol.partition("#")[0] for symbol in _shared_variables(self._optimised.module)}
+        return {symbol.partition("#")[0] for symbol in self._optimised.module.shared_variables}
 
     @cached_property
     def _has_more_to_show(self) -> bool:
@@ -110,17 +109,12 @@ class SecondLook:
             own |= {slot.symbol: each for slot, each in zip(slots[function], stored.values())}
         module = with_taints(build.module, entry, slots, UNSET_HEADER)
         image = OtherBuild(module, build.source_name, self._optimised.space, self._optimised.named_variables())
-        shared = _shared_variables(module).items()
+        shared = module.shared_variables.items()
         scalars = {symbol: Declared(unmangled(symbol), (), each.size) for symbol, each in shared if not each.is_array}
         return image, replace(
             self._listing, variables={**scalars, **self._listing.variables}, locals=own,
             source_name=build.source_name, headers=named_headers(build.headers),
         )  # fmt: skip
-
-
-def _shared_variables(module: Module) -> dict[str, Variable]:
-    scopes = (module.variables, *(function.variables for function in module.functions.values()))
-    return {symbol: each for scope in scopes for symbol, each in scope.items() if each.space == "shared"}
 
 
 def _sample(run: Run, blocks: Sequence[int], look: Look) -> Outcome:

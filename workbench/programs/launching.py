@@ -101,7 +101,7 @@ class LoadedKernel:
 
     @cached_property
     def may_erase_mistakes(self) -> bool:
-        return may_erase_mistakes(self._words)
+        return may_erase_mistakes(self._words, self.image.module)
 
     @cached_property
     def may_promise(self) -> bool:

@@ -112,3 +112,8 @@ class Module:
     @property
     def entries(self) -> dict[str, Function]:
         return {name: function for name, function in self.functions.items() if function.is_entry}
+
+    @property
+    def shared_variables(self) -> dict[str, Variable]:
+        scopes = (self.variables, *(function.variables for function in self.functions.values()))
+        return {symbol: each for scope in scopes for symbol, each in scope.items() if each.space == "shared"}

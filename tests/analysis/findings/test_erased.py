@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.compiler import compile_cuda
 from workbench.devices import second_look
 
 HELPERS = """
@@ -136,6 +137,24 @@ def test_only_kernels_that_can_hide_a_mistake_run_again(monkeypatch):
     for name in bodies:
         assert not compiled[name][1, 32].trace(np.zeros(32, np.int32), 1).findings
     assert looked == list(bodies)[2:]
+
+
+@pytest.mark.parametrize(
+    ("declarations", "stores", "compiles_again"),
+    [
+        ("__shared__ int s[32];", "s[t] = t;", False),
+        ("__shared__ int s[2 * 16], r[4][8];", "s[t] = t; r[t / 8][t % 8] = t; __syncthreads(); *y = r[*y][0];", False),
+        ("__shared__ int s[32], unread[32];", "s[t] = unread[t] = t;", True),
+        ("__shared__ int s[32], one;", "s[t] = one = t;", True),
+        ("__shared__ int s[32]; int own[4];", "s[t] = own[t] = t;", True),
+        ("__shared__ int s[2];", "s[t] = t;", True),
+    ],
+)
+def test_shared_arrays_that_the_optimiser_kept_need_no_second_compile(declarations, stores, compiles_again):
+    source = (
+        f"__global__ void k(int* y) {{ {declarations} int t = threadIdx.x; {stores} __syncthreads(); *y = s[*y]; }}"
+    )
+    assert compile_cuda(source).program.may_erase_mistakes == compiles_again
 
 
 def test_a_large_trace_looks_at_its_last_block_and_says_what_it_left_out(monkeypatch):

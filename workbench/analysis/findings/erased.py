@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...c_types import leaves, shape_of
+from ...compiler.source.declarations import LARGEST_SCALAR
 from ...errors import Finding
 from ...simulator import events as ev
 from ...simulator.core.codes import Flag, OpKind, Space
@@ -15,13 +16,12 @@ from .listing import Listing
 from .naming import Names
 
 _HIDDEN = "\n  This shows in an unoptimised build. The optimiser may hide it, or make anything of it."
-_LARGEST_SCALAR = 16
 
 
 def may_show_more(unoptimised: DecodedKernel, optimised_shared: set[str]) -> bool:
     """False if no event of this build would be trusted: it checks no value, and shares only arrays that were kept."""
     return (unoptimised.code["kind"] == OpKind.CHECK).any() or any(
-        place.size <= _LARGEST_SCALAR or _was_erased(place, optimised_shared) for place in unoptimised.shared
+        place.size <= LARGEST_SCALAR or _was_erased(place, optimised_shared) for place in unoptimised.shared
     )
 
 
@@ -54,7 +54,7 @@ def _is_trusted(names: Names, event: ev.Event, optimised_shared: set[str]) -> bo
     pcs = [event.pc, event.other_pc] if isinstance(event, ev.Race) else [event.pc]
     is_plain = not (outcome.program.code["flags"][pcs] & (Flag.ATOMIC | Flag.VOLATILE)).any()
     is_scalar = array.length == 1 and array.itemsize <= (
-        _LARGEST_SCALAR if isinstance(event, ev.Race) else 8
+        LARGEST_SCALAR if isinstance(event, ev.Race) else 8
     )  # no padding
     return (
         is_plain and all(map(names.source.inlined, pcs)) and (is_scalar or _was_erased(array.place, optimised_shared))

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Container, Iterator, Sequence
 
+from ...ptx.syntax import Module
+from ..mangling import unmangled
 from .outline import CLASS_KEYS, Item
 from .tokens import Edit, Token, closer, outermost, split, texts
 
 UNSET_HEADER = "workbench_unset.h"
+LARGEST_SCALAR = 16  # bytes. The optimiser may keep a shared variable of this size in registers
 _NOT_IN_A_LOCAL = {
     "if", "else", "for", "while", "do", "switch", "case", "default", "return", "goto", "break", "continue", "delete",
     "throw", "typedef", "using", "namespace", "static", "extern", "__shared__", "asm", "sizeof", "new",
@@ -20,11 +23,19 @@ _AT_RISK = re.compile(
     r"|([;{}):]|for \() (?!return\b|else\b)\w[\w:<>,* ]* [a-zA-Z_]\w* [;,[]"  # an array, or a variable with no value
     r"|, (\* )*\w+ (;|, (\* )*\w+ [=;]|\[ \w+ \] [=;,])"  # the same, later in a list
 )
+_ARRAY = r"(\w+)(?: \[ [^];]+ \])+"
+_SHARED_ARRAYS = re.compile(rf"\b__shared__ [\w ]+ {_ARRAY}(?: , {_ARRAY})* ;")
 
 
-def may_erase_mistakes(words: Sequence[str]) -> bool:
-    """False if device code has only scalars that start with a value, and divides only by numbers."""
-    return bool(_AT_RISK.search(" ".join(words)))
+def may_erase_mistakes(words: Sequence[str], optimised: Module) -> bool:
+    """False if device code divides only by numbers, and its variables are scalars that start with a value.
+
+    It may also have shared arrays, if they are just those that the optimiser has kept.
+    """
+    text = " ".join(words)
+    arrays = [name for each in _SHARED_ARRAYS.finditer(text) for name in re.findall(_ARRAY, each[0])]
+    kept = [unmangled(symbol) for symbol, each in optimised.shared_variables.items() if each.size > LARGEST_SCALAR]
+    return bool(_AT_RISK.search(_SHARED_ARRAYS.sub(";", text) if sorted(arrays) == sorted(kept) else text))
 
 
 def unset_markers(items: Sequence[Item], removed: Container[Token]) -> Iterator[Edit]:
