@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .core.codes import FETCH_SHIFT, NULL_PAGE, PLANE_BYTES, REACH, SHARED_TAGS, TAG_COUNT, TAG_SHIFT, Space
+from .core.codes import FETCH_SHIFT, NULL_PAGE, PLANE_BYTES, REACH, SHARED_TAGS, TAG_COUNT, TAG_SHIFT, Shortcut, Space
 from .core.state import Region, RegionTable
 from .decoded import DecodedKernel
 from .job import Job
@@ -44,7 +44,7 @@ class LaunchMemory:
         self._made: dict[int, Allocation] = {}  # pieces of the heap, by address
         self._freed: list[Allocation] = []
         self._heap_used, self.heap_ran_out = self._space.heap_used, False
-        self.textures = space.textures
+        self.textures, self._serves_runs = space.textures, Shortcut.RUNS in job.shortcuts
         self._starts, self._searched = array("q"), array("q")
         self._nowhere = tagged.ctypes.data  # tag 0 has an empty region
         self.record = as_ctype(RegionTable)(tagged=self._nowhere, answer=self._nowhere)
@@ -228,7 +228,7 @@ class LaunchMemory:
         size, has_runs = (place.size, not backing.storage.present) if backing else (0, False)
         region = self._regions[place.tag] = as_ctype(Region)(
             tag=place.tag, space=Space.GLOBAL, low=place.address, size=size, origin=place.origin, item=item,
-            run_starts=max(size - PLANE_BYTES + 1, 0) * has_runs,
+            run_starts=max(size - PLANE_BYTES + 1, 0) * (has_runs and self._serves_runs),
         )  # fmt: skip
         self.places[place.tag] = place
         if backing:

@@ -68,8 +68,9 @@ def explain(outcome: Outcome, listing: Listing) -> list[Finding]:
 
 def advise(outcome: Outcome, listing: Listing) -> list[str]:
     """Remarks that are not findings: what works only by luck, and what went unchecked."""
-    names, notes = Names(outcome, listing), []
+    notes = []
     for (tag, text), pc in outcome.notes.items():
+        names = Names(outcome, listing)
         array = names.array(tag, pc)
         notes.append(f"{array.name if array else listing.kernel_name}, {names.at(pc)}: {text}")
     for buffer in outcome.memory.lost_stores():

@@ -219,7 +219,10 @@ def resume(m: Machine) -> int:
             if not admit(m):
                 m.status = Status.FINISHED
         elif not block.live_warps:
-            pass_to_peer(m, block)
+            if m.grid.cluster_size > 1:
+                pass_to_peer(m, block)
+            else:
+                finish(m, block.cluster, True)
         elif block.turn < m.grid.warp_count:
             if m.routines.opened:
                 leave_barrier(m, block)

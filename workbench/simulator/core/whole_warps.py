@@ -52,9 +52,11 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
             return False
         first = ((high[0] << 32) | low[0]) + op.offset
     region = m.memory.hints[op.pc].region
-    if not below(first - region.low, region.run_starts):  # as at an op's first store, from which on bytes are saved
+    if not below(first - region.low, region.run_starts):  # an op's first access has no hint
         region = region_of(m, op.pc, first)
-    if first & 3 or not below(first - region.low, region.run_starts) or not (m.shortcuts & Shortcut.RUNS):
+        if not below(first - region.low, region.run_starts):
+            return False
+    if first & 3:
         return False
     storage, offset = region.storage, first - region.origin
     words, run = plane(registers, op, DATA), cast(Array[U32], storage.host + offset)
