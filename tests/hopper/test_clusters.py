@@ -59,7 +59,16 @@ def test_a_mistake_is_found(kernel, mistake, kind, marks, words):
     first, *others = launch.trace(*arguments).findings
     assert first.kind == kind and {LINES[mark] for mark in marks.split()} <= set(first.lines)
     assert words in first.message
-    assert not others or mistake in ("EARLY_REFILL", "NEVER_EMPTY")  # which upset the mbarriers' counts too
+    upsets_counts = mistake in ("EARLY_REFILL", "NEVER_EMPTY") or (kernel, mistake) == ("rounds", "NO_FIRST_SYNC")
+    assert not others or upsets_counts  # of its mbarriers
+
+
+def test_a_hang_raises_though_its_cause_would_only_warn():
+    launch, arguments = prepared("rotate", "MANY_RETURN")
+    with pytest.raises(wb.KernelError) as caught, wb.use(backend="cpu"):
+        launch(*arguments)
+    assert [finding.kind for finding in caught.value.findings] == ["barrier-divergence", "deadlock"]
+    assert "call grid.sync() equally often" in str(caught.value)
 
 
 def test_a_copy_signals_the_mbarrier_of_the_block_that_it_lands_in():

@@ -6,7 +6,7 @@ namespace cg = cooperative_groups;
 enum Mistake {
     NONE, NO_FIRST_SYNC, NO_MIDDLE_SYNC, NO_LAST_SYNC, RELAXED, NO_ARRIVAL, NO_SUCH_RANK, PAST_THE_END, NEVER_WRITTEN,
     NO_WAIT, EARLY_REFILL, WIDE_MASK, BLOCK_SCOPE, OTHER_CLUSTER, ONE_COUNTER, THREADS_RETURN, BLOCK_RETURNS,
-    OWN_SPACE, REMOTE_WAIT, REMOTE_SOURCE, FEW_BYTES, NEVER_EMPTY
+    OWN_SPACE, REMOTE_WAIT, REMOTE_SOURCE, FEW_BYTES, NEVER_EMPTY, MANY_RETURN
 };
 
 #define CLUSTERED __global__ void __cluster_dims__(4)
@@ -379,6 +379,7 @@ __global__ void rotate(const int* x, int* y, int mistake) {
     cg::grid_group grid = cg::this_grid();
     int n = grid.size(), value = x[I];
     if (mistake == THREADS_RETURN && I >= n - 10 || mistake == BLOCK_RETURNS && blockIdx.x == 5) return;
+    if (mistake == MANY_RETURN && I >= n - 100) return;
     for (int step = 0; step < 3; step++) {
         y[I] = value + step;  // @put
         grid.sync();  // @all

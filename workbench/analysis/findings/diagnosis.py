@@ -6,7 +6,7 @@ from typing import Any
 
 from ...errors import Finding
 from ...simulator import events as ev
-from ...simulator.core.codes import GRID_BARRIER_TAG, Access, Apart, OpKind, Space
+from ...simulator.core.codes import Access, Apart, OpKind, Space
 from ...simulator.decode.idioms import is_tested
 from ...simulator.memory.addresses import RESERVED_SHARED_BYTES
 from ...simulator.outcome import Outcome
@@ -128,7 +128,7 @@ def _steers(names: Names, race: ev.Race, barrier: ev.Divergence) -> bool:
 
 
 def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
-    """Whether mending `other` is likely to end `event` too."""
+    """Whether mending `other` is likely to end `event` too. Only a fault may hide a fault, or a launch would return."""
     is_later, is_unset = other.order < event.order, isinstance(event, ev.UnsetRead)
     is_same_thread = (event.block, event.thread) == (other.block, other.thread)
     if isinstance(event, ev.DivisionByZero):
@@ -142,7 +142,7 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
             return event.apart != Apart.BLOCKS and not _steers(names, event, other)
         return is_unset
     if isinstance(other, ev.MissesGridBarrier):
-        return isinstance(event, ev.Race) or (isinstance(event, ev.Deadlock) and event.tag == GRID_BARRIER_TAG)
+        return isinstance(event, ev.Race)
     if isinstance(other, ev.Divergence):
         return isinstance(event, ev.Race) and event.apart == Apart.LANES
     is_mbarriers = names.code["kind"][other.pc] == OpKind.MBARRIER
@@ -157,7 +157,7 @@ def _follows_from(names: Names, event: ev.Event, other: ev.Event) -> bool:
             return True
         return (is_unset or isinstance(event, ev.BeforeStart)) and _memory(names, other) == _memory(names, event)
     if isinstance(other, ev.BeforeStart):  # what was sent to an mbarrier before its init is lost
-        return isinstance(event, ev.Deadlock | ev.WrongByteCount)
+        return isinstance(event, ev.WrongByteCount)
     if not isinstance(other, ev.BadAccess):
         return False
     if is_mbarriers:  # it did nothing
