@@ -176,6 +176,22 @@ def test_later_blocks_of_a_reduction_do_the_same_by_routine():
     assert set() in kinds and {"race"} in kinds and any("UnsetRead" in each for each in kinds)
 
 
+def test_a_routine_is_not_learnt_from_stores_that_only_happened_to_agree():
+    source = """__global__ void k(int* a, int* b, int* out) {
+        __shared__ int s[64];
+        int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;
+        s[t] = a[i];
+        __syncthreads();
+        for (int k = blockDim.x / 2; k; k /= 2) { int v = s[t]; __syncthreads(); s[t / 2] = v; __syncthreads(); }
+        out[i] = s[t];
+    }"""
+    launch, zeros_at_first = wb.compile(source).k[7, 64], np.arange(1024) * (np.arange(1024) >= 256)
+    plain = behaviour(launch, 0, zeros_at_first, shortcuts=PLAIN)
+    assert behaviour(launch, 0, zeros_at_first, shortcuts=EXACT) == plain and [kind for kind, *_ in plain[2]] == [
+        "race"
+    ]
+
+
 TILES = """
 #include <cuda_bf16.h>
 #include <mma.h>

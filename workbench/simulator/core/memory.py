@@ -143,14 +143,16 @@ def apply(m: Machine, op: Op, registers: Array[U32], lane: int, host: int) -> in
 
 @inline
 def is_ordinary(bits: int) -> bool:
-    """Whether a float is zero or normal, so that a GPU treats it as the host does."""
+    """Whether a float is +0 or normal, so that a GPU treats it as the host does."""
     return below((bits & 0x7FFFFFFF) - (1 << 23), 254 << 23) | (bits == 0)
 
 
 @outline
 def apply_all(m: Machine, op: Op, registers: Array[U32], mask: int, to_host: int) -> None:
+    """Each lane's atomic, in order. Additions are done here, which spares a call of the op's function for each lane."""
     addresses, flags, width, changed = m.request.addresses, op.flags, op.width, 0
-    olds, terms = plane(registers, op, DATA), plane(registers, op, DATA + 2 + op.width // 2)
+    count = width // 4  # of planes in a value; `apply` has their order
+    olds, terms = plane(registers, op, DATA), plane(registers, op, DATA + 2 * count + 2)
     for lane in lanes(mask):
         host = addresses[lane] + to_host
         if flags & Flag.ADDS_INTEGERS and width == 8:
@@ -171,12 +173,10 @@ def apply_all(m: Machine, op: Op, registers: Array[U32], mask: int, to_host: int
 
 @inline
 def is_silent(m: Machine, op: Op) -> bool:
-    """Whether an atomic has nothing to tell, since no thread of its block has fenced, and nothing to hear."""
-    tells, hears = (
-        m.block.informed or op.flags & Flag.RELEASE,
-        m.facts.release_count and not (op.flags & Flag.RESULT_UNUSED),
-    )
-    return not tells and not hears
+    """Whether an atomic orders no other accesses: it can neither pass on a fact nor receive one (see `ordering`)."""
+    may_pass_on = m.block.informed or op.flags & Flag.RELEASE
+    may_receive = m.facts.release_count and not (op.flags & Flag.RESULT_UNUSED)
+    return not may_pass_on and not may_receive
 
 
 @outline
@@ -198,8 +198,9 @@ def update(m: Machine, op: Op, registers: Array[U32], region: Region, storage: S
         return
     for lane in lanes(mask):
         offset = m.request.addresses[lane] - region.origin
-        host, flag = storage.host + offset, cast(int, storage) * 0x2545F4914F6CDD1D + offset
-        if region.tag == GRID_BARRIER_TAG:  # its top bit is its phase: a wait hears only of the one that has ended
+        host = storage.host + offset
+        flag = cast(int, storage) * 0x2545F4914F6CDD1D + offset  # the key for this word's facts
+        if region.tag == GRID_BARRIER_TAG:  # a key for each phase, the top bit; a wait reads that of the phase before
             flag += (read_item(host, 4, 0) >> 31) ^ (op.kind == OpKind.LOAD)
         if m.watching:
             if op.kind != OpKind.STORE and not (op.flags & Flag.RESULT_UNUSED):

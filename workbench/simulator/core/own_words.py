@@ -46,11 +46,12 @@ def is_doubtful(read: int, written: int, stamp: int, synced: int, stores: int) -
 def stamp_words(
     m: Machine, op: Op, page: Page, low: Array[U32], base: int, mask: int, is_run: int, stores: int
 ) -> bool:
-    """Each lane's word lies at the offset  base + low[lane],  within the page."""
+    """Stamp each lane's word, at the offset  base + low[lane]  in the page. False if one needs the full check."""
     shift, common, synced = page.shift, warp_stamp(m, op, stores), max(m.block.synced << TIME_SHIFT, 1)
     needed = LATEST_WRITE if stores else LATEST_WRITE | LATEST_READ
     if (1 << shift) != op.width or ~page.used & needed or (stores and m.warp.fenced):
         return False
+    # No peer's, foreign or atomic stamp that could clash may be from after the barrier.
     for which in lanes(page.used & ((READS * stores) | WRITES | ATOMICS) & ~(LATEST_READ | LATEST_WRITE)):
         for lane in lanes(mask):
             if stamps(page, which)[cell_of(base + low[lane], shift)] >= synced:
@@ -74,7 +75,7 @@ def stamp_words(
         if is_doubtful(reads[cell], writes[cell], common | lane, synced, stores):
             return False
         if stores:
-            reads[cell] &= -(reads[cell] < synced)  # whatever follows this write follows its thread's read too
+            reads[cell] &= -(reads[cell] < synced)  # drop the thread's own read: what follows the write follows it
         latests[cell] = common | lane
     return True
 
@@ -86,6 +87,7 @@ def serve(m: Machine, op: Op, registers: Array[U32], mask: int, stores: int) -> 
     region = m.memory.tagged[tag_of(first)]
     page_start = (first - region.origin) & -PAGE_BYTES
     start = max(region.low, region.origin + page_start)  # of the part of the array that is in the first lane's page
+    # How many addresses, from there on, an access may start at.
     starts = min(region.low + region.size, region.origin + page_start + PAGE_BYTES) - start - width + 1
     if region.space != Space.SHARED or starts <= 0 or start & (width - 1):
         return False

@@ -19,7 +19,7 @@ from .codes import (
     Shortcut,
     Space,
 )
-from .machine_state import Machine
+from .machine_state import Machine, Routine
 from .ordering import block_at, join, knows, source_of
 from .shadow import (
     ASYNC,
@@ -253,6 +253,7 @@ def check(m: Machine, op: Op, registers: Array[U32], region: Region, storage: St
                     continue
                 if access == Access.WRITE and which // PLANES_PER_ACCESS == Access.WRITE:
                     if stores_same_value(m, op, registers, mask, lane, storage.host + offset):
+                        m.routines.learning = cast(Routine, 0)  # with other data, a later block would race here
                         continue
                 address = addresses[lane] + ((cell - first) << page.shift)
                 report_race(m, page, which, cell, address, stamp, access, verdict)
@@ -269,20 +270,15 @@ def check_reads(m: Machine, op: Op, registers: Array[U32], region: Region, stora
 @outline
 def skim_atomics(m: Machine, op: Op, region: Region, storage: Storage, mask: int) -> int:
     """Record atomics, up to the first lane that may race or that needs a new plane. Returns the lanes from there on."""
-    block, addresses, pages, origin, shift = (
-        m.block,
-        m.request.addresses,
-        storage.pages,
-        region.origin,
-        lowest(op.width),
-    )
-    is_shared, latest = region.space == Space.SHARED, latest_plane(Access.ATOMIC)
-    if m.kernel.has_block_atomics or storage.is_visited or m.warp.fenced or op.channel or block.resumed != block.began:
+    block, addresses, pages, origin = m.block, m.request.addresses, storage.pages, region.origin
+    is_shared, shift, latest = region.space == Space.SHARED, lowest(op.width), latest_plane(Access.ATOMIC)
+    has_given_way = block.resumed != block.began  # then a stamp from before this turn may be the block's own
+    if m.kernel.has_block_atomics or storage.is_visited or m.warp.fenced or op.channel or has_given_way:
         return mask
     floor = 1 if is_shared else block.resumed << TIME_SHIFT
     synced, warp_synced = max(floor, block.synced << TIME_SHIFT), m.warp.synced << TIME_SHIFT
     common = warp_stamp(m, op, Access.ATOMIC)
-    while mask:
+    while mask:  # a page at a time
         start = (addresses[lowest(mask)] - origin) & -PAGE_BYTES
         page = pages[start >> PAGE_SHIFT]
         if page.shift != shift or not has_plane(page, latest) or (is_shared and not (page.used & LATEST_WRITE)):
@@ -299,10 +295,8 @@ def skim_atomics(m: Machine, op: Op, region: Region, storage: Storage, mask: int
                 if stamps(page, which)[cell] and not floor <= stamps(page, which)[cell] < synced:
                     return mask
             # As `remember`, but with no branch that depends on the data.
-            is_peer, is_foreign = (
-                (displaced >= synced) & differ(displaced, stamp, THREAD | ASYNC),
-                below(displaced - 1, floor - 1),
-            )
+            is_peer = (displaced >= synced) & differ(displaced, stamp, THREAD | ASYNC)
+            is_foreign = below(displaced - 1, floor - 1)
             if (is_shared and not writes[cell]) or (not peers and is_peer) or (not foreigns and is_foreign):
                 return mask
             if peers:

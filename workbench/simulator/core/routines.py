@@ -5,6 +5,8 @@ In a tree reduction, most ops count, compare and wait, the same way in every blo
 same branches and touch the same shared words. If that one made no mistake and these words have all been written, this
 one can make none. So it plays the other's loads, stores and arithmetic on data, a *routine*, and then takes on its
 steady registers. It leaves no stamps, since the last barrier would order them all.
+
+One verdict does depend on data: two stores of the same value do not race. So `races.check` stops the learning there.
 """
 
 from typing import cast
@@ -21,8 +23,10 @@ from .shadow import LATEST_WRITE, PAGE_BYTES, PAGE_SHIFT, cell_of, latest_plane,
 from .state import Block, Op, Warp
 
 MOST_STEPS = 4096  # in all routines
-MOST_ROUNDS = 128  # of the scheduler. With the next, too few for stale registers to look like a deadlock
-MOST_IDLE_ROUNDS = 16
+# Steady registers stand still while a routine plays, as in a deadlock. These two add up to less than the scheduler's
+# PATIENT_ROUNDS, so it never takes them for one.
+MOST_ROUNDS = 128  # of the scheduler, in a routine
+MOST_IDLE_ROUNDS = 16  # before a routine
 LEAST_BARRIERS = 2
 
 
@@ -39,6 +43,7 @@ def steady_count(m: Machine) -> int:
 
 @outline
 def copy_state(m: Machine, block: Block, saved: int, restores: int) -> None:
+    """Save every warp's steady planes at the address `saved`, or restore them from there."""
     for index in range(m.grid.warp_count):
         for number in range(steady_count(m)):
             words = cast(int, steady_plane(m, block.warps[index], number))
@@ -57,13 +62,14 @@ def is_calm(m: Machine, block: Block) -> bool:
 
 @inline
 def is_written(block: Block, start: int, end: int) -> bool:
+    """Whether every byte in this stretch of shared memory has been written."""
     while start < end:
         page, last = block.shared.pages[start >> PAGE_SHIFT], min(end - 1, start | (PAGE_BYTES - 1))
         if not (page.used & LATEST_WRITE):
             return False
         writes, blanks = stamps(page, latest_plane(Access.WRITE)), 0
         for cell in range(cell_of(start, page.shift), cell_of(last, page.shift) + 1):
-            blanks |= writes[cell] - 1
+            blanks |= writes[cell] - 1  # negative if there is no stamp
         if blanks < 0:
             return False
         start = last + 1
@@ -72,6 +78,7 @@ def is_written(block: Block, start: int, end: int) -> bool:
 
 @inline
 def fits(m: Machine, block: Block, routine: Routine) -> bool:
+    """Whether a block is in the state that a routine was learnt from, and the routine is long enough to pay."""
     if routine.barriers < LEAST_BARRIERS or routine.first_warp != m.warp or routine.first_loops != m.warp.loops_left:
         return False
     saved = routine.before
@@ -90,12 +97,8 @@ def begin_learning(m: Machine, block: Block, barrier: Op) -> None:
     if not m.routines.steps:
         m.routines.steps = cast(Array[Step], allocate(m, MOST_STEPS * (size_of(Step) + PLANE_BYTES)))
     if routine and m.routines.steps:
-        routine.barrier, routine.next, m.routines.known, m.routines.learning = (
-            barrier,
-            m.routines.known,
-            routine,
-            routine,
-        )
+        routine.barrier, routine.next = barrier, m.routines.known
+        m.routines.known = m.routines.learning = routine
         routine.before = cast(int, routine) + size_of(Routine)
         routine.after, routine.start = routine.before + state_bytes, block.shared.end
         routine.first_step = m.routines.step = m.routines.step_count
@@ -106,7 +109,11 @@ def begin_learning(m: Machine, block: Block, barrier: Op) -> None:
 
 @outline
 def learn_step(m: Machine, warp: Warp, op: Op, mask: int) -> None:
-    """Before an op runs, or with none, when a round ends."""
+    """Note an op that is about to run; a null op is the end of a scheduler's round.
+
+    A steady op needs no step, unless the warp's turn is about to run out. That, or an op that cannot be repeated, ends
+    the learning, and the routine then reaches as far as its last barrier.
+    """
     routine, number = m.routines.learning, m.routines.step
     if op and ((op.flags & Flag.STEADY and warp.loops_left > 1) or (op.flags & Flag.REPEATED and not mask)):
         return

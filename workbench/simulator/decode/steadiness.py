@@ -1,6 +1,8 @@
 """Find the ops that a routine can hold (see `core/routines.py`).
 
 A register is *steady* if nothing that is computed from memory or `blockIdx` is ever put in it, and otherwise *varying*.
+An op is marked STEADY if it is a whole block's barrier, or uses only steady registers. It is marked REPEATED if it is
+arithmetic or a shared access whose guard and address are steady, and whose data are varying or hoisted.
 """
 
 from collections.abc import Sequence
@@ -18,12 +20,9 @@ def mark_steady(out: Assembler, kernel: Sequence[tuple[Instruction, range]], pur
         return  # no barrier orders an asynchronous copy
     flows = [(read_by(instruction), written_by(instruction), pcs[0] in pure) for instruction, pcs in kernel]
     varying: set[str] = set()
-    while (
-        more := {name for reads, writes, is_pure in flows if not is_pure or reads & varying for name in writes}
-        - varying
-    ):
-        varying |= more
-    kept = varying | hoisted  # these are up to date while a routine plays
+    while more := [writes for reads, writes, is_pure in flows if writes - varying and (reads & varying or not is_pure)]:
+        varying.update(*more)
+    kept = varying | hoisted  # only these are up to date while a routine plays
     for (instruction, pcs), (_, writes, _) in zip(kernel, flows):
         ops = [out.ops[pc] for pc in pcs]
         first = ops[0]
