@@ -15,7 +15,7 @@ from .hints import NO_DEVICE_RUNTIME, Hints
 from .lost_variables import lost_variables
 from .options import arch_number
 from .program import Program, untyped_program
-from .source.declarations import UNSET_HEADER, may_erase_mistakes, unset_markers
+from .source.declarations import UNSET_HEADER
 from .source.includes import SourceFile
 from .source.templates import COPY_OF, template_copies
 from .source.tokens import Edit
@@ -47,7 +47,7 @@ def build(cell: Cell, default_arch: str, instantiation: Instantiation | None = N
     program.cubin, program.request = result.cubin, cell.request(arch, instantiation, _FLAGS)
     program.source_name, program.headers = own_files(program.syntax, cell.texts)
     program.compile_for_debugging = partial(_debug_build, cell, arch, instantiation)
-    program.may_erase_mistakes = may_erase_mistakes(cell.device_words(), program.syntax)
+    program.may_erase_mistakes = cell.may_erase_mistakes(program.syntax)
     lines = dict(_FIRST_LINE_OF_ENTRY.findall(result.ptx))
     for entry, kernel in program.kernels.items():
         kernel.line = int(lines.get(entry, 0))
@@ -68,8 +68,7 @@ def _debug_build(cell: Cell, arch: str, instantiation: Instantiation | None, mar
         result = nvrtc.run(cell.request(arch.replace("sm", "compute"), instantiation, ("-G", "-w", *flags), edits))
         return read_debug_build(result.ptx, cell.texts) if result.ok else None
 
-    files = cell.sources.files
-    marks = {file: list(unset_markers(file.outline.items, cell.host.removed(file))) for file in files if marked}
+    files, marks = cell.sources.files, cell.unset_markers() if marked else {}
     if any(marks.values()) and (build := compiled(marks, f"--pre-include={UNSET_HEADER}")):
         return build
     if not (build := compiled({})):

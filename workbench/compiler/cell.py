@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..ptx.syntax import Module
 from . import arm, cute, nvrtc
 from .diagnostics import CELL, Diagnostic
 from .options import Options
+from .source.declarations import may_erase_mistakes, unset_markers
 from .source.files import name_for_nvrtc, working_folder
 from .source.host_code import HostCode
 from .source.includes import SourceFile, Sources
@@ -95,6 +97,13 @@ class Cell:
             words += [token.text for token in file.outline.tokens if token not in removed]
             words += [word for line in file.outline.directives if line.name == "define" for word in texts(line.tokens)]
         return words + words_of(" ".join(self.options.macros.values()))
+
+    def unset_markers(self) -> dict[SourceFile, list[Edit]]:
+        return {file: list(unset_markers(file.outline.items, self.host.removed(file))) for file in self.sources.files}
+
+    def may_erase_mistakes(self, optimised: Module) -> bool:
+        """Whether a -G build is worth compiling, to look for what the optimiser erased."""
+        return may_erase_mistakes(self.device_words(), optimised) or any(self.unset_markers().values())
 
     def _declared_names(self) -> set[str]:
         names = set(self.sources.macros)

@@ -21,7 +21,6 @@ from ..compiler.build import build
 from ..compiler.cell import Cell
 from ..compiler.diagnostics import CELL
 from ..compiler.options import parse_options
-from ..compiler.source.declarations import may_erase_mistakes
 from ..compiler.source.files import clean
 from ..devices.second_look import Look, SecondLook
 from ..errors import FATAL_KINDS, Finding, WorkbenchError
@@ -101,7 +100,7 @@ class LoadedKernel:
 
     @cached_property
     def may_erase_mistakes(self) -> bool:
-        return may_erase_mistakes(self._words, self.image.module)
+        return bool(self._words) and self.source.cell.may_erase_mistakes(self.image.module)
 
     @cached_property
     def may_promise(self) -> bool:

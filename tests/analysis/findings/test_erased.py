@@ -157,6 +157,41 @@ def test_shared_arrays_that_the_optimiser_kept_need_no_second_compile(declaratio
     assert compile_cuda(source).program.may_erase_mistakes == compiles_again
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "int __align__(16) a[4]; OVERRUN",
+        "[[maybe_unused]] int a[4]; OVERRUN",
+        "int z = 0, a[2 + 2]; OVERRUN",
+        "using Row = int[4]; Row a = {}; OVERRUN",
+        "int4 v = {}; int* a = (int*)&v; OVERRUN",
+        "int z = 0, s, w{1}; s += *y; *y = s;",
+        "int z = 0, *__restrict__ p; if (*y) p = y; *p = 1;",
+    ],
+)
+def test_a_mistake_is_found_however_its_variable_is_declared(body):
+    body = body.replace("OVERRUN", "for (int j = 0; j <= 4; j++) a[j] = y[j]; y[5] = a[0];")
+    (finding,) = wb.compile(f"__global__ void k(int* y) {{ {body} }}").k[1, 1].trace(np.zeros(8, np.int32)).findings
+    assert finding.kind == ("out-of-bounds" if "a[j]" in body else "uninitialized")
+
+
+def test_one_instantiation_may_lose_a_shared_array_that_another_keeps():
+    source = """template <int N> __device__ int f(int v) {
+        __shared__ int s[N]; s[v & (N - 1)] = v; return s[0];
+    }
+    __global__ void k(int* y) { y[threadIdx.x] = f<1>(threadIdx.x) + f<64>(threadIdx.x); }"""
+    assert compile_cuda(source).program.may_erase_mistakes
+
+
+def test_pointers_alone_need_no_second_compile():
+    source = """__global__ void k(const float* __restrict__ x, float *y, int** rows, int n) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x, odd = (i + 1) & n;
+        const float* row = &x[i];
+        if (i < n) atomicAdd(&y[odd], fmaf(row[0], n, i) / 2 * rows[0][i]);
+    }"""
+    assert not compile_cuda(source).program.may_erase_mistakes
+
+
 def test_a_large_trace_looks_at_its_last_block_and_says_what_it_left_out(monkeypatch):
     monkeypatch.setitem(second_look.BUDGET_FOR_OTHERS, "trace", 2000)
     source = "__global__ void k(int* y) { int v; if (blockIdx.x + 1 < gridDim.x) v = 1; y[blockIdx.x] = v; }"

@@ -1,4 +1,4 @@
-"""Finds the local variables that are declared without a value."""
+"""Finds the local variables that are declared without a value, and whatever else the optimiser may erase."""
 
 import re
 from collections.abc import Container, Iterator, Sequence
@@ -21,21 +21,28 @@ _AT_RISK = re.compile(
     r"\b(__shared__|malloc|new|struct|class|union)\b"
     r"|[/%] (= )?[^\d=]"
     r"|([;{}):]|for \() (?!return\b|else\b)\w[\w:<>,* ]* [a-zA-Z_]\w* [;,[]"  # an array, or a variable with no value
-    r"|, (\* )*\w+ (;|, (\* )*\w+ [=;]|\[ \w+ \] [=;,])"  # the same, later in a list
 )
+_POINTER = re.compile(r"(?<!\breturn)(?<=[\w>]) (?:\* )+(?:(?:const|__restrict\w*) )*(\w+) [,)=]")
+_USED_AS_MEMORY = re.compile(r"(\w+) \[|(?:[(,=?:{]|\* \)) & (?:\( )*(\w+)")  # indexed, or its address taken
 _ARRAY = r"(\w+)(?: \[ [^];]+ \])+"
 _SHARED_ARRAYS = re.compile(rf"\b__shared__ [\w ]+ {_ARRAY}(?: , {_ARRAY})* ;")
 
 
 def may_erase_mistakes(words: Sequence[str], optimised: Module) -> bool:
-    """False if device code divides only by numbers, and its variables are scalars that start with a value.
+    """False if device code divides only by numbers, and reaches memory only through pointers.
 
-    It may also have shared arrays, if they are just those that the optimiser has kept.
+    It may also have shared arrays, if they are just those that the optimiser has kept. A declaration has too many
+    spellings to list, so any other name that is used as memory counts. For unset scalars, also ask `unset_markers`.
     """
     text = " ".join(words)
     arrays = [name for each in _SHARED_ARRAYS.finditer(text) for name in re.findall(_ARRAY, each[0])]
     kept = [unmangled(symbol) for symbol, each in optimised.shared_variables.items() if each.size > LARGEST_SCALAR]
-    return bool(_AT_RISK.search(_SHARED_ARRAYS.sub(";", text) if sorted(arrays) == sorted(kept) else text))
+    # One instantiation may keep an array that another loses.
+    may_be_copied = "template" in words and ("__device__" in words or len(optimised.entries) > 1)
+    if sorted(arrays) == sorted(kept) and not may_be_copied:
+        text = _SHARED_ARRAYS.sub(";", text)
+    used = {indexed or addressed for indexed, addressed in _USED_AS_MEMORY.findall(text)}
+    return bool(_AT_RISK.search(text) or used.difference(arrays, _POINTER.findall(text)))
 
 
 def unset_markers(items: Sequence[Item], removed: Container[Token]) -> Iterator[Edit]:
