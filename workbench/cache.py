@@ -32,8 +32,12 @@ def describe() -> str:
         place = folder()
     except OSError as error:
         return f"{error}, {remedy}"
+    return str(place) if is_usable() else f"{place} is full, read-only or open to others, {remedy}"
+
+
+def is_usable() -> bool:
     write("probe", [], probe := os.urandom(8))
-    return str(place) if read("probe", []) == probe else f"{place} is full, read-only or open to others, {remedy}"
+    return read("probe", []) == probe
 
 
 def fetch(kind: str, key: Key, build: Callable[[], bytes]) -> bytes:

@@ -18,6 +18,7 @@ from traitlets.config import Config
 import workbench as wb
 from workbench.api import flags
 from workbench.api.build import kept_headers
+from workbench.simulator import engine
 
 
 @pytest.fixture(scope="module")
@@ -330,17 +331,22 @@ def test_a_launch_on_numpys_own_types_does_not_import_ml_dtypes():
 @pytest.mark.slow
 def test_a_first_launch_does_not_wait_for_the_optimised_core(tmp_path):
     script = """
-import signal, numpy as np
+import os, signal, threading, numpy as np
 from IPython.core.interactiveshell import InteractiveShell
 from workbench.simulator import engine, jit
 shell, y = InteractiveShell.instance(), np.zeros(1, np.int32)
-engine.warm_up()
+engine.build_elsewhere()
+assert os.getpgid(engine._optimiser.pid) != os.getpgid(0)  # Jupyter interrupts the whole group
 engine._optimiser.send_signal(signal.SIGSTOP)
 try:
     shell.run_line_magic("load_ext", "workbench")
     shell.run_cell_magic("cuda", "", "__global__ void count(volatile int* y, int n) { while (n--) *y = *y + 1; }")
     shell.user_ns["count"][1, 1](y, 5)
     assert y[0] == 5 and not jit.is_cached("core", engine._KEY)
+    for thread in threading.enumerate():  # Python's exit would wait for these
+        if thread.name == "workbench warm-up":
+            thread.join(100)
+            assert not thread.is_alive()
 finally:
     engine._optimiser.send_signal(signal.SIGCONT)
 shell.user_ns["count"][1, 1](y, 100_000)
@@ -348,6 +354,13 @@ assert y[0] == 100_005 and engine._optimiser.returncode == 0 and jit.is_cached("
 """
     environment = os.environ | {"WORKBENCH_CACHE": str(tmp_path), "WORKBENCH_BACKEND": "cpu"}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=300)
+
+
+def test_no_process_optimises_a_core_that_the_cache_cannot_keep(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / "file"))
+    monkeypatch.setattr(engine, "_optimiser", None)
+    assert not engine.build_elsewhere()
 
 
 def test_reloading_the_extension_gives_each_hint_once(shell, capsys):

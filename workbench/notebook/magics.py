@@ -218,9 +218,10 @@ def _warm_up() -> None:
     """Build the simulator while the user reads. Whatever fails here fails again, in view, at the first launch."""
     with suppress(Exception):
         engine = import_module("workbench.simulator.engine")
-        engine.warm_up()
+        is_built_elsewhere = engine.build_elsewhere()
         import_module("workbench.notebook.cells")
-        engine.core()
+        if not is_built_elsewhere:  # to wait for that would hold up Python's exit
+            engine.core()
 
 
 def load_ipython_extension(shell: Any) -> None:

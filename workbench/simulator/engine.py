@@ -10,11 +10,13 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache as memoized
 from pathlib import Path
+from subprocess import DEVNULL
 from types import SimpleNamespace
 from typing import Any
 
+from .. import cache
 from ..errors import WorkbenchError
 from . import jit
 from .core.basics import release_all, report
@@ -40,21 +42,31 @@ _optimiser: subprocess.Popen[bytes] | None = None
 
 
 def core(can_wait: bool = True) -> SimpleNamespace:
-    """Build the core, or load it from the cache. Each function takes and returns 64-bit integers."""
+    """Build the core, or load it from the cache. Each function takes and returns 64-bit integers.
+
+    While another process is optimising it, a caller that cannot wait gets the unoptimised build.
+    """
     if _optimiser and can_wait:
         _optimiser.wait()
     with _lock:
         return _load(optimise=not _optimiser or _optimiser.poll() is not None)
 
 
-def warm_up() -> None:
-    """Have another process fill the cache. A thread would hold LLVM's lock, which every new kernel needs."""
+def build_elsewhere() -> bool:
+    """Have another process put the core in the cache. False if it is there, or could not be kept there.
+
+    A thread would hold LLVM's lock, which every new kernel needs. The process has a session of its own, so that it
+    finishes even if the notebook is interrupted or restarted.
+    """
     global _optimiser
     with _lock:
-        if not _optimiser and not jit.is_cached("core", _KEY):
+        if not _optimiser and not jit.is_cached("core", _KEY) and cache.is_usable():
             command = [sys.executable, "-P", "-c", f"import {__name__} as engine; engine.core()"]
             environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-            _optimiser = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+            _optimiser = subprocess.Popen(
+                command, env=environment, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True
+            )
+    return _optimiser is not None
 
 
 def _read_sources() -> list[str]:
@@ -76,7 +88,7 @@ def _build() -> Any:
     return module
 
 
-@cache
+@memoized
 def _load(optimise: bool) -> SimpleNamespace:
     addresses = jit.load("core", _KEY, _build, [function.__name__ for function in _EXPORTED], optimise)
     engine = SimpleNamespace()
