@@ -82,7 +82,7 @@ def test_signature_gives_offsets_and_padding(module):
     ]
     assert [(part.offset, part.size) for part in signature.parts() if not part.name] == [(1, 7), (9, 7)]
     assert "16      8  p.value" in repr(signature)
-    assert [span.label for span in signature._picture().rows[0][0].spans if span.label] == [
+    assert [box.label for box in signature._picture().rows[0][0].boxes if box.label] == [
         "c",
         "p.tag",
         "p.value",

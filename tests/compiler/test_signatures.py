@@ -81,7 +81,7 @@ def test_variables_have_their_shapes(unit):
         ("votes", "shared", (7,), "int32"),
     ]
     assert all(symbol in unit.program.ptx for symbol in unit.program.variables)
-    assert [(v.name, v.shape) for v in unit.program.local_arrays("tiles")] == [("mine", (5,))]
+    assert [(v.name, v.shape) for v in unit.program.kernels["tiles"].local_arrays] == [("mine", (5,))]
 
 
 def test_tensor_map_and_resources(unit):
