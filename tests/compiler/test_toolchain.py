@@ -31,6 +31,15 @@ def test_compiles_without_cupy(tmp_path):
     assert "CompileError: line 1" in result.stderr
 
 
+def test_numpy_knows_narrow_floats_by_name_once_a_source_has_them():
+    script = """if True:
+        import numpy as np, workbench as wb
+        wb.compile("__global__ void k(__nv_bfloat16* y) {}")
+        print(np.ones(1, "bfloat16").itemsize, np.dtype("float8_e5m2").itemsize)"""
+    environment = os.environ | {"PYTHONPATH": PYTHONPATH}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "2 1\n"
+
+
 def test_the_report_names_a_missing_pathfinder(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.pathfinder", None)
     toolchain.toolchain.cache_clear()
@@ -53,6 +62,7 @@ def test_ctrl_c_leaves_a_long_compile_behind(monkeypatch):
         os.kill(os.getpid(), signal.SIGINT)
         release.wait(30)
 
+    monkeypatch.setattr(nvrtc, "_keep_signals", lambda: None)
     monkeypatch.setattr(nvrtc, "_compile", long_compile)
     with pytest.raises(KeyboardInterrupt):
         compile_cuda("// never finishes")
@@ -82,6 +92,15 @@ def test_ctrl_c_during_the_first_compile_does_not_end_python(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=60
     )
     assert result.stdout == "still here\n"
+
+
+def test_nvrtc_never_runs_on_the_callers_thread(monkeypatch):
+    """NVRTC 12.5, which Colab may have, would leave it in an ASCII locale."""
+    threads, real = [], nvrtc._compile
+    monkeypatch.setattr(nvrtc, "_compile", lambda *args: threads.append(threading.current_thread()) or real(*args))
+    nvrtc._keep_signals.cache_clear()
+    assert nvrtc.run(nvrtc.Request("a.cu", "", ("-arch=compute_90",), {}, fingerprint=None)).ok
+    assert len(threads) == 2 and threading.current_thread() not in threads
 
 
 def test_without_cute_the_error_says_how_to_install_it(monkeypatch):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any
 from weakref import WeakSet
 
@@ -86,6 +87,8 @@ class Build:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.unit = recipe.compile()
+        if re.search("bfloat16|bf16|fp8|e4m3|e5m2", recipe.source, re.IGNORECASE):
+            import_module("ml_dtypes")  # so that NumPy knows such types by name, as in np.zeros(n, "bfloat16")
         self.state = ModuleState(self.unit.source)
         self._units = {recipe.target: self.unit}
         self.headers_used = {name: recipe.headers.get(name) for name in sorted(self.unit.included)}

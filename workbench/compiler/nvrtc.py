@@ -69,12 +69,15 @@ def _keep_signals() -> None:
 
 
 def _compile_interruptibly(request: Request, options: list[str]) -> Result:
-    """NVRTC cannot be stopped, but on another thread it can be left behind by Ctrl-C."""
-    _keep_signals()
+    """NVRTC cannot be stopped, but on another thread it can be left behind by Ctrl-C.
+
+    Also, 12.5 leaves its thread in an ASCII locale, in which `open` misreads text and Colab refuses `!` commands.
+    """
     future: Future[Result] = Future()
 
     def work() -> None:
         try:
+            _keep_signals()
             future.set_result(_compile(request, options))
         except Exception as error:
             future.set_exception(error)
