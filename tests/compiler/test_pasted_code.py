@@ -238,7 +238,12 @@ def test_the_maths_of_std_complex():
 
 
 @pytest.mark.parametrize(
-    "own", ["", "enum cublasOperation_t { CUBLAS_OP_N, CUBLAS_OP_T }; typedef unsigned char u_char;"]
+    "own",
+    [
+        "",
+        "enum cublasOperation_t { CUBLAS_OP_N, CUBLAS_OP_T }; typedef unsigned char u_char;",
+        "#include <stdlib.h>\ntypedef unsigned long u_int64_t; __constant__ float off_t;",
+    ],
 )
 def test_types_of_host_libraries_are_supplied_unless_the_cell_has_its_own(own):
     source = own + "__global__ void k(u_char* y, cublasOperation_t op) { static_assert(CUBLAS_OP_T == 1); }"

@@ -77,7 +77,7 @@ def fold(diagnostic: Diagnostic, own_files: Mapping[str, str]) -> None:
 def locate_in_ptx(diagnostics: Sequence[Diagnostic], text: str, own_files: Mapping[str, str]) -> None:
     """Give the messages of ptxas the source lines of the instructions that they are about."""
     lines = text.split("\n")
-    files = dict(re.findall(r'(?m)^\s*\.file\s+(\d+)\s+"(.*?)"', text))
+    files = dict(re.findall(r'(?m)^\s*\.file\s+(\d+)\s+"(.*)"', text))
     for diagnostic in diagnostics:
         if unresolved := re.search(r"Unresolved extern function '(\w+)'", diagnostic.message):
             calls = (number for number, line in enumerate(lines, 1) if line.strip() == f"{unresolved[1]},")

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from .toolchain import toolchain
 
-_C_HEADERS = ("stdint.h", "limits.h", "float.h", "math.h", "stdlib.h", "workbench_blas.h")  # of lone definitions
+# Made of definitions that can each stand alone.
+_C_HEADERS = ("stdint.h", "limits.h", "float.h", "math.h", "stdlib.h", "workbench_blas.h", "workbench_bsd.h")
 _ALIASES = {
     "stdint.h": "cstdint inttypes.h cinttypes",
     "limits.h": "climits",
