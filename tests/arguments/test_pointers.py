@@ -1,5 +1,7 @@
 """Pointers into arrays, lists for `T**`, dicts for pointers to structs, and pointers to tensor maps."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -183,6 +185,16 @@ def test_a_tensor_map_is_passed_by_pointer(module):
     for given, which, wanted in [(maps[0], 0, 31), (maps[1], 0, 62), (maps, 2, 93)]:
         module.fetch[1, 1](given, which, out)
         assert out[0] == wanted
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a sparse file")
+@pytest.mark.parametrize("module", ["cpu", "fake"], indirect=True)
+def test_a_view_of_a_mapped_file_that_is_larger_than_any_array(module, tmp_path):
+    data = np.memmap(tmp_path / "data", np.float32, "w+", shape=2**37)
+    (tmp_path / "data").unlink()
+    data[-4:] = 1, 2, 4, 8
+    module.slope[1, 2](wb.pointer(data[-4:], 1), data[:2])
+    assert data[:2].tolist() == [3, 6]
 
 
 def test_a_kept_pointer_works_with_its_array_and_is_refused_without(module):

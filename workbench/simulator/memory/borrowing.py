@@ -12,6 +12,7 @@ from .address_space import AddressSpace, Allocation
 from .backing import Buffer
 
 ALIGNMENT = 256
+_LARGEST_OWNER = 2**35  # bytes. A view of a larger mapped file takes addresses only for itself
 
 
 class Owner(NamedTuple):
@@ -40,6 +41,8 @@ def owner_of(array: np.ndarray, address: int) -> Owner:
         base = base.obj if isinstance(base, memoryview) else getattr(base, "base", None)
     start, stop = byte_bounds(whole)
     origin = start if holder is whole else byte_bounds(holder)[0]
+    if stop - start > _LARGEST_OWNER:
+        return Owner(address, address + array.nbytes, array, origin)
     return Owner(min(start, address), max(stop, address + array.nbytes), holder, origin)
 
 
