@@ -159,9 +159,10 @@ def test_an_outputs_png_looks_like_the_figure():
     assert np.abs(painted - drawn).max() < 64 < np.ptp(drawn)
 
 
-@pytest.mark.parametrize("name, start", [("a b.png", b"\x89PNG"), ("a.PDF", b"%PDF"), ("a.svg", b"<?xml")])
-def test_save_follows_the_suffix(tmp_path, name, start):
-    Shown(Picture("title", [[grid_of(np.arange(4))]])).save(str(tmp_path / name))
+@pytest.mark.parametrize("name, start", [("a b.png", b"\x89PNG"), ("a.PDF", b"%PDF"), ("~a.svg", b"<?xml")])
+def test_save_follows_the_suffix(tmp_path, monkeypatch, name, start):
+    monkeypatch.chdir(tmp_path)
+    Shown(Picture("title", [[grid_of(np.arange(4))]])).save(name)
     assert (tmp_path / name).read_bytes().startswith(start)
 
 

@@ -79,7 +79,7 @@ def figure(sheet: Sheet) -> NotebookFigure:
 
 
 def save(sheet: Sheet, path: str | os.PathLike[str]) -> None:
-    path = Path(path).expanduser()
+    path = Path(os.path.expanduser(path))
     kind = path.suffix.lower().removeprefix(".") or "png"
     if kind not in FigureCanvasAgg.get_supported_filetypes():
         raise ValueError(f"Cannot save a picture as {path.name}. Use a name that ends in .png, .svg or .pdf.")
