@@ -125,6 +125,21 @@ def test_a_trace_of_vectors_and_structs_has_their_fields_and_is_drawn(tmp_path):
     trace.save(tmp_path / "trace.png")
 
 
+@pytest.mark.slow
+def test_allocations_from_one_loop_are_told_apart():
+    source = """__global__ void k(float* a, float* b) { a[0] = 1, b[0] = 2, b[2] = 3; }
+    int main() {
+        float* d[2];
+        for (int i = 0; i < 2; i++) cudaMalloc(&d[i], 4 * (i + 1));
+        k<<<1, 1>>>(d[0], d[1]);
+    }"""
+    with wb.tracing():
+        (trace,) = wb.run(source).traces
+    assert {name: values[0] for name, values in trace.arrays.items()} == {"d[i]": 1, "d[i]#2": 2}
+    assert trace.why("d[i]#2", 0).value == 2
+    assert "d[i]#2 was allocated on line 4 with 8 bytes" in trace.findings[0].message
+
+
 @pytest.mark.parametrize("how", ["timeout", "Ctrl-C"])
 def test_stopping_leaves_no_process_or_file(how, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import count
 from math import prod
 from pathlib import Path
 
@@ -219,8 +220,17 @@ def _arrays(runtime: Runtime, kernel: LoadedKernel, parameters: Sequence[bytes])
             allocation.itemsize = origin.dtype.itemsize if origin.dtype else 1
             whole = allocation.data[: allocation.size - allocation.size % allocation.itemsize]
             values = whole.view(origin.dtype or np.uint8).reshape(origin.shape)
+            if runtime.settings.collectors:
+                _name_apart(allocation, {each.name for each in buffers if each is not allocation})
             buffers[allocation] = Buffer(allocation.name, values, allocation=allocation)
     return list(buffers.values())
+
+
+def _name_apart(allocation: Allocation, taken: set[str]) -> None:
+    """A loop or a macro gives its allocations one name, but a trace goes by names."""
+    if allocation.name in taken:
+        stem = allocation.name.partition("#")[0]
+        allocation.name = next(name for number in count(2) if (name := f"{stem}#{number}") not in taken)
 
 
 def _touch(
