@@ -287,3 +287,17 @@ def test_ptx_has_lines_but_no_variables(module, tmp_path):
 def test_a_wrong_question(module, ask, message):
     with pytest.raises(wb.ArgumentError, match=message):
         ask(module.scan[2, 64].trace(*np.zeros((2, 128), np.int32)))
+
+
+def test_structs_with_padding_or_bfloat16_are_followed():
+    kernel = wb.compile("""#include <cuda_bf16.h>
+        struct Item { __nv_bfloat16 tag; double value; };
+        __global__ void k(Item* items) {
+            __nv_bfloat162 pair = __floats2bfloat162_rn(1.5f, blockIdx.x);
+            items[blockIdx.x] = {pair.x, 7.0 + blockIdx.x};
+        }""").k
+    items = np.zeros(2, dict(names=["tag", "value"], formats=["bfloat16", "f8"], offsets=[0, 8]))
+    steps = kernel[2, 1].trace(items).steps(1)
+    assert steps.values("pair", line=4).tolist() == [[(1.5, 1)]]
+    warp = steps.warp(0)
+    assert warp.array("items", len(warp) - 1)[0].tolist() == [(1.5, 7), (1.5, 8)]

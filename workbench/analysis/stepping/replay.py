@@ -94,7 +94,9 @@ class Replayer:
         if self._interaction:
             return buffer.data
         writers = self.last_writers(buffer.name)[0].reshape(buffer.data.shape)
-        return np.where((writers >= 0) & (writers < block), self._results[buffer.name], buffer.data)
+        values = buffer.data.copy()  # np.where would drop a struct's padding
+        np.copyto(values, self._results[buffer.name], where=(writers >= 0) & (writers < block))
+        return values
 
     def trace_again(self, block: int) -> Outcome:
         """One block of the build that was traced, for its accesses."""

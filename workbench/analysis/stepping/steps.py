@@ -65,7 +65,17 @@ def _typed(data: np.ndarray, is_set: np.ndarray, dtype: np.dtype) -> np.ma.Maske
     )
     mask = np.ma.make_mask_none(shape, dtype.base)
     fill(mask, flags)
-    return np.ma.array(values, mask=mask)
+    return np.ma.array(values.astype(_maskable(dtype.base), copy=False), mask=mask)
+
+
+def _maskable(dtype: np.dtype) -> np.dtype:
+    """NumPy's fill value for a masked struct fits no float of under 32 bits, so such fields are widened."""
+
+    def widened(part: np.dtype) -> np.dtype:
+        return np.dtype(np.float32) if "float" in part.name and part.itemsize < 4 else _maskable(part)
+
+    fields = [(name, widened(dtype[name].base), dtype[name].shape) for name in dtype.names or ()]
+    return dtype if all(part == dtype[name].base for name, part, _ in fields) else np.dtype(fields)
 
 
 class Steps(Displayable):
