@@ -1,9 +1,12 @@
 """The GPU's back end, on a fake driver: the protocol, streams, the fast path, faults, and cards of other kinds."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import workbench as wb
+from workbench.arguments import arrays
 from workbench.compiler.toolchain import toolchain
 from workbench.devices import choice
 from workbench.devices.cuda import host_copies, transfers
@@ -140,6 +143,14 @@ def test_ctrl_c_while_results_come_back_changes_nothing(module, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         module.both[1, 1](x, y)
     assert (x, y) == (5, 6)
+
+
+def test_no_copy_spans_two_allocations_that_happen_to_touch(gpu, monkeypatch):
+    monkeypatch.setattr(arrays, "_MOST_RESERVED", 256)  # so each row gets its own
+    gpu.addresses = itertools.count(next(gpu.addresses), 256)
+    rows = np.ones((2, 64), np.int32)
+    wb.compile("__global__ void k(int* a, int* b) { a[63] += 1, b[0] += 2; }").k[1, 1](*rows)
+    assert (rows[0, 63], rows[1, 0], rows.sum()) == (2, 3, 131)
 
 
 def test_arrays_that_are_gone_do_not_keep_their_room(module):

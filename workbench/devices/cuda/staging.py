@@ -1,7 +1,7 @@
 """A call on its way to a GPU: its host arrays go there, it is sent, and they come back."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from math import prod
@@ -41,7 +41,8 @@ class Staged:
         self._allocations: list[Any] = []
         self.label = f"{call.name}{call.geometry}"
         views = call.packed.views
-        self.has_host_arrays = any(view.host is not None for view in views)
+        self._stretches = stretches(views, on_host=True)  # each gets one allocation
+        self.has_host_arrays = bool(self._stretches)
         self.function = module.function(call.compiled.entry)
         check_fit(call, self.function.static_shared, discovery.card(device).arch)
         if self.function.is_cooperative:
@@ -64,7 +65,7 @@ class Staged:
 
     def run(self) -> None:
         """Launch. Wait only for host arrays, for text to print, or for arrays whose library could not wait for us."""
-        results = self._copies(outputs_only=True)
+        results = list(self._copies(outputs_only=True))
         prints = self.function.prints and not self._is_capturing
         must_wait = prints or self.has_host_arrays or any(view.hides_stream for view in self._call.packed.views)
         with device_output() if prints else nullcontext():
@@ -116,7 +117,7 @@ class Staged:
         """Find room for the host arrays, and return the device address of every reference."""
         references, views = self._call.packed.references, self._call.packed.views
         addresses = [view.address for view in views]
-        for stretch in stretches(views, on_host=True):
+        for stretch in self._stretches:
             first = references[stretch.members[0]]
             self._allocations.append(room := host_copies.room_for(stretch, first.name, first.view.owner))
             for member in stretch.members:
@@ -142,20 +143,21 @@ class Staged:
         for host, address, size in self._copies(outputs_only=False):
             transfers.copy(address, host, size, self.stream)
 
-    def _copies(self, outputs_only: bool) -> list[_Copy]:
-        """The bytes of the host arrays, with those that touch, such as the rows of a matrix, in one piece."""
-        pieces: list[_Copy] = []
-        for address, host, size in sorted(
-            (address, each.view.address, each.view.nbytes)
-            for each, address in zip(self._call.packed.references, self._addresses)
-            if each.view.host is not None and not (outputs_only and each.const)
-        ):
-            last_host, last_address, last_size = pieces[-1] if pieces else (0, 0, -1)
-            if host - last_host == address - last_address <= last_size:
-                pieces[-1] = last_host, last_address, max(last_size, host + size - last_host)
-            else:
-                pieces.append((host, address, size))
-        return pieces
+    def _copies(self, outputs_only: bool) -> Iterator[_Copy]:
+        """The bytes of the host arrays. Those that touch in one allocation, like a matrix's rows, go in one piece."""
+        references = self._call.packed.references
+        for stretch in self._stretches:
+            pieces: list[_Copy] = []
+            for member in sorted(stretch.members, key=self._addresses.__getitem__):
+                if outputs_only and references[member].const:
+                    continue
+                host, size = references[member].view.address, references[member].view.nbytes
+                last_host, last_address, last_size = pieces[-1] if pieces else (host, 0, -1)
+                if host - last_host <= last_size:
+                    pieces[-1] = last_host, last_address, max(last_size, host + size - last_host)
+                else:
+                    pieces.append((host, self._addresses[member], size))
+            yield from pieces
 
 
 def _download(stream: int, copies: Sequence[_Copy]) -> None:
