@@ -94,7 +94,7 @@ def start_block(m: Machine, block: Block, index: int) -> None:
         memset(block.barriers, 0, BARRIER_COUNT * size_of(Barrier))
     if m.kernel.has_shared:
         memset(block.shared.host, 0, m.kernel.shared_size)
-    forget(block.shared)
+        forget(block.shared)
     for number in range(m.grid.warp_count):
         warp = block.warps[number]
         warp.alive, warp.loops_left, warp.has_started = warp.existing, LOOPS_PER_TURN, False

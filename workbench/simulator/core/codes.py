@@ -112,8 +112,6 @@ class Shortcut(IntFlag):
     HOISTING = auto()  # arithmetic that is the same in every block runs once (decode/trimming.py)
     FOLDING = auto()  # the arithmetic of `array[i]` becomes part of its access
     RUNS = auto()  # a warp's neighbouring words of global memory move at once (whole_warps.py)
-    PREFETCHING = auto()  # and the words that later warps will want are brought into the cache
-    SAVING_IN_PASSING = auto()  # and an array that is filled in order has its old bytes saved a run at a time
     TILES = auto()  # so do rows of a shared tile
     GATHERS = auto()  # and any other words of one array
     ROWS = auto()  # 32 neighbouring elements share one stamp (watching.py)

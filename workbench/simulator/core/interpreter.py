@@ -195,19 +195,21 @@ def trace_lanes(m: Machine, block: Block, warp: Warp, pc: int, mask: int, limit:
 def run_warp(m: Machine, block: Block, warp: Warp) -> bool:
     """Returns whether the turn is over. If not, the next call goes on with it."""
     while not m.status and m.instructions < m.pause_at:
-        ready = warp.alive & ~warp.parked & ~warp.yielded
-        if not ready and warp.meeting and not warp.yielded:
-            give_up_waiting(m, block, warp)
-            continue
-        if not ready or warp.loops_left <= 0:
-            warp.long_turns = warp.long_turns + 1 if ready else 0
-            warp.yielded, warp.loops_left = 0, LOOPS_PER_TURN
-            return True
-        pc, mask, limit = warp.pcs[0] if warp.has_started else m.kernel.entry, ready, MOST_OPS
-        if warp.has_started and varying_bits(warp.pcs, 0):
-            pc = least(warp.pcs, ready)
-            mask = ready & lanes_equal(warp.pcs, pc)
-            limit = MOST_OPS if mask == ready else least(warp.pcs, ready & ~mask)
+        pc, mask, limit = m.kernel.entry, warp.alive, MOST_OPS
+        if warp.has_started:
+            ready = warp.alive & ~warp.parked & ~warp.yielded
+            if not ready and warp.meeting and not warp.yielded:
+                give_up_waiting(m, block, warp)
+                continue
+            if not ready or warp.loops_left <= 0:
+                warp.long_turns = warp.long_turns + 1 if ready else 0
+                warp.yielded, warp.loops_left = 0, LOOPS_PER_TURN
+                return True
+            pc, mask = warp.pcs[0], ready
+            if varying_bits(warp.pcs, 0):
+                pc = least(warp.pcs, ready)
+                mask = ready & lanes_equal(warp.pcs, pc)
+                limit = MOST_OPS if mask == ready else least(warp.pcs, ready & ~mask)
         warp.has_started = True
         if m.tracing | cast(int, m.routines.learning):
             trace_lanes(m, block, warp, pc, mask, limit)

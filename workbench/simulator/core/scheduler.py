@@ -211,6 +211,18 @@ def pass_to_peer(m: Machine, block: Block) -> None:
             switch_to(m, living)
 
 
+@outline
+def take_turns(m: Machine, block: Block) -> None:
+    """Run a block's warps, up to the end of the round or whatever else `resume` must see to."""
+    while True:
+        m.warp = block.warps[block.turn]
+        if not run_warp(m, block, m.warp):
+            return
+        block.turn += 1
+        if block.turn == m.grid.warp_count or not block.live_warps or m.routines.opened:
+            return
+
+
 def resume(m: Machine) -> int:
     """Run until the launch ends, needs Python, or reaches `pause_at`."""
     while not m.status and m.instructions < m.pause_at:
@@ -229,8 +241,7 @@ def resume(m: Machine) -> int:
             if m.routines.playing:
                 play_round(m, block)
             else:
-                m.warp = block.warps[block.turn]
-                block.turn += run_warp(m, block, m.warp)
+                take_turns(m, block)
         else:
             if m.routines.learning:
                 learn_step(m, m.warp, cast(Op, 0), 0)

@@ -60,10 +60,14 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
         return False
     storage, offset = region.storage, first - region.origin
     words, run = plane(registers, op, DATA), cast(Array[U32], storage.host + offset)
+    prefetch(storage.host + offset + PREFETCH_BYTES)
+    if not (stores | storage.writable | storage.written | storage.is_tracked):  # a const array has nothing to check
+        memcpy(words, run, PLANE_BYTES)
+        return True
     access = Access.WRITE if stores else Access.READ
     if storage.is_tracked and not track_run(storage, op.pc, offset, PLANE_BYTES, access):
         return False
-    is_next = stores and offset == storage.copied and storage.in_place and m.shortcuts & Shortcut.SAVING_IN_PASSING
+    is_next = stores and offset == storage.copied and storage.in_place
     if is_next:  # the old bytes of an array that is filled in order are saved just before they are stored to
         memcpy(storage.spare + offset, run, PLANE_BYTES)
         prefetch(storage.spare + offset + PREFETCH_BYTES)
@@ -75,8 +79,6 @@ def serve_run(m: Machine, op: Op, registers: Array[U32], stores: int) -> bool:
             watch_lanes(m, op, registers, region, storage, access)
         if not stores:
             note_read(m, False)
-    if m.shortcuts & Shortcut.PREFETCHING:
-        prefetch(storage.host + offset + PREFETCH_BYTES)
     if stores:
         m.changes += is_next != 0 or differences(run, words) != 0
         memcpy(run, words, PLANE_BYTES)
