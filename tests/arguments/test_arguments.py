@@ -3,6 +3,8 @@
 import collections
 import dataclasses
 import enum
+from decimal import Decimal
+from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
@@ -99,6 +101,16 @@ def test_scalars_convert_when_they_fit(module):
     assert out.tolist() == [0, 3, 65, 2**40, 2, 7]
 
 
+@pytest.mark.parametrize("exact", [Fraction, Decimal])
+def test_exact_numbers_keep_every_digit(exact):
+    keep = wb.compile("__global__ void keep(long long n, float x, long long* a, float* b) { *a = n, *b = x; }").keep
+    whole, real = np.zeros(1, np.int64), floats(0)
+    keep[1, 1](exact(2**53 + 1), exact("0.25"), whole, real)
+    assert (whole.item(), real.item()) == (2**53 + 1, 0.25)
+    keep[1, 1](exact(-(2**62) - 1), Decimal("-inf"), whole, real)
+    assert (whole.item(), real.item()) == (-(2**62) - 1, -np.inf)
+
+
 @pytest.mark.parametrize(
     "name, value, words",
     [
@@ -110,6 +122,9 @@ def test_scalars_convert_when_they_fit(module):
         ("l", float("nan"), "not a whole number"),
         ("h", 70000, "largest is 65504"),
         ("h", 10**400, "does not fit"),
+        ("h", Fraction(10**400), "does not fit"),
+        ("h", Decimal("1e400"), "does not fit"),
+        ("l", Decimal("nan"), "not a whole number"),
         ("h", 1j, "complex"),
         ("h", None, "given None"),
         ("h", np.zeros(3), r"array of shape \(3,\)"),

@@ -2,9 +2,11 @@
 
 import cmath
 import struct
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from enum import Enum
+from fractions import Fraction
 from numbers import Integral, Number
 from typing import Any
 
@@ -31,6 +33,9 @@ def number_of(value: Any) -> int | float | complex | None:
         return int(value)
     if isinstance(value, complex | np.complexfloating):
         return complex(value)
+    with suppress(ArithmeticError):  # a Decimal may be infinite or NaN
+        if isinstance(value, Fraction | Decimal) and not -(2**53) <= value <= 2**53:
+            return int(value)  # a float would round it, or overflow
     return float(value) if isinstance(value, Number | Decimal) else None  # type: ignore[arg-type]
 
 
