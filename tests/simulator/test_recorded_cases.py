@@ -1,9 +1,12 @@
 """Every recorded case, judged as tests/run_cases.py judges it."""
 
 import runpy
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import record_cases
 import run_cases
 
 CASES = sorted((Path(__file__).parents[1] / "cases").glob("*/*.py"))
@@ -33,3 +36,16 @@ def test_findings(path):
 @each(path for path in CASES if path.parent.name == "access")
 def test_counters(path):
     assert run_cases.counters(path, runpy.run_path(str(path))) == ""
+
+
+def test_a_new_case_is_recorded_only_if_it_matches_its_reference(tmp_path, backend):
+    original = CASES[0].parents[1] / "conformance" / "warp_vote_match_reduce.py"
+    path, text = tmp_path / original.name, original.read_text()
+    shutil.copy(original.with_suffix(".cu"), tmp_path)
+    path.write_text(text + "\nright = reference\nreference = lambda a: {k: v + 1 for k, v in right(a).items()}")
+    assert "differs from the reference" in record_cases.record(path)
+    assert not path.with_suffix(".npz").exists()
+    path.write_text(text)
+    assert record_cases.record(path) is None
+    np.testing.assert_equal(*(dict(np.load(each.with_suffix(".npz"))) for each in (path, original)))
+    assert "exists" in record_cases.record(path)
