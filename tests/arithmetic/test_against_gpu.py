@@ -2,6 +2,7 @@
 
 import itertools
 import platform
+from functools import partial
 
 import numpy as np
 import pytest
@@ -73,7 +74,7 @@ def test_results_match(name):
 
 @pytest.mark.slow
 def test_every_other_form_matches_without_the_optimiser(monkeypatch):
-    monkeypatch.setattr(jit, "_OPTIMISATION_LEVEL", 0)
+    monkeypatch.setattr(jit, "load", partial(jit.load, optimise=False))
     check(sorted(set(RECORDED).difference(*map(sample_of, NAMES))))
 
 
