@@ -2,7 +2,7 @@
 
     python tests/benchmarks/startup.py
 
-Each figure is the median wall time of several runs, in new processes with a cache of their own.
+Each figure is the median wall time of several runs, in new processes with a cache of their own. Needs POSIX.
 """
 
 import json
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 
 SAXPY = """
 __global__ void saxpy(float a, const float* x, float* y, int n) {
@@ -61,6 +62,9 @@ def session(started, edits, with_bare):
         timings["edit"].append(seconds(edit_and_launch, number))
         if with_bare:
             timings["bare"].append(seconds(bare_compile, SAXPY.replace("EDIT", str(number))))
+    with suppress(ChildProcessError):
+        os.wait()  # for the core's optimiser, which would slow the next measurement
+    timings["optimised"] = time.time() - started
     print(json.dumps(timings))
 
 
@@ -85,6 +89,7 @@ def main():
         ("new process to first result, empty caches", cold, "result", "(target 15 s)"),
         ("new process to first picture, warm caches", warm, "picture", ""),
         ("new process to first picture, empty caches", cold, "picture", ""),
+        ("new process to optimised core, empty caches", cold, "optimised", ""),
     ]
     for label, runs, name, target in rows:
         print(f"{label:44}{statistics.median(run[name] for run in runs):6.2f} s {target}")
