@@ -6,18 +6,18 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from llvmlite import ir
 
+from .host_rounding import Setter, host_rounding, set_all_units, set_vector_unit
 from .lanes import COUNT, Lanes, bits, join, vector_type
 from .table import Form
 
 _WARP = 32
 _BYTE, _WORD, _LANE_BITS = ir.IntType(8), ir.IntType(32), ir.IntType(COUNT)
 _SIGNATURE = ir.FunctionType(ir.VoidType(), [_BYTE.as_pointer(), _WORD.as_pointer(), _WORD])
-_HOST_ROUNDINGS = {"rz": 0, "rn": 1, "rp": 2, "rm": 3}  # as llvm.set.rounding numbers them
 _ALL_LANES = _WORD(-1)
 
 _Restorer = Callable[[ir.Value], None]  # given the mask, undoes changes to the other lanes
@@ -40,14 +40,16 @@ def load(forms: Sequence[Form]) -> dict[Form, int]:
     from .. import jit  # it loads LLVM, which a launch on a GPU may never need
 
     names = [f"handler{number}" for number in range(len(forms))]
-    addresses = jit.load("arithmetic", [_sources(), repr(forms)], lambda: module(dict(zip(names, forms))), names)
+    setter = set_vector_unit if "+fma" in jit.host().features.split(",") else set_all_units
+    build = partial(module, dict(zip(names, forms)), setter)
+    addresses = jit.load("arithmetic", [_sources(), repr(forms)], build, names)
     return {form: addresses[name] for name, form in zip(names, forms)}
 
 
-def module(forms: dict[str, Form]) -> ir.Module:
+def module(forms: dict[str, Form], setter: Setter = set_all_units) -> ir.Module:
     result = ir.Module()
     for name, form in forms.items():
-        _define(ir.Function(result, _SIGNATURE, name), form)
+        _define(ir.Function(result, _SIGNATURE, name), form, setter)
     return result
 
 
@@ -56,7 +58,7 @@ def _sources() -> str:
     return "".join(path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*.py")))
 
 
-def _define(function: ir.Function, form: Form) -> None:
+def _define(function: ir.Function, form: Form, setter: Setter) -> None:
     """The code itself is for a whole warp, the usual case. Any other mask goes by way of `_masker`."""
     function.attributes.add("nounwind")
     builder = ir.IRBuilder(function.append_basic_block())
@@ -65,7 +67,7 @@ def _define(function: ir.Function, form: Form) -> None:
         builder.ret_void()
     operands = _operands(builder, form.outputs + form.inputs)
     outputs, inputs = operands[: len(form.outputs)], operands[len(form.outputs) :]
-    with _host_rounding(builder, form.rounding), _steps(builder) as first_lane:
+    with host_rounding(builder, form.rounding, setter), _steps(builder) as first_lane:
         results = form.meaning(form, *(operand.read(first_lane) for operand in inputs))
         for operand, result in zip(outputs, [results] if isinstance(results, Lanes) else results, strict=True):
             operand.write(first_lane, result)
@@ -119,23 +121,6 @@ def _steps(builder: ir.IRBuilder) -> Iterator[ir.Value]:
     after = builder.append_basic_block()
     builder.cbranch(builder.icmp_unsigned("<", following, _WORD(_WARP)), body, after)
     builder.position_at_end(after)
-
-
-@contextmanager
-def _host_rounding(builder: ir.IRBuilder, mode: str) -> Iterator[None]:
-    """Makes f32 and f64 operations round as the form does.
-
-    LLVM would move them past the change of mode, but the fences hold the loads and stores that they lie between.
-    """
-    if mode == "rn":
-        yield
-        return
-    set_rounding = builder.module.declare_intrinsic("llvm.set.rounding", fnty=ir.FunctionType(ir.VoidType(), [_WORD]))
-    builder.call(set_rounding, [_WORD(_HOST_ROUNDINGS[mode])])
-    builder.fence("seq_cst", "singlethread")
-    yield
-    builder.fence("seq_cst", "singlethread")
-    builder.call(set_rounding, [_WORD(_HOST_ROUNDINGS["rn"])])
 
 
 def _lanes_of(builder: ir.IRBuilder, mask: ir.Value, first_lane: ir.Value) -> Lanes:
