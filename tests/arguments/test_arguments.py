@@ -124,6 +124,8 @@ def test_exact_numbers_keep_every_digit(exact):
         ("h", 10**400, "does not fit"),
         ("h", Fraction(10**400), "does not fit"),
         ("h", Decimal("1e400"), "does not fit"),
+        ("l", Decimal("1e999999999"), "does not fit"),
+        ("l", Fraction(2**54 + 3, 2), "not a whole number"),
         ("l", Decimal("nan"), "not a whole number"),
         ("h", 1j, "complex"),
         ("h", None, "given None"),

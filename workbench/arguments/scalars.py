@@ -2,7 +2,7 @@
 
 import cmath
 import struct
-from contextlib import suppress
+import sys
 from dataclasses import replace
 from decimal import Decimal
 from enum import Enum
@@ -29,13 +29,10 @@ def number_of(value: Any) -> int | float | complex | None:
         value = value.value
     if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
         value = value.item()
-    if isinstance(value, Integral):
+    if isinstance(value, Integral) or (isinstance(value, Fraction) and abs(value) > sys.float_info.max):
         return int(value)
     if isinstance(value, complex | np.complexfloating):
         return complex(value)
-    with suppress(ArithmeticError):  # a Decimal may be infinite or NaN
-        if isinstance(value, Fraction | Decimal) and not -(2**53) <= value <= 2**53:
-            return int(value)  # a float would round it, or overflow
     return float(value) if isinstance(value, Number | Decimal) else None  # type: ignore[arg-type]
 
 
@@ -65,22 +62,22 @@ def scalar_bytes(name: str, ctype: Scalar, value: Any, width: int | None = None)
         choices = ", ".join(enumerator for enumerator, _ in ctype.enumerators[:8])
         wanted = f"a number, or one of the names {choices}" if choices else "one number"
         raise ArgumentError(f"{name} is `{ctype}`, but it was given {describe(value)}. Pass {wanted}.")
-    dtype = ctype.dtype
+    dtype, is_exact = ctype.dtype, isinstance(value, Fraction) or (isinstance(value, Decimal) and value.is_finite())
     if isinstance(number, complex) and dtype.kind != "c":
         raise ArgumentError(f"{name} is `{ctype}`, but {number} is complex. Pass its .real.")
     if ctype.name.endswith("char") and not isinstance(value, np.uint8):
         ctype = replace(ctype, any_sign=False)  # a byte may have either sign, but the number 200 would arrive as -56
     if dtype.kind in "biu":
-        return _integer_bytes(name, ctype, number.real, width)
+        return _integer_bytes(name, ctype, value if is_exact else number.real, width)
     try:
         with np.errstate(over="ignore", invalid="ignore"):
             converted = np.array(float(number) if isinstance(number, int) else number).astype(dtype)
-        fits = cmath.isfinite(converted.item()) or not cmath.isfinite(number)
+        fits = cmath.isfinite(converted.item()) or not (is_exact or cmath.isfinite(number))
     except OverflowError:
         fits = False
     if not fits:
         raise ArgumentError(
-            f"{name} is `{ctype}`, and {_shown(number)} does not fit: the largest is "
+            f"{name} is `{ctype}`, and {_shown(value if is_exact else number)} does not fit: the largest is "
             f"{float(limits_of(dtype).max):.5g}. Pass a smaller value, or use a wider type."
         )
     return converted.tobytes()
@@ -92,14 +89,15 @@ def _named_number(ctype: Scalar, text: str | bytes) -> int | None:
     return dict(ctype.enumerators).get(text) if isinstance(text, str) else None
 
 
-def _integer_bytes(name: str, ctype: Scalar, number: float, width: int | None) -> bytes:
-    if isinstance(number, float) and not number.is_integer():
-        raise ArgumentError(f"{name} is `{ctype}`, but {number} is not a whole number. Pass an int (// divides ints).")
+def _integer_bytes(name: str, ctype: Scalar, number: float | Fraction | Decimal, width: int | None) -> bytes:
     kind = ctype.dtype.kind
     bits = 1 if kind == "b" else width or 8 * ctype.size
     low = -(1 << (bits - 1)) if kind == "i" or ctype.any_sign else 0
     high = (1 << (bits - 1 if kind == "i" and not ctype.any_sign else bits)) - 1
-    if not low <= number <= high:
+    is_in_range = low <= number <= high
+    if not (number.is_integer() if isinstance(number, float) else not is_in_range or number == int(number)):
+        raise ArgumentError(f"{name} is `{ctype}`, but {number} is not a whole number. Pass an int (// divides ints).")
+    if not is_in_range:
         remedy = "Pass True or False" if kind == "b" else "Pass a value in that range, or use another type"
         raise ArgumentError(
             f"{name} is `{ctype}`, and {_shown(number)} does not fit: it holds {low:,} to {high:,}. {remedy}."
@@ -107,5 +105,6 @@ def _integer_bytes(name: str, ctype: Scalar, number: float, width: int | None) -
     return (int(number) % (1 << bits)).to_bytes(ctype.size, "little")
 
 
-def _shown(number: complex) -> str:
-    return f"{Decimal(number):.3e}" if isinstance(number, int) and number.bit_length() > 128 else str(number)
+def _shown(number: complex | Fraction | Decimal) -> str:
+    is_long = isinstance(number, int | Fraction) and int(number).bit_length() > 128
+    return f"{Decimal(int(number.real)):.3e}" if is_long else str(number)
