@@ -62,13 +62,15 @@ def scalar_bytes(name: str, ctype: Scalar, value: Any, width: int | None = None)
         choices = ", ".join(enumerator for enumerator, _ in ctype.enumerators[:8])
         wanted = f"a number, or one of the names {choices}" if choices else "one number"
         raise ArgumentError(f"{name} is `{ctype}`, but it was given {describe(value)}. Pass {wanted}.")
-    dtype, is_exact = ctype.dtype, isinstance(value, Fraction) or (isinstance(value, Decimal) and value.is_finite())
+    dtype = ctype.dtype
+    is_exact = isinstance(value, Fraction) or (isinstance(value, Decimal) and value.is_finite())
+    given = value if is_exact else number  # `number` may have lost digits, or overflowed
     if isinstance(number, complex) and dtype.kind != "c":
         raise ArgumentError(f"{name} is `{ctype}`, but {number} is complex. Pass its .real.")
     if ctype.name.endswith("char") and not isinstance(value, np.uint8):
         ctype = replace(ctype, any_sign=False)  # a byte may have either sign, but the number 200 would arrive as -56
     if dtype.kind in "biu":
-        return _integer_bytes(name, ctype, value if is_exact else number.real, width)
+        return _integer_bytes(name, ctype, given.real, width)
     try:
         with np.errstate(over="ignore", invalid="ignore"):
             converted = np.array(float(number) if isinstance(number, int) else number).astype(dtype)
@@ -77,7 +79,7 @@ def scalar_bytes(name: str, ctype: Scalar, value: Any, width: int | None = None)
         fits = False
     if not fits:
         raise ArgumentError(
-            f"{name} is `{ctype}`, and {_shown(value if is_exact else number)} does not fit: the largest is "
+            f"{name} is `{ctype}`, and {_shown(given)} does not fit: the largest is "
             f"{float(limits_of(dtype).max):.5g}. Pass a smaller value, or use a wider type."
         )
     return converted.tobytes()
@@ -95,7 +97,9 @@ def _integer_bytes(name: str, ctype: Scalar, number: float | Fraction | Decimal,
     low = -(1 << (bits - 1)) if kind == "i" or ctype.any_sign else 0
     high = (1 << (bits - 1 if kind == "i" and not ctype.any_sign else bits)) - 1
     is_in_range = low <= number <= high
-    if not (number.is_integer() if isinstance(number, float) else not is_in_range or number == int(number)):
+    # The range comes first, since int() of a huge Decimal is very slow.
+    has_fraction = not number.is_integer() if isinstance(number, float) else is_in_range and number != int(number)
+    if has_fraction:
         raise ArgumentError(f"{name} is `{ctype}`, but {number} is not a whole number. Pass an int (// divides ints).")
     if not is_in_range:
         remedy = "Pass True or False" if kind == "b" else "Pass a value in that range, or use another type"
