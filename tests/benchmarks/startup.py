@@ -2,7 +2,7 @@
 
     python tests/benchmarks/startup.py
 
-Each figure is the median wall time of several runs, in new processes with a cache of their own. Needs POSIX.
+Each figure is the median wall time of several runs, in new processes with a cache of their own.
 """
 
 import json
@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 
 SAXPY = """
 __global__ void saxpy(float a, const float* x, float* y, int n) {
@@ -62,8 +61,9 @@ def session(started, edits, with_bare):
         timings["edit"].append(seconds(edit_and_launch, number))
         if with_bare:
             timings["bare"].append(seconds(bare_compile, SAXPY.replace("EDIT", str(number))))
-    with suppress(ChildProcessError):
-        os.wait()  # for the core's optimiser, which would slow the next measurement
+    import psutil  # here, so that it is no part of the timings
+
+    psutil.wait_procs(psutil.Process().children())  # the core's optimiser would slow the next measurement
     timings["optimised"] = time.time() - started
     print(json.dumps(timings))
 
