@@ -1,4 +1,4 @@
-"""Records NAME.npz for new cases. Needs a GPU.
+"""Records NAME.npz for new cases. Needs a Hopper GPU.
 
     python tests/record_cases.py tests/cases/conformance/NAME.py ...
 
@@ -13,6 +13,7 @@ import numpy as np
 import run_cases
 
 import workbench as wb
+from workbench.devices.cuda.discovery import attached_gpu
 
 
 def run(path, case):
@@ -46,5 +47,7 @@ if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     wb.use("gpu")
+    if (card := attached_gpu()).arch != "sm_90":  # on another, some cases would fall back to the simulator
+        sys.exit(f"Cases are recorded on sm_90, and the {card.name} is {card.arch}.")
     problems = [f"{path}: {problem}" for path in sys.argv[1:] if (problem := record(Path(path)))]
     sys.exit("\n".join(problems) or 0)

@@ -49,3 +49,10 @@ def test_a_new_case_is_recorded_only_if_it_matches_its_reference(tmp_path, backe
     assert record_cases.record(path) is None
     np.testing.assert_equal(*(dict(np.load(each.with_suffix(".npz"))) for each in (path, original)))
     assert "exists" in record_cases.record(path)
+
+
+def test_no_case_is_recorded_on_a_card_that_may_leave_it_to_the_simulator(attach, monkeypatch):
+    attach("Tesla T4")
+    monkeypatch.setattr("sys.argv", ["record_cases.py", "new.py"])
+    with pytest.raises(SystemExit, match="recorded on sm_90.*sm_75"):
+        runpy.run_path(record_cases.__file__, run_name="__main__")
